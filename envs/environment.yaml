@@ -1,0 +1,32 @@
+# For `snakemake --software-deployment-method conda`. A test keeps it in step with constraints.txt.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - faster-coco-eval==1.8.1
+      - filelock==4.7.0
+      - huggingface-hub==2.8.0
+      - ipykernel==7.4.0
+      - jinja2==3.1.6
+      - matplotlib==3.11.2
+      - numpy==2.4.6
+      - nvidia-ml-py==13.620.70
+      - pandas==3.1.2
+      - papermill==2.7.0
+      - pillow==13.0.0
+      - psutil==7.2.2
+      - pydantic==2.14.4
+      - pyyaml==6.0.5
+      - safetensors==0.8.0
+      - scikit-learn==1.9.1
+      - scipy==1.17.1
+      - segmentation-models-pytorch==0.6.0
+      - snakemake==9.27.2
+      - timm==1.0.32
+      - torch==2.14.1
+      - torchvision==0.29.1
+      - transformers==5.27.1
+      - typer==0.29.5

@@ -1,0 +1,36 @@
+from timetrial.analysis.columns import COLUMNS
+
+
+# This call's receipts stop here. As inputs of `aggregate` they would differ in every call, and
+# Snakemake would rebuild the report each time.
+rule collect:
+    input:
+        data=CALL.data_receipts,
+        runs=[SCRATCH.receipt("train", run) for run in CALL.run_names],
+    output:
+        SCRATCH.outcome_file,
+    log:
+        LOGS / "collect.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=JOB,
+    shell:
+        "{params.job} collect {log:q}"
+
+
+rule aggregate:
+    input:
+        outcome=CALL.outcome,
+    output:
+        [RESULTS / "tables" / f"{table}.csv" for table in COLUMNS],
+    log:
+        LOGS / "aggregate.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=JOB,
+    shell:
+        "{params.job} aggregate {log:q}"

@@ -1,0 +1,47 @@
+FIGURES_BY_NOTEBOOK = {"speedup": ["speedup", "throughput"], "learning": ["learning"]}
+
+
+for notebook_name, figure_names in FIGURES_BY_NOTEBOOK.items():
+
+    rule:
+        name:
+            f"notebook_{notebook_name}"
+        input:
+            notebook=PROJECT / "notebooks" / f"{notebook_name}.ipynb",
+            tables=rules.aggregate.output,
+        output:
+            expand(
+                RESULTS / "figures" / "{figure}.{format}",
+                figure=figure_names,
+                format=["svg", "pdf", "png"],
+            ),
+        log:
+            text=LOGS / "notebooks" / f"{notebook_name}.log",
+            executed=RESULTS / "notebooks" / f"{notebook_name}.ipynb",
+        localrule: True
+        conda:
+            ENVIRONMENT
+        # Kernels that start side by side race for ports.
+        threads: ALL_CORES
+        params:
+            job=JOB,
+        shell:
+            "{params.job} notebook {log.text:q} {input.notebook:q} {log.executed:q} 2>> {log.text:q}"
+
+
+rule report_page:
+    input:
+        outcome=CALL.outcome,
+        tables=rules.aggregate.output,
+        figures=[rules.notebook_speedup.output, rules.notebook_learning.output],
+    output:
+        RESULTS / "report.html",
+    log:
+        LOGS / "report.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=JOB,
+    shell:
+        "{params.job} report {log:q}"

@@ -1,0 +1,3 @@
+from timetrial.cli import main
+
+main()

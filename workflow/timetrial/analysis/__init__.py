@@ -1,0 +1,1 @@
+"""Records to tidy tables: speedups, intervals and checks."""

@@ -1,0 +1,94 @@
+"""Each target against the baseline: by workload, and over all workloads."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from statistics import fmean
+from typing import Any
+
+from timetrial.analysis.checks import SAME_SOFTWARE, SAME_WORK, cell_notes, differing
+from timetrial.analysis.statistics import geometric_mean, mean_ratio
+from timetrial.study.record import Record
+from timetrial.study.settings import Study
+from timetrial.study.spec import Cell
+
+Row = dict[str, Any]
+Cells = Mapping[Cell, Sequence[Record]]
+
+
+def speedup_rows(study: Study, cells: Cells) -> Iterator[Row]:
+    for cell, records in cells.items():
+        workload, target, recipe = cell
+        runs, base = _finished_pair(study, cells, cell)
+        notes = cell_notes(records, study.repeats)
+        row: Row = {
+            "workload": workload,
+            "target": target,
+            "recipe": recipe,
+            "baseline": study.baseline,
+            "repeats": len(runs),
+            "baseline_repeats": len(base),
+            "task": study.workloads[workload].task,
+        }
+        if runs:
+            qualities = [run.quality.value for run in runs if run.quality.value is not None]
+            row |= {
+                "samples_per_second": geometric_mean(_rates(runs)),
+                "total_seconds": geometric_mean(_totals(runs)),
+                "quality_metric": runs[0].quality.metric,
+                "quality": fmean(qualities) if qualities else None,
+            }
+        if runs and base:
+            ratio = mean_ratio([(_rates(runs), _rates(base))])
+            unlike = differing([*runs, *base], SAME_WORK)
+            row |= {
+                "speedup": ratio.value,
+                "speedup_total": geometric_mean(_totals(base)) / geometric_mean(_totals(runs)),
+                "comparable": _word(not unlike),
+            }
+            if target != study.baseline:  # against itself, the baseline is exactly 1
+                row |= {"ci_low": ratio.low, "ci_high": ratio.high}
+            if different := unlike + differing([*runs, *base], SAME_SOFTWARE):
+                notes.append(f"different {', '.join(different)}")
+        elif runs:
+            notes.append("the baseline has no finished run")
+        yield row | {"note": "; ".join(notes)}
+
+
+def overall_rows(study: Study, cells: Cells) -> Iterator[Row]:
+    """The geometric mean over the workloads that both the target and the baseline finished."""
+    for recipe, target in product(study.recipes, study.targets or {}):
+        pairs = [_finished_pair(study, cells, (name, target, recipe)) for name in study.workloads]
+        pairs = [(runs, base) for runs, base in pairs if runs and base]
+        if target == study.baseline or not pairs:
+            continue
+        ratio = mean_ratio([(_rates(runs), _rates(base)) for runs, base in pairs])
+        yield {
+            "target": target,
+            "recipe": recipe,
+            "baseline": study.baseline,
+            "workloads": len(pairs),
+            "speedup": ratio.value,
+            "ci_low": ratio.low,
+            "ci_high": ratio.high,
+            "comparable": _word(not any(differing(a + b, SAME_WORK) for a, b in pairs)),
+        }
+
+
+def _finished_pair(study: Study, cells: Cells, cell: Cell) -> tuple[list[Record], list[Record]]:
+    runs, base = (
+        [record for record in cells[cell[0], target, cell[2]] if record.status == "ok"]
+        for target in (cell[1], str(study.baseline))
+    )
+    return runs, base
+
+
+def _rates(runs: Sequence[Record]) -> list[float]:
+    return [run.samples_per_second for run in runs if run.samples_per_second]
+
+
+def _totals(runs: Sequence[Record]) -> list[float]:
+    return [run.clocks.total for run in runs if run.clocks.total]
+
+
+def _word(flag: bool) -> str:
+    return str(flag).lower()

@@ -1,0 +1,1 @@
+"""Download a dataset, read its layout, and write one prepared store."""

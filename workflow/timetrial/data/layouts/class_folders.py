@@ -1,0 +1,32 @@
+"""One folder a class, with or without split folders above them."""
+
+import os
+
+from timetrial.data.folder import Folder, split_in
+from timetrial.data.listing import Item, Listing
+
+ANNOTATION = "labels"
+
+
+def recognise(folder: Folder) -> bool:
+    return len({item.label for item in read(folder).items}) > 1
+
+
+def read(folder: Folder) -> Listing:
+    images = folder.images
+    nested = {image.parent.parts for image in images if image.parent.parts}
+    wrapping = len(os.path.commonprefix(list(nested)))  # noqa: RUF071 (compares whole parts)
+    # "train" is also a class in CIFAR-100 and VOC: a split is a folder with folders in it.
+    has_splits = any(len(parts) > wrapping + 1 and split_in(parts[wrapping]) for parts in nested)
+    listing = Listing()
+    for image in images:
+        parts = image.parent.parts[wrapping:]
+        split = split_in(parts[0]) if has_splits and parts else None
+        below = parts[1:] if has_splits else parts
+        if has_splits and split is None:
+            listing.skip(image, None, "outside the split folders")
+        elif not below:
+            listing.skip(image, split, "not in a class folder")
+        else:
+            listing.items.append(Item(image, split, label=below[0]))
+    return listing

@@ -1,0 +1,86 @@
+"""COCO JSON: one annotation file a split."""
+
+import json
+import re
+from collections import defaultdict
+from typing import Any
+
+from timetrial.data.folder import File, Folder, nearest, split_in, split_of
+from timetrial.data.listing import Box, Item, Listing, stated_size
+from timetrial.study.errors import InputError
+
+ANNOTATION = "boxes"
+SNIFFED_BYTES = 2**20  # COCO's own file has 450 MB, too much to parse just to recognise it
+
+
+def recognise(folder: Folder) -> bool:
+    return bool(_annotation_files(folder))
+
+
+def read(folder: Folder) -> Listing:
+    images_by_name = defaultdict(list)
+    for image in folder.images:
+        images_by_name[image.name].append(image)
+    listing = Listing()
+    sources: dict[str | None, File] = {}
+    for file in _annotation_files(folder):
+        split = split_in(file.stem) or split_of(file)
+        if sources.setdefault(split, file) != file:
+            raise InputError(
+                f"{sources[split]} and {file} both describe {split or 'all'} images. Remove one, "
+                "or put 'train' and 'val' in their names."
+            )
+        try:
+            _add(listing, json.loads(folder.head(file, -1)), file, split, images_by_name)
+        except InputError:
+            raise
+        except KeyError as error:
+            raise InputError(f"{file} is not complete COCO JSON: {error} is missing.") from None
+        except (ValueError, TypeError, AttributeError) as error:
+            raise InputError(f"{file} is not valid COCO JSON ({error}). Export it again.") from None
+    return listing
+
+
+def _annotation_files(folder: Folder) -> list[File]:
+    key = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[\s*[{\]]')
+    files = [
+        file
+        for file in folder.with_suffix(".json")
+        if key.search(folder.head(file, SNIFFED_BYTES).replace(b"\0", b""))  # NULs: UTF-16
+    ]
+    # COCO's download also has captions and keypoints for the same images.
+    return [file for file in files if file.name.startswith("instances_")] or files
+
+
+def _add(
+    listing: Listing,
+    document: dict[str, Any],
+    file: File,
+    split: str | None,
+    images_by_name: dict[str, list[File]],
+) -> None:
+    names = {str(category["id"]): str(category["name"]) for category in document["categories"]}
+    listing.declared_classes.update(names.values())
+    entries = {str(entry["id"]): entry for entry in document["images"]}
+    if len(entries) < len(document["images"]):
+        raise InputError(f"{file} gives two images the same id. Make the ids unique.")
+    boxes = defaultdict(list)
+    for annotation in document.get("annotations", []):
+        image_id, category = str(annotation["image_id"]), str(annotation["category_id"])
+        if category not in names or image_id not in entries:
+            raise InputError(
+                f"{file} has a box for image {image_id} and category {category}, but does not "
+                "list both. Add the missing entry, or remove the box."
+            )
+        left, top, width, height = map(float, annotation["bbox"])
+        crowd = bool(int(annotation.get("iscrowd") or 0))
+        boxes[image_id].append(Box(names[category], (left, top, left + width, top + height), crowd))
+    for image_id, entry in entries.items():
+        stated = File(entry["file_name"].replace("\\", "/"))
+        namesakes = images_by_name[stated.name]
+        exact = [image for image in namesakes if image.parts[-len(stated.parts) :] == stated.parts]
+        if image := nearest(file, split, exact or namesakes):
+            size = stated_size(entry.get("height"), entry.get("width"))
+            listing.items.append(Item(image, split, boxes=boxes[image_id], stated_size=size))
+        else:
+            listing.skip(stated, split, f"named in {file}, but not found")

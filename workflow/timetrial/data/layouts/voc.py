@@ -1,0 +1,69 @@
+"""Pascal VOC XML: one annotation file an image."""
+
+from collections import defaultdict
+from xml.etree import ElementTree
+
+from timetrial.data.folder import File, Folder, listed_splits, nearest, split_of
+from timetrial.data.listing import Box, Item, Listing, stated_size
+
+ANNOTATION = "boxes"
+SNIFFED_BYTES = 1024
+
+
+def recognise(folder: Folder) -> bool:
+    return any(
+        b"<annotation" in folder.head(file, SNIFFED_BYTES).replace(b"\0", b"")  # NULs: UTF-16
+        for file in folder.with_suffix(".xml")
+    )
+
+
+def read(folder: Folder) -> Listing:
+    images_by_stem = defaultdict(list)
+    for image in folder.images:
+        if not image.parent.name.lower().startswith("segmentation"):  # VOC's masks
+            images_by_stem[image.stem].append(image)
+    listed = listed_splits(folder, "main")
+    listing, annotated = Listing(), set()
+    for file in folder.with_suffix(".xml"):
+        split = listed.get(file.stem) if listed else split_of(file)
+        if listed and split is None:
+            continue
+        try:
+            root = ElementTree.fromstring(folder.head(file, -1))
+            # Direct children only: a person's head and hands are `part`s with boxes of their own.
+            boxes = [_box(element) for element in root.findall("object")]
+            size = stated_size(_text(root, "size/height"), _text(root, "size/width"))
+        except (ElementTree.ParseError, ValueError) as error:
+            listing.skip(file, split, f"not valid VOC XML ({error})")
+            continue
+        if root.tag != "annotation":
+            listing.skip(file, split, "not a VOC annotation")
+            continue
+        # The XML's own name comes first: `filename` is often left over from before a renaming.
+        stated = File(_text(root, "filename").replace("\\", "/"))
+        if found := nearest(file, split, images_by_stem[file.stem] or images_by_stem[stated.stem]):
+            split = split or split_of(found)
+            listing.items.append(Item(found, split, boxes=boxes, stated_size=size))
+            annotated.add(found)
+        else:
+            listing.skip(file, split, "its image was not found")
+    for image in (image for images in images_by_stem.values() for image in images):
+        if image not in annotated and (image.stem in listed or not listed):
+            listing.skip(image, listed.get(image.stem) or split_of(image), "has no usable XML file")
+    return listing
+
+
+def _box(element: ElementTree.Element) -> Box:
+    name = _text(element, "name")
+    if not name:
+        raise ValueError("an object has no name")
+    left, top, right, bottom = (
+        float(_text(element, f"bndbox/{side}")) for side in ("xmin", "ymin", "xmax", "ymax")
+    )
+    return Box(
+        name, (left, top, right, bottom), _text(element, "difficult").lower() in ("1", "true")
+    )
+
+
+def _text(element: ElementTree.Element, path: str) -> str:
+    return (element.findtext(path) or "").strip()

@@ -1,0 +1,150 @@
+"""Write the prepared store for a folder."""
+
+import hashlib
+import json
+import shutil
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from timetrial.data.folder import Folder
+from timetrial.data.inspection import Inspected, inspect
+from timetrial.data.layouts import layouts
+from timetrial.data.listing import Item, Listing, Problem
+from timetrial.data.splits import train_and_val
+from timetrial.data.store import IGNORED_PIXEL, MANIFEST, Manifest, read_manifest
+from timetrial.study.errors import InputError
+from timetrial.study.files import HASH_LENGTH, write_atomically
+from timetrial.study.machine import usable_cores
+from timetrial.study.record import DatasetFacts, SplitCounts
+
+IMAGES_IN_MEMORY = 128
+USUAL_IGNORE_LABEL = 255
+
+
+def prepare(folder: Folder, layout: str, ignore_label: int | None, store: Path) -> Manifest:
+    """Build the store unless it is there, and remove its siblings, which hold older data."""
+    store.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(store.parent / ".lock"):
+        if manifest := read_manifest(store):
+            return manifest
+        store.mkdir(exist_ok=True)
+        manifest = _write(folder, layout, ignore_label, store)
+        write_atomically(store / MANIFEST, manifest.model_dump_json(indent=1))
+        for older in set(store.parent.glob("*/")) - {store}:
+            shutil.rmtree(older, ignore_errors=True)
+        return manifest
+
+
+def _write(folder: Folder, layout: str, ignore_label: int | None, store: Path) -> Manifest:
+    annotation, listing = layouts()[layout].ANNOTATION, layouts()[layout].read(folder)
+    listed, notes = train_and_val(listing)
+    splits, offsets = {}, {}
+    for name, items in listed.items():
+        splits[name], offsets[name] = _copy_blobs(
+            folder.root, items, listing, store / f"{name}.blobs"
+        )
+    samples = [sample for split in splits.values() for sample in split]
+    classes = _classes(annotation, samples, listing, ignore_label)
+    for name, split in splits.items():
+        arrays = _arrays(split, classes, annotation)
+        np.savez(store / f"{name}.npz", allow_pickle=False, blob_offsets=offsets[name], **arrays)
+    repairs = [repair for sample in samples for repair in sample.repairs]
+    skipped = Counter(problem.split for problem in listing.skipped)
+    counts = {name: _counts(split, annotation, skipped[name]) for name, split in splits.items()}
+    if repairs:
+        dropped = sum(repair.reason.startswith("dropped") for repair in repairs)
+        notes.append(
+            f"Boxes dropped as empty: {dropped}; clamped to the image: {len(repairs) - dropped}."
+        )
+    height, width = np.median([sample.size for sample in splits["train"]], axis=0)
+    return Manifest(
+        facts=DatasetFacts(
+            layout=layout, annotation=annotation, classes=len(classes), splits=counts, notes=notes
+        ),
+        classes=classes,
+        typical_size=(int(height), int(width)),
+        data_hash=_data_hash(splits, classes),
+        skipped=listing.skipped,
+        repaired=repairs,
+    )
+
+
+def _copy_blobs(
+    root: Path, items: list[Item], listing: Listing, path: Path
+) -> tuple[list[Inspected], list[int]]:
+    kept, offsets, failures = [], [0], []
+    with path.open("wb") as blobs, ThreadPoolExecutor(usable_cores()) as pool:
+        for start in range(0, len(items), IMAGES_IN_MEMORY):
+            for result in pool.map(partial(inspect, root), items[start : start + IMAGES_IN_MEMORY]):
+                if isinstance(result, Problem):
+                    failures.append(result)
+                    continue
+                for blob in result.blobs:
+                    offsets.append(offsets[-1] + blobs.write(blob))
+                result.blobs = []
+                kept.append(result)
+    if len(failures) >= len(kept):
+        raise InputError(
+            f"{len(failures)} of {len(items)} {path.stem} images cannot be used. "
+            f"The first is {failures[0].file}: {failures[0].reason}. Repair or remove them."
+        )
+    listing.skipped += failures
+    return kept, offsets
+
+
+def _classes(
+    annotation: str, samples: list[Inspected], listing: Listing, ignore_label: int | None
+) -> list[str]:
+    """One list for all splits, by name, so that ids and their gaps do not matter."""
+    if annotation == "masks":
+        values = set().union(*(sample.mask_values for sample in samples))
+        if ignore_label is None and values != {0, USUAL_IGNORE_LABEL}:  # 0 and 255: two classes
+            ignore_label = USUAL_IGNORE_LABEL
+        classes = [str(value) for value in sorted(values) if value != ignore_label]
+    else:
+        names = {box.name for sample in samples for box in sample.boxes}
+        names |= {sample.item.label for sample in samples if sample.item.label}
+        classes = sorted(names | listing.declared_classes)
+    if len(classes) < (1 if annotation == "boxes" else 2):
+        raise InputError(f"the {annotation} have too few classes to learn from: {classes}.")
+    return classes
+
+
+def _arrays(split: list[Inspected], classes: list[str], annotation: str) -> dict[str, np.ndarray]:
+    index = {name: position for position, name in enumerate(classes)}
+    boxes = [box for sample in split for box in sample.boxes]
+    arrays = {
+        "sizes": np.array([sample.size for sample in split]),
+        "apply_exif": np.array([sample.apply_exif for sample in split]),
+        "labels": np.array([index.get(sample.item.label or "", -1) for sample in split]),
+        "box_offsets": np.cumsum([0, *(len(sample.boxes) for sample in split)]),
+        "boxes": np.array([box.corners for box in boxes], np.float64).reshape(-1, 4),
+        "box_labels": np.array([index[box.name] for box in boxes], np.int64),
+        "box_ignored": np.array([box.ignored for box in boxes], bool),
+    }
+    if annotation == "masks":
+        highest = max(max(sample.mask_values) for sample in split)
+        class_of_value = [index.get(str(value), IGNORED_PIXEL) for value in range(highest + 1)]
+        arrays["class_of_value"] = np.array(class_of_value, np.int16)
+    return arrays
+
+
+def _counts(split: list[Inspected], annotation: str, skipped: int) -> SplitCounts:
+    objects = sum(len(sample.boxes) for sample in split) if annotation == "boxes" else None
+    return SplitCounts(samples=len(split), objects=objects, skipped=skipped)
+
+
+def _data_hash(splits: dict[str, list[Inspected]], classes: list[str]) -> str:
+    """Of content alone: the same for a copy, and for the same labels in another layout."""
+    running = hashlib.sha256(json.dumps(classes).encode())
+    for name, split in splits.items():
+        for sample in split:
+            boxes = [(b.name, [round(c, 3) for c in b.corners], b.ignored) for b in sample.boxes]
+            entry = [name, sample.content_hash, sample.size, sample.item.label, boxes]
+            running.update(json.dumps(entry).encode())
+    return running.hexdigest()[:HASH_LENGTH]

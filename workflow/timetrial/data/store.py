@@ -1,0 +1,91 @@
+"""The prepared store: any layout in one form, as a few large files.
+
+For each split, `<split>.blobs` holds the encoded images and masks end to end, and `<split>.npz`
+holds their offsets and the labels. `manifest.json` is written last. A store is only a cache.
+"""
+
+import mmap
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+from pydantic import BaseModel
+
+from timetrial.data.images import mask_values, open_image, rgb
+from timetrial.data.listing import Problem
+from timetrial.study.record import DatasetFacts
+from timetrial.study.settings import Size
+
+MANIFEST = "manifest.json"
+IGNORED_PIXEL = -1
+
+
+class Manifest(BaseModel):
+    facts: DatasetFacts
+    classes: list[str]
+    typical_size: Size
+    data_hash: str
+    skipped: list[Problem]
+    repaired: list[Problem]
+
+
+class Objects(NamedTuple):
+    boxes: np.ndarray  # (n, 4): left, top, right, bottom, in the image's own pixels
+    labels: np.ndarray
+    ignored: np.ndarray
+
+
+@dataclass
+class Sample:
+    image: Image.Image
+    label: int
+    objects: Objects
+    mask: np.ndarray | None  # class indices, and IGNORED_PIXEL
+
+
+def read_manifest(store: Path) -> Manifest | None:
+    try:
+        return Manifest.model_validate_json((store / MANIFEST).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+class Split:
+    def __init__(self, store: Path, name: str) -> None:
+        self.store, self.name = store, name
+        with np.load(store / f"{name}.npz") as arrays:
+            self._arrays = dict(arrays)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Split, (self.store, self.name)  # a memory map cannot be sent to a loader worker
+
+    def __len__(self) -> int:
+        return len(self._arrays["sizes"])
+
+    def size(self, index: int) -> Size:
+        height, width = self._arrays["sizes"][index]
+        return int(height), int(width)
+
+    def objects(self, index: int) -> Objects:
+        arrays = self._arrays
+        span = slice(*arrays["box_offsets"][index : index + 2])
+        return Objects(
+            arrays["boxes"][span], arrays["box_labels"][span], arrays["box_ignored"][span]
+        )
+
+    def sample(self, index: int) -> Sample:
+        arrays = self._arrays
+        start, middle, end = arrays["blob_offsets"][2 * index : 2 * index + 3]
+        image = rgb(open_image(self._blobs[start:middle]), apply_exif=arrays["apply_exif"][index])
+        mask = None
+        if end > middle:
+            mask = arrays["class_of_value"][mask_values(open_image(self._blobs[middle:end]))]
+        return Sample(image, int(arrays["labels"][index]), self.objects(index), mask)
+
+    @cached_property
+    def _blobs(self) -> mmap.mmap:
+        with (self.store / f"{self.name}.blobs").open("rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

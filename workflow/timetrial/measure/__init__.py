@@ -1,0 +1,1 @@
+"""One timed run. Importing this package does not import torch."""

@@ -1,0 +1,78 @@
+"""Build each model and pass a blank batch through it, so that bad settings stop before training.
+
+Run as a program, with a JSON list of specs on standard input. It prints the first problem.
+"""
+
+import sys
+from contextlib import redirect_stdout
+
+import numpy as np
+import torch
+from PIL import Image
+from pydantic import TypeAdapter
+
+from timetrial.data.download import weights_path
+from timetrial.data.store import Objects, Sample, read_manifest
+from timetrial.measure.team import require_hardware
+from timetrial.measure.worker import is_out_of_memory
+from timetrial.study.errors import InputError, about
+from timetrial.study.spec import Spec
+from timetrial.tasks import load_task
+from timetrial.tasks.parts.shape import STRIDE, Shape, input_size
+from timetrial.tasks.parts.views import View
+
+LONGEST_REASON = 200
+
+
+def rehearse(spec: Spec) -> None:
+    """With a store, the real image size and the weights are used too."""
+    workload, task = spec.workload, load_task(spec.workload.task)
+    manifest = read_manifest(spec.store) if spec.store else None
+    typical = manifest.typical_size if manifest else (7 * STRIDE, 7 * STRIDE)
+    shape = Shape(2, input_size(workload, typical, task.LONGEST_SIDE))
+    # One sample a process is a case of its own: BatchNorm cannot train on a single value.
+    count = min(2, workload.batch_size // spec.target.processes)
+    content = task.collate([_blank_sample()] * count, [View(shape.size)] * count, training=True)
+    key, fix = "model", "Check 'model_args', 'backbone' and 'image_size'."
+    try:
+        with about(f"workloads.{spec.workload_name}."), torch.no_grad():
+            task.loss(task.build(workload, shape).train(), content)
+            if manifest and workload.weights:
+                key, fix = "weights", "Name weights for this classifier or backbone."
+                weights = weights_path(workload.weights, spec.data_dir)
+                task.build(workload, shape._replace(weights=weights))
+    except InputError:
+        raise
+    except Exception as error:  # a model library can raise anything for a bad argument
+        if is_out_of_memory(error):
+            return  # that is for the run to find, on its own hardware
+        if "more than 1 value per channel" in str(error):
+            key, fix = "batch_size", "BatchNorm needs at least 2 samples for each process here."
+        reason = " ".join(str(error).split())[:LONGEST_REASON]
+        raise InputError(
+            f"workloads.{spec.workload_name}.{key}: '{workload.model}' fails at "
+            f"{shape.size[0]}×{shape.size[1]} ({type(error).__name__}: {reason}). {fix}"
+        ) from None
+
+
+def _blank_sample() -> Sample:
+    box = Objects(np.array([[8.0, 8, 24, 24]]), np.array([0]), np.array([False]))
+    return Sample(Image.new("RGB", (32, 32)), 0, box, np.zeros((32, 32), np.int16))
+
+
+def main() -> None:
+    specs = TypeAdapter(list[Spec]).validate_json(sys.stdin.buffer.read())
+    try:
+        with redirect_stdout(sys.stderr):
+            for name, target in {spec.target_name: spec.target for spec in specs}.items():
+                require_hardware(name, target)
+            # For each workload, the target with the most processes has the smallest share.
+            by_processes = sorted(specs, key=lambda spec: spec.target.processes)
+            for spec in {spec.workload_name: spec for spec in by_processes}.values():
+                rehearse(spec)
+    except InputError as error:
+        print(error)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+"""What the user reads in the terminal."""
+
+import shlex
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from timetrial.data.store import Manifest
+from timetrial.measure.handover import Progress
+from timetrial.pipeline.freshness import STALE
+from timetrial.study.loading import shown
+from timetrial.study.record import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SECONDS_BETWEEN_LINES = 30  # in a log file; a terminal's line is rewritten in place
+TERMINAL_COLUMNS = (
+    *("Workload", "Target", "Recipe", "Runs"),
+    *("Samples/s", "Speedup", "95% interval", "Note"),
+)
+CLEAR_LINE = "\r\x1b[K"
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+class RunDisplay:
+    def __init__(self, title: str) -> None:
+        self._live = sys.stderr.isatty()
+        self._last_line = time.monotonic()
+        self._first_seen: tuple[float, int] | None = None
+        say(title)
+
+    def update(self, progress: Progress) -> None:
+        now, text = time.monotonic(), f"  {progress.phase}"
+        if progress.steps:
+            since, first_step = self._first_seen = self._first_seen or (now, progress.step)
+            text += f": step {progress.step:,} of {progress.steps:,}"
+            if progress.step > first_step:
+                pace = (now - since) / (progress.step - first_step)
+                text += f", about {_duration(pace * (progress.steps - progress.step))} left"
+        if self._live:
+            print(CLEAR_LINE + text, end="", file=sys.stderr, flush=True)
+        elif now - self._last_line >= SECONDS_BETWEEN_LINES:
+            self._last_line = now
+            say(text)
+
+    def finish(self, text: str) -> None:
+        say(f"{CLEAR_LINE if self._live else ''}  {text}")
+
+
+def run_result(record: Record) -> str:
+    if record.status != "ok":
+        return {"oom": "ran out of memory", "diverged": "diverged"}[record.status] + " (recorded)"
+    quality = record.quality
+    score = "" if quality.value is None else f", {quality.metric} {quality.value:.3f}"
+    total = _duration(record.clocks.total or 0)
+    return f"{record.samples_per_second:,.1f} samples/s{score}, {total} in all"
+
+
+def dataset_result(name: str, manifest: Manifest, details: str) -> str:
+    facts = manifest.facts
+    sentences = [
+        f"Prepared {name} ({facts.layout}): {facts.splits['train'].samples:,} training and "
+        f"{facts.splits['val'].samples:,} validation images, {facts.classes:,} classes.",
+        *facts.notes,
+    ]
+    if manifest.skipped:
+        first = manifest.skipped[0]
+        sentences.append(
+            f"Files skipped: {len(manifest.skipped):,} ({first.file}: {first.reason})."
+        )
+    if manifest.skipped or manifest.repaired:
+        sentences.append(f"Each is listed in {details}.")
+    return " ".join(sentences)
+
+
+def warnings(unserved: Mapping[str, str], caveats: Sequence[str], redo: str) -> None:
+    for name, reason in unserved.items():
+        say(f"Not measured here: {name}, because {reason}.")
+    for caveat in caveats:
+        say(caveat)
+    if any(caveat.startswith(STALE) for caveat in caveats):
+        say(f"To measure the stale ones again: {redo}")
+
+
+def rerun_command(files: Sequence[Path], settings: Sequence[str] = ()) -> str:
+    words = ["snakemake", "--cores", "all"]
+    if files:
+        words += ["--configfile", *map(shown, files)]
+    if settings:
+        words += ["--config", *settings]
+    return shlex.join(words)
+
+
+def remeasure_command(files: Sequence[Path], overrides: Mapping[str, Any]) -> str:
+    settings = [f"{key}={value}" for key, value in overrides.items() if key != "measure"]
+    words = ["timetrial", "redo", "--stale"]
+    words += [word for file in files for word in ("--configfile", shown(file))]
+    words += [word for setting in settings for word in ("--config", setting)]
+    return f"{shlex.join(words)} && {rerun_command(files, settings)}"
+
+
+def summary(results: Path) -> None:
+    from timetrial.analysis.tables import read_table
+    from timetrial.publish.wording import answers, speedup_table
+
+    speedup = read_table(results, "speedup")
+    table = speedup_table(speedup)
+    say("\n" + _aligned(table[[name for name in TERMINAL_COLUMNS if name in table]]) + "\n")
+    say("\n".join(answers(read_table(results, "overall"), speedup)))
+    say(f"Report: {results / 'report.html'}")
+
+
+def _aligned(table: "pd.DataFrame") -> str:
+    """Plain columns that are never cut to the terminal's width: a cut number is a wrong number."""
+    columns = []
+    for name in table:
+        cells = [name, *table[name]]
+        pad = str.ljust if name in ("Workload", "Target", "Recipe", "Note") else str.rjust
+        columns.append([pad(cell, max(map(len, cells))) for cell in cells])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

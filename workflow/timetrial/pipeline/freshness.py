@@ -1,0 +1,56 @@
+"""Is the report up to date, and are the records?"""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+
+from timetrial.data.source import Source
+from timetrial.study.errors import InputError
+from timetrial.study.files import PACKAGE, PROJECT, digest, source_digest
+from timetrial.study.loading import shown
+from timetrial.study.plan import stale_records
+from timetrial.study.record import Record
+from timetrial.study.settings import Study
+from timetrial.study.shelf import Shelf
+from timetrial.study.words import counted, listed
+
+MOST_NAMED = 6
+STALE = "Stale"
+
+
+def find_stale(
+    study: Study, shelf: Shelf, sources: Mapping[str, Source]
+) -> list[tuple[Record, str]]:
+    hashes = {}
+    for source in set(sources.values()):
+        with suppress(InputError):  # data that cannot be read says nothing about old records
+            if manifest := source.manifest():
+                hashes[source.name, source.annotation] = manifest.data_hash
+    return stale_records(study, shelf.live, hashes)
+
+
+def caveats(shelf: Shelf, stale: list[tuple[Record, str]]) -> list[str]:
+    """What a reader of the tables should know about the records behind them."""
+    sentences = []
+    for changed, count in Counter(changed for _, changed in stale).items():
+        cells = [f"{r.workload} on {r.target}" for r, what in stale if what == changed]
+        sentences.append(
+            f"{STALE}: {changed} has changed since {counted(count, 'record')} of "
+            f"{listed(cells, MOST_NAMED)}. The tables still use them."
+        )
+    if shelf.damaged:
+        paths = listed(map(shown, shelf.damaged), MOST_NAMED)
+        sentences.append(f"Damaged, and not counted: {paths}. Restore from a copy if you have one.")
+    return sentences
+
+
+def report_digest(study: Study, shelf: Shelf, notes: list[str]) -> str:
+    """Of content, because time stamps lie: `rsync -a` brings new records with old ones."""
+    code = [
+        *(path for part in ("analysis", "publish") for path in (PACKAGE / part).glob("[a-z]*.*")),
+        *(PACKAGE / "study").glob("*.py"),
+        *(PROJECT / "notebooks").glob("*.ipynb"),
+    ]
+    settings = study.model_dump_json(exclude={"measure", "data_dir"})
+    records = [record.model_dump_json() for record in shelf.live]
+    return digest([settings, records, notes, source_digest(code)])

@@ -1,0 +1,76 @@
+"""Checks that stop a study before its first run."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from timetrial.data.download import download_dataset, download_weights
+from timetrial.data.source import Source
+from timetrial.data.store import Manifest
+from timetrial.measure.launch import python_path
+from timetrial.study.errors import InputError, about
+from timetrial.study.files import digest
+from timetrial.study.spec import Spec, measuring_code_hash
+
+
+def rehearse(specs: Sequence[Spec]) -> None:
+    """In a process of its own, so that torch is never loaded into Snakemake."""
+    if not specs:
+        return
+    done = subprocess.run(
+        [sys.executable, "-m", "timetrial.measure.rehearsal"],
+        input=TypeAdapter(list[Spec]).dump_json(list(specs)),
+        capture_output=True,
+        env={**os.environ, "PYTHONPATH": python_path(), "HF_HUB_OFFLINE": "1", "PYTHONUTF8": "1"},
+    )
+    if done.returncode:
+        last = ["it was killed", *done.stderr.decode(errors="replace").strip().splitlines()][-1]
+        raise InputError(
+            f"the models could not be checked ({last}). `make setup` reinstalls torch."
+        )
+    if done.stdout:
+        raise InputError(done.stdout.decode().strip())
+
+
+def rehearse_new(specs: Sequence[Spec], passed: Path) -> None:
+    """Skip what has passed before: a rehearsal takes seconds, and a dry run should not."""
+    markers = {
+        passed
+        / digest([spec.fingerprint, measuring_code_hash(spec.workload.task), sys.prefix]): spec
+        for spec in specs
+    }
+    new = {marker: spec for marker, spec in markers.items() if not marker.exists()}
+    rehearse(list(new.values()))
+    for marker in new:
+        passed.mkdir(parents=True, exist_ok=True)
+        marker.touch()
+
+
+def require_enough_samples(spec: Spec, manifest: Manifest) -> None:
+    samples = manifest.facts.splits["train"].samples
+    if spec.workload.batch_size > samples:
+        raise InputError(
+            f"workloads.{spec.workload_name}.batch_size: {spec.workload.batch_size} is more than "
+            f"the {samples} training samples of '{spec.workload.dataset}'. Lower it."
+        )
+
+
+def fetch_weights(spec: Spec) -> None:
+    if spec.workload.weights:
+        with about(f"workloads.{spec.workload_name}.weights: "):
+            download_weights(spec.workload.weights, spec.data_dir)
+
+
+def with_own_data(spec: Spec) -> Spec:
+    """For a run outside Snakemake: do what the earlier stages would have done."""
+    source = Source.of(spec.workload, spec.dataset, spec.data_dir)
+    source.require_fit(spec.workload_name)
+    if source.needs_download:
+        download_dataset(source.name, source.data_dir)
+    require_enough_samples(spec, source.prepare())
+    fetch_weights(spec)
+    return spec.model_copy(update={"store": source.store})

@@ -1,0 +1,1 @@
+"""Settings, the plan of runs, fingerprints and the record format."""

@@ -1,0 +1,36 @@
+"""The tasks and the named datasets that a study can refer to."""
+
+import re
+from functools import cache
+
+import yaml
+from pydantic import BaseModel
+
+from timetrial.study.files import PACKAGE, PROJECT
+
+
+class NamedDataset(BaseModel):
+    """An entry of config/datasets.yaml."""
+
+    generator: str
+    annotation: str
+    description: str
+
+
+@cache
+def named_datasets() -> dict[str, NamedDataset]:
+    entries = yaml.safe_load((PROJECT / "config" / "datasets.yaml").read_text(encoding="utf-8"))
+    return {name: NamedDataset(**entry) for name, entry in entries.items()}
+
+
+@cache
+def task_annotations() -> dict[str, str]:
+    """Each task, and the kind of annotation that it trains on.
+
+    Task files are read as text, because importing one takes seconds and needs torch.
+    """
+    tasks = {}
+    for path in sorted((PACKAGE / "tasks").glob("[a-z]*.py")):
+        if found := re.search(r'^ANNOTATION = "(\w+)"', path.read_text(encoding="utf-8"), re.M):
+            tasks[path.stem.replace("_", "-")] = found[1]
+    return tasks

@@ -1,0 +1,49 @@
+"""Where the project's files are, and how files are written and hashed."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parents[1]
+PROJECT = PACKAGE.parents[1]
+HASH_LENGTH = 12
+
+
+def digest(value: object) -> str:
+    """A short hash of anything that JSON can hold."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:HASH_LENGTH]
+
+
+def source_digest(paths: Iterable[Path]) -> str:
+    """A hash of text files that is the same in every checkout, whatever its line endings."""
+    return digest(sorted(path.read_text(encoding="utf-8") for path in paths))
+
+
+def write_atomically(path: Path, text: str, *, overwrite: bool = True) -> None:
+    """Readers see the whole file or none of it, also after a power cut."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("w", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        if overwrite:
+            partial.replace(path)
+        else:
+            _claim(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _claim(partial: Path, path: Path) -> None:
+    try:
+        os.link(partial, path)
+    except OSError:
+        if path.exists():
+            raise FileExistsError(path) from None
+        partial.rename(path)  # exFAT and some network file systems have no hard links

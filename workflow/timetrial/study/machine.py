@@ -1,0 +1,160 @@
+"""What this machine has, found without torch, and which targets it can serve."""
+
+import math
+import os
+import platform
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from timetrial.study.settings import Target
+
+ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+@dataclass(frozen=True)
+class Machine:
+    cpu: str
+    cores: int
+    arch: str
+    gpus: tuple[str, ...] = ()
+    has_mps: bool = False
+
+    def threads_for(self, target: Target) -> int:
+        """Cores for each process: what the target says, or an equal share."""
+        return target.threads or max(1, self.cores // target.processes)
+
+
+def this_machine() -> Machine:
+    arch = ARCHITECTURES.get(platform.machine(), platform.machine().lower())
+    apple_silicon = sys.platform == "darwin" and arch == "arm64"
+    return Machine(_cpu_name() or f"{arch} CPU", usable_cores(), arch, _gpus(), apple_silicon)
+
+
+def why_not(target: Target, machine: Machine) -> str | None:
+    """Why the machine cannot serve the target, or None if it can."""
+    if target.arch not in (None, machine.arch):
+        return f"it needs {target.arch}, and this machine is {machine.arch}"
+    if target.device == "mps" and not machine.has_mps:
+        return "it needs an Apple GPU, and this machine has none"
+    if target.device == "cuda" and len(machine.gpus) < target.processes:
+        needed = "an NVIDIA GPU" if target.processes == 1 else f"{target.processes} NVIDIA GPUs"
+        return f"it needs {needed}, and this machine has {len(machine.gpus) or 'none'}"
+    if (cores := machine.threads_for(target) * target.processes) > machine.cores:
+        return f"it needs {cores} cores, and {machine.cores} can be used here"
+    for name in machine.gpus[: target.processes] if target.device == "cuda" else [machine.cpu]:
+        # Whole words only: an A100 is no A10, and a GH200 is no H200.
+        if target.expect and f"-{_slug(target.expect)}-" not in f"-{_slug(name)}-":
+            return f"it expects '{target.expect}', and this machine has '{name}'"
+    return None
+
+
+def automatic_targets(machine: Machine) -> dict[str, Target]:
+    """The CPU, one GPU and all GPUs; with no GPU, one core and all cores."""
+    cpu = _short_name(machine.cpu)
+    core_counts = [machine.cores] if machine.gpus or machine.has_mps else [1, machine.cores]
+    targets = {
+        f"{cpu}-{cores}core{'s' if cores > 1 else ''}": Target(device="cpu", threads=cores)
+        for cores in core_counts
+    }
+    if machine.has_mps:
+        targets[f"{cpu}-gpu"] = Target(device="mps")
+    if machine.gpus:
+        gpu, count = _short_name(machine.gpus[0]), len(machine.gpus)
+        targets[gpu] = Target(device="cuda")
+        if count > 1 and len(set(machine.gpus)) == 1:
+            targets[f"{gpu}-x{count}"] = Target(device="cuda", processes=count)
+    return targets
+
+
+def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores that affinity and the cgroup quota allow, which may be fewer than the node's."""
+    visible = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return max(1, math.floor(min([visible, *_quotas(cgroups)])))
+
+
+def gpu_driver() -> str | None:
+    import pynvml
+
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        return str(pynvml.nvmlSystemGetDriverVersion())
+    return None
+
+
+def _quotas(cgroups: Path) -> Iterator[float]:
+    memberships = [line.split(":", 2)[2] for line in _text(Path("/proc/self/cgroup")).splitlines()]
+    groups = {group for path in ["/", *memberships] for group in (Path(path), *Path(path).parents)}
+    for group in (group.relative_to("/") for group in groups):
+        v1 = [cgroups / "cpu" / group / f"cpu.cfs_{name}_us" for name in ("quota", "period")]
+        for limit in (_text(cgroups / group / "cpu.max"), " ".join(map(_text, v1))):
+            if found := re.fullmatch(r"(\d+) (\d+)", limit):
+                yield int(found[1]) / int(found[2])
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def _cpu_name() -> str:
+    if sys.platform == "darwin":
+        return _output("sysctl", "-n", "machdep.cpu.brand_string")
+    # Arm kernels leave the name out of /proc/cpuinfo; lscpu knows it.
+    pattern = re.compile(r"^\s*model name\s*:\s*(\w.*)$", re.I | re.M)
+    found = pattern.search(_text(Path("/proc/cpuinfo"))) or pattern.search(_output("lscpu"))
+    return " ".join(found[1].split()) if found else ""
+
+
+def _output(*command: str) -> str:
+    try:
+        english = {**os.environ, "LC_ALL": "C"}
+        return subprocess.run(command, capture_output=True, text=True, env=english).stdout.strip()
+    except OSError:
+        return ""
+
+
+def _gpus() -> tuple[str, ...]:
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+        cards = [(pynvml.nvmlDeviceGetUUID(h), pynvml.nvmlDeviceGetName(h)) for h in handles]
+    except pynvml.NVMLError:
+        return ()
+    return visible_gpus(cards, os.environ.get("CUDA_VISIBLE_DEVICES"))
+
+
+def visible_gpus(cards: list[tuple[str, str]], selection: str | None) -> tuple[str, ...]:
+    """Names of the (UUID, name) cards that a CUDA_VISIBLE_DEVICES value leaves."""
+    if selection is None:
+        return tuple(name for _, name in cards)
+    names = []
+    for entry in (entry.strip() for entry in selection.split(",")):
+        if entry.startswith("MIG-") and cards:
+            return (f"{cards[0][1]} MIG",)  # a process sees one slice at most
+        matches = [
+            name
+            for index, (uuid, name) in enumerate(cards)
+            if entry == str(index) or (entry.startswith("GPU-") and uuid.startswith(entry))
+        ]
+        if not matches:
+            break  # CUDA ignores everything from the first entry that it does not know
+        names.append(matches[0])
+    return tuple(names)
+
+
+def _slug(text: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", text.lower()))
+
+
+def _short_name(product: str) -> str:
+    filler = r"\((r|tm)\)|@.*|\d+-core|with .*|\b(nvidia|geforce|tesla|cpu|processor)\b"
+    return _slug(re.sub(filler, " ", product, flags=re.I))[:60] or "cpu"

@@ -1,0 +1,140 @@
+"""A study and its records, compared: what is measured, what is stale, and what is left to run."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count, islice, product
+
+from timetrial.study.errors import about, require_choice
+from timetrial.study.machine import Machine, automatic_targets, why_not
+from timetrial.study.record import Record
+from timetrial.study.settings import NO_RUNS, Study, Target, require_distinct, uneven_batch
+from timetrial.study.shelf import Shelf
+from timetrial.study.spec import Cell, Spec, fingerprint, measuring_code_hash
+
+StoreKey = tuple[str, str]  # dataset name and kind of annotation
+
+
+@dataclass
+class Plan:
+    runs: list[Spec] = field(default_factory=list)
+    unserved: dict[str, str] = field(default_factory=dict)  # what cannot run here, and why
+
+
+def with_targets(study: Study, shelf: Shelf, machine: Machine) -> Study:
+    """The study with `auto` spelled out and its baseline named."""
+    targets = study.targets or _recorded_and_local_targets(study, shelf, machine)
+    require_distinct([*study.workloads, *targets])
+    baseline = study.baseline or next(iter(targets))
+    with about("baseline: "):
+        require_choice(baseline, targets, "target")
+    return study.model_copy(update={"targets": targets, "baseline": baseline})
+
+
+def _recorded_and_local_targets(study: Study, shelf: Shelf, machine: Machine) -> dict[str, Target]:
+    targets = {}
+    for record in shelf.live:
+        known = {k: v for k, v in record.settings["target"].items() if k in Target.model_fields}
+        target = Target(**known)
+        if record.workload in study.workloads and record.fingerprint == _fingerprint(
+            study, record.cell, target
+        ):
+            targets[record.target] = target
+    if study.measure != (NO_RUNS,) or not targets:
+        targets |= automatic_targets(machine)
+    # First measured comes first, so that the default baseline is the same on every machine.
+    history = sorted([*shelf.live, *shelf.retired], key=lambda record: record.started)
+    order = dict.fromkeys([*(record.target for record in history), *targets])
+    return {name: targets[name] for name in order if name in targets}
+
+
+def _fingerprint(study: Study, cell: Cell, target: Target) -> str:
+    workload = study.workloads[cell[0]]
+    return fingerprint(workload, target, cell[2], study.dataset(workload.dataset))
+
+
+def matching_records(study: Study, records: Iterable[Record]) -> dict[Cell, list[Record]]:
+    """For every cell of the study, in its order, the records made with today's settings."""
+    found = defaultdict(list)
+    for record in records:
+        found[record.cell, record.fingerprint].append(record)
+    targets = study.targets or {}
+    return {
+        cell: found[cell, _fingerprint(study, cell, targets[cell[1]])]
+        for cell in product(study.workloads, targets, study.recipes)
+    }
+
+
+def selected_cells(study: Study, names: Sequence[str]) -> set[Cell]:
+    """A union within workloads or within targets, and an intersection across the two."""
+    targets = study.targets or {}
+    for name in names:
+        require_choice(name, [*study.workloads, *targets], "workload or target")
+    return set(
+        product(
+            [name for name in names if name in study.workloads] or study.workloads,
+            [name for name in names if name in targets] or targets,
+            study.recipes,
+        )
+    )
+
+
+def plan_runs(study: Study, shelf: Shelf, machine: Machine) -> Plan:
+    """The missing runs that this machine can do, with all first repeats before any second."""
+    plan = Plan()
+    if study.measure == (NO_RUNS,):
+        return plan
+    is_auto, study = study.targets is None, with_targets(study, shelf, machine)
+    with about("measure: "):
+        wanted = selected_cells(study, study.measure or ())
+    # A target known only from records is another machine, even if its settings would fit this one.
+    foreign = set(study.targets or {}) - set(automatic_targets(machine)) if is_auto else set()
+    rounds: list[tuple[int, Spec]] = []
+    for cell, records in matching_records(study, shelf.live).items():
+        if cell not in wanted or len(records) >= study.repeats:
+            continue
+        workload, target = study.workloads[cell[0]], (study.targets or {})[cell[1]]
+        if reason := "it is another machine" if cell[1] in foreign else why_not(target, machine):
+            plan.unserved[cell[1]] = reason
+        elif uneven_batch(workload, cell[1], target):
+            plan.unserved[f"{cell[0]} on {cell[1]}"] = (
+                f"batch_size {workload.batch_size} does not divide by {target.processes}"
+            )
+        else:
+            taken = {record.repeat for record in records}
+            free = (repeat for repeat in count(1) if repeat not in taken)
+            for turn, repeat in enumerate(islice(free, study.repeats - len(records)), len(records)):
+                rounds.append((turn, _spec(study, cell, target, repeat)))
+    plan.runs = [spec for _, spec in sorted(rounds, key=lambda entry: entry[0])]
+    return plan
+
+
+def _spec(study: Study, cell: Cell, target: Target, repeat: int) -> Spec:
+    workload = study.workloads[cell[0]]
+    return Spec(
+        workload_name=cell[0],
+        workload=workload,
+        target_name=cell[1],
+        target=target,
+        recipe=cell[2],
+        dataset=study.dataset(workload.dataset),
+        repeat=repeat,
+        runs_dir=study.runs_dir.absolute(),
+        data_dir=study.data_dir.absolute(),
+    )
+
+
+def stale_records(
+    study: Study, records: Iterable[Record], data_hashes: Mapping[StoreKey, str]
+) -> list[tuple[Record, str]]:
+    """Matching records whose data or measuring code has changed since, each with which."""
+    stale = []
+    for (name, _, _), matching in matching_records(study, records).items():
+        workload = study.workloads[name]
+        data_hash = data_hashes.get((workload.dataset, workload.annotation))
+        for record in matching:
+            if data_hash not in (None, record.hashes.data):
+                stale.append((record, "the data"))
+            elif record.hashes.code != measuring_code_hash(workload.task):
+                stale.append((record, "the measuring code"))
+    return stale

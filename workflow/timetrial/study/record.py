@@ -1,0 +1,119 @@
+"""The record format. docs/records.md describes each field.
+
+Every format must stay readable: add optional fields, and raise FORMAT, with a migration, only
+when an existing field has to change its meaning.
+"""
+
+from typing import Any, Literal, Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, PositiveFloat, model_validator
+
+from timetrial.study.spec import Cell
+
+FORMAT = 1
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+
+class Clocks(Part):
+    """Seconds. None for a phase that the run did not finish."""
+
+    startup: float | None = None
+    warmup: float | None = None
+    train: PositiveFloat | None = None
+    train_by_events: float | None = None
+    evaluation: float | None = None
+    checkpoint: float | None = None
+    total: PositiveFloat | None = None
+
+
+class Losses(Part):
+    """Means over the global batch. None where the loss was not finite."""
+
+    first: list[float | None] = []
+    last: float | None = None
+    curve_steps: list[int] = []
+    curve_seconds: list[float] = []
+    curve_losses: list[float | None] = []
+
+
+class Quality(Part):
+    metric: str
+    scores: dict[str, float | None] = {}
+    samples: int | None = None
+
+    @property
+    def value(self) -> float | None:
+        return self.scores.get(self.metric)
+
+
+class SplitCounts(Part):
+    samples: int
+    objects: int | None = None
+    skipped: int = 0
+
+
+class DatasetFacts(Part):
+    layout: str
+    annotation: str
+    classes: int
+    splits: dict[str, SplitCounts]
+    notes: list[str] = []
+
+
+class Hardware(Part):
+    cpu: str
+    cores: int
+    arch: str
+    memory_bytes: int
+    system: str
+    gpus: list[str] = []
+    gpu_memory_bytes: int | None = None
+    gpu_driver: str | None = None
+
+
+class Hashes(Part):
+    data: str
+    code: str
+    order: str | None = None
+    weights: str | None = None
+
+
+class Record(Part):
+    format: int = FORMAT
+    run_id: str
+    fingerprint: str
+    workload: str
+    target: str
+    recipe: str
+    repeat: int
+    status: Literal["ok", "oom", "diverged"]
+    started: AwareDatetime
+    samples: int | None = None
+    clocks: Clocks
+    quality: Quality
+    settings: dict[str, dict[str, Any]]
+    effective: dict[str, Any]
+    dataset: DatasetFacts
+    hardware: Hardware
+    libraries: dict[str, str]
+    hashes: Hashes
+    losses: Losses
+
+    @model_validator(mode="after")
+    def _finished_runs_are_timed(self) -> Self:
+        if self.status == "ok" and not (self.samples and self.clocks.train and self.clocks.total):
+            raise ValueError("a finished run needs its samples and clocks")
+        return self
+
+    @property
+    def cell(self) -> Cell:
+        return self.workload, self.target, self.recipe
+
+    @property
+    def samples_per_second(self) -> float | None:
+        if self.status != "ok" or not self.samples or not self.clocks.train:
+            return None
+        return self.samples / self.clocks.train

@@ -1,0 +1,235 @@
+"""The keys of a study file. config/README.md describes each of them.
+
+Fingerprints leave defaults out, so changing a default of Workload, Target or Dataset would pass
+old records off as new work. Add keys; never change a default.
+"""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    field_validator,
+    model_validator,
+)
+
+from timetrial.study.catalog import named_datasets, task_annotations
+from timetrial.study.errors import InputError, about, require_choice, suggest
+
+RECIPES = ("stock", "tuned")
+NO_RUNS = "none"
+
+# Words from other training scripts that are too far from ours for a spelling match.
+SYNONYMS = {"learning_rate": "lr", "gpus": "processes", "cores": "threads", "encoder": "backbone"}
+
+
+def _safe_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,79}", name):
+        raise InputError(
+            f"'{name}' cannot be a name, because names become folders. Start with a letter or "
+            "digit, and use at most 80 of A-Z, a-z, 0-9, '.', '_', '+' and '-'."
+        )
+    return name
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise InputError("must be a number, not true or false.")
+    return value
+
+
+def _one_of(what: str, *choices: str) -> AfterValidator:
+    return AfterValidator(lambda value: require_choice(value, choices, what))
+
+
+def _as_list(value: object) -> object:
+    if isinstance(value, str | int | float):
+        return [part.strip() for part in str(value).split(",") if part.strip()]
+    return value
+
+
+Name = Annotated[str, AfterValidator(_safe_name)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
+Number = Annotated[float, BeforeValidator(_not_boolean)]
+Size = tuple[int, int]  # height, width
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, protected_namespaces=()
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                meant = SYNONYMS[key] if SYNONYMS.get(key) in cls.model_fields else key
+                raise InputError(f"unknown key '{key}'. {suggest(meant, cls.model_fields)}")
+        return data
+
+
+class Dataset(Settings):
+    path: Path | None = None
+    format: str | None = None
+    ignore_label: Annotated[int, Field(ge=0, le=65535)] | None = None
+
+    def reading_options(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"path"}, exclude_defaults=True)
+
+
+class Workload(Settings):
+    task: str
+    model: str
+    dataset: Name
+    backbone: str | None = None
+    weights: str | None = None
+    model_args: dict[str, JsonValue] = {}
+    image_size: Size | None = None
+    batch_size: Count = 32
+    epochs: Count | None = None
+    steps: Count | None = None
+    optimizer: Annotated[str, _one_of("optimizer", "adamw", "sgd")] = "adamw"
+    lr: Annotated[Number, Field(gt=0)] = 1e-3
+    weight_decay: Annotated[Number, Field(ge=0)] = 0.01
+    lr_warmup: Annotated[Number, Field(ge=0, le=1)] = 0.1
+    clip_grad: Annotated[Number, Field(gt=0)] | None = None
+    flip: bool = True
+    crop: Annotated[Number, Field(gt=0, le=1)] = 1.0
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_length(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        given = [key for key in ("epochs", "steps") if data.get(key) is not None]
+        if len(given) == 2:
+            raise InputError("both 'epochs' and 'steps' are set. Keep one of them.")
+        return data if given else {**data, "epochs": 1}
+
+    @field_validator("task")
+    @classmethod
+    def _known_task(cls, task: str) -> str:
+        return require_choice(task, task_annotations(), "task")
+
+    @field_validator("weights")
+    @classmethod
+    def _hub_name(cls, weights: str | None) -> str | None:
+        if weights is not None and not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", weights):
+            raise InputError(
+                f"'{weights}' is not a Hugging Face name such as timm/resnet18.a1_in1k. "
+                "Leave the key out to train from scratch."
+            )
+        return weights
+
+    @field_validator("image_size", mode="before")
+    @classmethod
+    def _height_and_width(cls, size: Any) -> Any:
+        if size is None:
+            return None
+        sides = size if isinstance(size, list | tuple) else [size, size]
+        if len(sides) != 2 or not all(re.fullmatch(r"[1-9]\d*", str(side)) for side in sides):
+            raise InputError(f"'{size}' is not a size. Write 224, or [height, width].")
+        return sides
+
+    @property
+    def annotation(self) -> str:
+        return task_annotations()[self.task]
+
+    def total_steps(self, train_samples: int) -> int:
+        return self.steps or (self.epochs or 1) * (train_samples // self.batch_size)
+
+
+class Target(Settings):
+    device: Annotated[str, _one_of("device", "cpu", "cuda", "mps")]
+    processes: Count = 1
+    threads: Count | None = None
+    expect: str | None = None
+    arch: Annotated[str, _one_of("architecture", "amd64", "arm64")] | None = None
+
+    @model_validator(mode="after")
+    def _one_apple_gpu(self) -> Self:
+        if self.device == "mps" and self.processes > 1:
+            raise InputError("PyTorch has no DDP on 'mps'. Remove 'processes'.")
+        return self
+
+
+class Study(Settings):
+    name: Name
+    workloads: Annotated[dict[Name, Workload], Field(min_length=1)]
+    targets: Annotated[dict[Name, Target], Field(min_length=1)] | None = None  # None is `auto`
+    datasets: dict[Name, Dataset] = {}
+    recipes: Names = ("tuned",)
+    baseline: str | None = None
+    repeats: Count = 3
+    measure: Names | None = None
+    data_dir: Path = Path("data")
+
+    @field_validator("targets", mode="before")
+    @classmethod
+    def _auto(cls, targets: Any) -> Any:
+        if isinstance(targets, str | list) and targets != "auto":
+            raise InputError("write 'auto', or names with settings, such as `gpu: {device: cuda}`.")
+        return None if targets == "auto" else targets
+
+    @field_validator("recipes")
+    @classmethod
+    def _known_recipes(cls, recipes: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(require_choice(name, RECIPES, "recipe") for name in dict.fromkeys(recipes))
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        for name, dataset in self.datasets.items():
+            if dataset.path is None and name not in named_datasets():
+                raise InputError(f"datasets.{name}: add 'path', the folder that holds the data.")
+        for name, workload in self.workloads.items():
+            with about(f"workloads.{name}.dataset: "):
+                require_choice(workload.dataset, [*self.datasets, *named_datasets()], "dataset")
+            for target_name, target in (self.targets or {}).items():
+                if problem := uneven_batch(workload, target_name, target):
+                    raise InputError(f"workloads.{name}.batch_size: {problem}")
+        require_distinct([*self.workloads, *(self.targets or {})])
+        return self
+
+    def dataset(self, name: str) -> Dataset:
+        return self.datasets.get(name, Dataset())
+
+    @property
+    def results(self) -> Path:
+        return Path("results") / self.name
+
+    @property
+    def runs_dir(self) -> Path:
+        return self.results / "runs"
+
+
+def uneven_batch(workload: Workload, target_name: str, target: Target) -> str | None:
+    batch, processes = workload.batch_size, target.processes
+    if batch % processes == 0:
+        return None
+    below = batch - batch % processes
+    nearest = " or ".join(str(size) for size in (below, below + processes) if size)
+    return (
+        f"{batch} does not divide among the {processes} processes of target '{target_name}'. "
+        f"Did you mean {nearest}?"
+    )
+
+
+def require_distinct(names: Iterable[str]) -> None:
+    """Letter case does not count, because some file systems ignore it."""
+    seen = set()
+    for name in names:
+        if name.lower() == NO_RUNS:
+            raise InputError(f"'{name}' is reserved for `measure={NO_RUNS}`. Rename it.")
+        if name.lower() in seen:
+            raise InputError(f"two workloads or targets are named '{name}'. Rename one of them.")
+        seen.add(name.lower())

@@ -1,0 +1,110 @@
+"""One run, fully described: all that `timetrial run` needs."""
+
+import json
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import field_validator, model_validator
+
+from timetrial.study.errors import InputError, about, require_choice
+from timetrial.study.files import PACKAGE, digest, source_digest
+from timetrial.study.loading import validated
+from timetrial.study.settings import (
+    RECIPES,
+    Count,
+    Dataset,
+    Name,
+    Settings,
+    Target,
+    Workload,
+    uneven_batch,
+)
+
+Cell = tuple[str, str, str]  # workload, target and recipe names
+
+
+class Spec(Settings):
+    workload_name: Name
+    workload: Workload
+    target_name: Name
+    target: Target
+    recipe: str = "tuned"
+    dataset: Dataset = Dataset()
+    repeat: Count = 1
+    runs_dir: Path
+    data_dir: Path = Path("data")
+    store: Path | None = None
+
+    @field_validator("recipe")
+    @classmethod
+    def _known_recipe(cls, recipe: str) -> str:
+        return require_choice(recipe, RECIPES, "recipe")
+
+    @model_validator(mode="after")
+    def _even_batch(self) -> Self:
+        if problem := uneven_batch(self.workload, self.target_name, self.target):
+            raise InputError(f"workload.batch_size: {problem}")
+        return self
+
+    @property
+    def cell(self) -> Cell:
+        return self.workload_name, self.target_name, self.recipe
+
+    @property
+    def label(self) -> str:
+        return f"{self.workload_name} on {self.target_name} ({self.recipe}, repeat {self.repeat})"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.workload, self.target, self.recipe, self.dataset)
+
+    @property
+    def folder(self) -> Path:
+        return self.runs_dir.joinpath(*self.cell)
+
+    def record_path(self, run_id: str) -> Path:
+        return self.folder / f"{self.fingerprint}-r{self.repeat}-{run_id}.json"
+
+    def all_settings(self) -> dict[str, dict[str, Any]]:
+        return {
+            "workload": self.workload.model_dump(mode="json"),
+            "target": self.target.model_dump(mode="json"),
+            "recipe": {"base": self.recipe},
+            "dataset": self.dataset.model_dump(mode="json", exclude={"path"}),
+        }
+
+
+def read_spec(path: Path) -> Spec:
+    with about(f"{path}: "):
+        try:
+            data = json.loads(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot be read as JSON ({error}).") from None
+        return validated(Spec, data)
+
+
+def fingerprint(workload: Workload, target: Target, recipe: str, dataset: Dataset) -> str:
+    """A hash of what the user chose. Defaults are left out, so a new key orphans no record."""
+    return digest(
+        {
+            "workload": workload.model_dump(mode="json", exclude_defaults=True),
+            "target": target.model_dump(mode="json", exclude_defaults=True),
+            "recipe": {"base": recipe},
+            "dataset": dataset.reading_options(),
+        }
+    )
+
+
+@cache
+def measuring_code_hash(task: str) -> str:
+    """Covers the code that runs on the clocks for this task, and no other task's file."""
+    return source_digest(
+        [
+            *(PACKAGE / "measure").glob("[a-z]*.py"),
+            *(PACKAGE / "tasks" / "parts").glob("[a-z]*.py"),
+            PACKAGE / "tasks" / f"{task.replace('-', '_')}.py",
+            PACKAGE / "data" / "store.py",
+            PACKAGE / "data" / "images.py",
+        ]
+    )

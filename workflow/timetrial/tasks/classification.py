@@ -1,0 +1,45 @@
+"""Image classification with any timm model, scored by top-1 accuracy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from timetrial.data.store import Sample, Split
+from timetrial.study.errors import InputError
+from timetrial.study.settings import Workload
+from timetrial.tasks.parts.shape import Shape
+from timetrial.tasks.parts.timm_models import timm_model
+from timetrial.tasks.parts.views import View, normalised, stacked
+
+ANNOTATION = "labels"
+METRIC = "top1"
+LONGEST_SIDE = 224
+
+
+def build(workload: Workload, shape: Shape) -> nn.Module:
+    if workload.backbone:
+        raise InputError("backbone: a classifier has none. Put the timm name in 'model'.")
+    arguments = {**workload.model_args, "num_classes": shape.classes}
+    return timm_model(workload.model, "model", shape, **arguments)
+
+
+def collate(samples: Sequence[Sample], views: Sequence[View], training: bool) -> dict[str, Any]:
+    return {
+        "images": stacked([sample.image for sample in samples], views),
+        "labels": torch.tensor([sample.label for sample in samples]),
+    }
+
+
+def loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
+    return cross_entropy(model(normalised(batch["images"])), batch["labels"])
+
+
+def assess(model: nn.Module, batch: dict[str, Any]) -> list[bool]:
+    return (model(normalised(batch["images"])).argmax(1) == batch["labels"]).tolist()
+
+
+def score(hits: Sequence[bool], split: Split) -> dict[str, float | None]:
+    return {METRIC: sum(hits) / len(hits)}

@@ -1,0 +1,120 @@
+"""torchvision's Faster R-CNN and RetinaNet on a feature pyramid over a timm backbone.
+
+torchvision's anchor sizes and proposal counts are for 800-pixel images. Below that they shrink
+with the image: otherwise no anchor fits any object, and proposals take most of the step.
+"""
+
+import inspect
+from typing import Any
+
+import torch
+from torch import nn
+from torchvision.models.detection import FasterRCNN, RetinaNet
+from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
+from torchvision.ops.feature_pyramid_network import (
+    FeaturePyramidNetwork,
+    LastLevelMaxPool,
+    LastLevelP6P7,
+)
+
+from timetrial.study.errors import about, require_choice
+from timetrial.tasks.parts.shape import Shape
+from timetrial.tasks.parts.timm_models import timm_model
+
+FULL_SIDE = 800
+ANCHOR_SIDES = (32, 64, 128, 256, 512)
+ASPECT_RATIOS = ((0.5, 1.0, 2.0),) * len(ANCHOR_SIDES)
+PROPOSAL_COUNTS = {
+    "rpn_pre_nms_top_n_train": 2000,
+    "rpn_post_nms_top_n_train": 2000,
+    "rpn_pre_nms_top_n_test": 1000,
+    "rpn_post_nms_top_n_test": 1000,
+    "box_batch_size_per_image": 512,
+}
+POOLED_SIDE = 7
+
+
+class Pyramid(nn.Module):
+    def __init__(self, backbone: str, shape: Shape, levels: int, channels: int, top: nn.Module):
+        super().__init__()
+        last = tuple(range(-levels, 0))
+        self.body = timm_model(backbone, "backbone", shape, features_only=True, out_indices=last)
+        self.fpn = FeaturePyramidNetwork(self.body.feature_info.channels(), channels, top)
+        self.out_channels = channels
+        self.channels_come_last = getattr(self.body, "output_fmt", None) == "NHWC"  # as in Swin
+
+    def forward(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
+        maps = self.body(images)
+        if self.channels_come_last:
+            maps = [each.permute(0, 3, 1, 2) for each in maps]
+        return self.fpn({str(level): each for level, each in enumerate(maps)})
+
+
+class Detector(nn.Module):
+    def __init__(self, model: nn.Module, first_label: int) -> None:
+        super().__init__()
+        self.model, self.first_label = model, first_label
+
+    def forward(self, images: torch.Tensor, targets: list[dict[str, Any]] | None = None) -> Any:
+        if targets is None:
+            return [_relabelled(found, -self.first_label) for found in self.model(list(images))]
+        shifted = [_relabelled(target, self.first_label) for target in targets]
+        return sum(self.model(list(images), shifted).values())
+
+
+def faster_rcnn(backbone: str, shape: Shape, **arguments: Any) -> Detector:
+    _require_known(arguments, FasterRCNN, "fpn_channels", "head_width")
+    channels, width = arguments.pop("fpn_channels", 256), arguments.pop("head_width", 1024)
+    scale = _scale(shape)
+    counts = {name: max(1, round(count * scale)) for name, count in PROPOSAL_COUNTS.items()}
+    anchors = tuple((side * scale,) for side in ANCHOR_SIDES)
+    model = FasterRCNN(
+        Pyramid(backbone, shape, 4, channels, LastLevelMaxPool()),
+        rpn_anchor_generator=AnchorGenerator(anchors, ASPECT_RATIOS),
+        box_head=TwoMLPHead(channels * POOLED_SIDE**2, width),
+        box_predictor=FastRCNNPredictor(width, shape.classes + 1),
+        **(_no_preprocessing(shape) | counts | arguments),
+    )
+    return Detector(model, first_label=1)  # 0 is its background
+
+
+def retinanet(backbone: str, shape: Shape, **arguments: Any) -> Detector:
+    _require_known(arguments, RetinaNet, "fpn_channels")
+    channels = arguments.pop("fpn_channels", 256)
+    anchors = tuple(
+        tuple(side * _scale(shape) * 2 ** (third / 3) for third in range(3))
+        for side in ANCHOR_SIDES
+    )
+    model = RetinaNet(
+        Pyramid(backbone, shape, 3, channels, LastLevelP6P7(channels, channels)),
+        shape.classes,
+        anchor_generator=AnchorGenerator(anchors, ASPECT_RATIOS),
+        **(_no_preprocessing(shape) | arguments),
+    )
+    return Detector(model, first_label=0)
+
+
+def _require_known(arguments: dict[str, Any], model: type, *own: str) -> None:
+    """torchvision would ignore a mistyped argument."""
+    with about("model_args: "):
+        for name in arguments:
+            require_choice(name, [*own, *inspect.signature(model).parameters], "key")
+
+
+def _scale(shape: Shape) -> float:
+    return min(1, max(shape.size) / FULL_SIDE)
+
+
+def _no_preprocessing(shape: Shape) -> dict[str, Any]:
+    """Batches arrive resized and normalised."""
+    return {
+        "min_size": min(shape.size),
+        "max_size": max(shape.size),
+        "image_mean": [0, 0, 0],
+        "image_std": [1, 1, 1],
+    }
+
+
+def _relabelled(objects: dict[str, Any], shift: int) -> dict[str, Any]:
+    return {**objects, "labels": objects["labels"] + shift}

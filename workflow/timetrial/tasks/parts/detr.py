@@ -1,0 +1,70 @@
+"""The DETR of transformers, over a timm backbone."""
+
+from typing import Any
+
+import torch
+from torch import nn
+from torchvision.ops import box_convert
+from transformers import DetrConfig, DetrForObjectDetection
+
+from timetrial.study.errors import about, require_choice
+from timetrial.tasks.parts.ranks import mean_over_ranks
+from timetrial.tasks.parts.shape import Shape
+from timetrial.tasks.parts.timm_models import timm_model
+
+
+class Detr(nn.Module):
+    def __init__(self, backbone: str, shape: Shape, **arguments: Any) -> None:
+        super().__init__()
+        with about("model_args: "):  # transformers would ignore a mistyped argument
+            for name in arguments:
+                require_choice(name, DetrConfig.__annotations__, "key")
+        features = timm_model(backbone, "backbone", shape, features_only=True, out_indices=(-1,))
+        config = DetrConfig(backbone=backbone, num_labels=shape.classes, **arguments)
+        self.detr = DetrForObjectDetection(config)
+        # transformers freezes BatchNorm. Untrained, that fixes timm's residual branches at zero.
+        self.detr.model.backbone.model = features
+        # The matcher raises on NaN boxes. This way a diverged run ends with a NaN loss instead.
+        self.detr.bbox_predictor.register_forward_hook(lambda _, __, boxes: boxes.nan_to_num())
+
+    def forward(self, images: torch.Tensor, targets: list[dict[str, Any]] | None = None) -> Any:
+        height, width = images.shape[2:]
+        extent = images.new_tensor([width, height, width, height])
+        if targets is None:
+            return self._detections(self.detr(images), extent)
+        labels = [
+            {
+                "class_labels": target["labels"],
+                "boxes": box_convert(target["boxes"] / extent, "xyxy", "cxcywh"),
+            }
+            for target in targets
+        ]
+        terms = self.detr(images, labels=labels).loss_dict
+        return self._global_loss(terms, [len(target["labels"]) for target in targets], images)
+
+    def _global_loss(
+        self, terms: dict[str, torch.Tensor], counts: list[int], like: torch.Tensor
+    ) -> torch.Tensor:
+        """transformers divides each term by this rank's count; use the count over all ranks."""
+        config = self.detr.config
+        matched = sum(min(count, config.num_queries) for count in counts)
+        unmatched = len(counts) * config.num_queries - matched
+        local = like.new_tensor([matched + config.eos_coefficient * unmatched, sum(counts)])
+        class_share, box_share = local / mean_over_ranks(local)
+        weights = {
+            "loss_ce": class_share,
+            "loss_bbox": box_share * config.bbox_loss_coefficient,
+            "loss_giou": box_share * config.giou_loss_coefficient,
+        }
+        # Auxiliary losses are named like `loss_ce_0`.
+        named = ((name.rstrip("_0123456789"), term) for name, term in terms.items())
+        return torch.stack([term * weights[name] for name, term in named if name in weights]).sum()
+
+    @staticmethod
+    def _detections(output: Any, extent: torch.Tensor) -> list[dict[str, torch.Tensor]]:
+        scores, labels = output.logits.float().softmax(-1)[..., :-1].max(-1)  # the last is "none"
+        boxes = box_convert(output.pred_boxes.float(), "cxcywh", "xyxy").clamp(0, 1) * extent
+        return [
+            {"boxes": b, "labels": n, "scores": s}
+            for b, n, s in zip(boxes, labels, scores, strict=True)
+        ]

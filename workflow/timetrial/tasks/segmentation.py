@@ -1,0 +1,89 @@
+"""Semantic segmentation with U-Net, DeepLabV3+ or SegFormer, scored by mean IoU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import segmentation_models_pytorch as smp
+import torch
+from safetensors.torch import load_file
+from torch import nn
+from torch.nn.functional import cross_entropy, interpolate
+
+from timetrial.data.store import IGNORED_PIXEL, Sample, Split
+from timetrial.study.errors import InputError, about, require_choice
+from timetrial.study.settings import Workload
+from timetrial.tasks.parts.ranks import mean_over_ranks
+from timetrial.tasks.parts.shape import Shape
+from timetrial.tasks.parts.views import View, normalised, stacked
+
+ANNOTATION = "masks"
+METRIC = "miou"
+LONGEST_SIDE = 512
+
+MODELS = {  # the class, and its default backbone
+    "unet": (smp.Unet, "resnet34"),
+    "deeplabv3plus": (smp.DeepLabV3Plus, "resnet50"),
+    "segformer": (smp.Segformer, "mit_b0"),
+}
+
+
+def build(workload: Workload, shape: Shape) -> nn.Module:
+    with about("model: "):
+        architecture, backbone = MODELS[require_choice(workload.model, MODELS, "model")]
+    with about("backbone: "):
+        backbone = require_choice(
+            workload.backbone or backbone, smp.encoders.get_encoder_names(), "backbone"
+        )
+    model = architecture(
+        backbone, encoder_weights=None, classes=shape.classes, **workload.model_args
+    )
+    if shape.weights:
+        model.encoder.load_state_dict(load_file(shape.weights))
+    return model
+
+
+def collate(samples: Sequence[Sample], views: Sequence[View], training: bool) -> dict[str, Any]:
+    masks = [sample.mask for sample in samples if sample.mask is not None]
+    images = stacked([sample.image for sample in samples], views)
+    if not training:
+        return {"images": images, "masks": masks}  # scored at their own size, on the host
+    seen = np.stack([view.mask(mask) for mask, view in zip(masks, views, strict=True)])
+    return {"images": images, "masks": torch.from_numpy(seen)}
+
+
+def loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
+    masks = batch["masks"].long()
+    logits = model(normalised(batch["images"]))
+    if logits.shape[2:] != masks.shape[1:]:
+        raise InputError("image_size: this model needs sides that are multiples of 32.")
+    summed = cross_entropy(logits.float(), masks, ignore_index=IGNORED_PIXEL, reduction="sum")
+    return summed / mean_over_ranks((masks != IGNORED_PIXEL).sum())
+
+
+def assess(model: nn.Module, batch: dict[str, Any]) -> list[np.ndarray]:
+    results = []
+    for logits, mask in zip(model(normalised(batch["images"])), batch["masks"], strict=True):
+        enlarged = interpolate(logits[None].float(), size=mask.shape, mode="bilinear")[0]
+        results.append(overlap(enlarged.max(0).indices.cpu().numpy(), mask, len(logits)))
+    return results
+
+
+def overlap(predicted: np.ndarray, truth: np.ndarray, classes: int) -> np.ndarray:
+    """For each class, the pixels in the intersection and in the union."""
+    counted = truth != IGNORED_PIXEL
+    predicted, truth = predicted[counted], truth[counted]
+    both, said, true = (
+        np.bincount(values, minlength=classes)
+        for values in (truth[predicted == truth], predicted, truth)
+    )
+    return np.stack([both, said + true - both])
+
+
+def score(overlaps: Sequence[np.ndarray], split: Split) -> dict[str, float | None]:
+    """The mean is over the classes that occur, in the truth or in the prediction."""
+    intersection, union = np.sum(overlaps, axis=0)
+    present = union > 0
+    return {
+        METRIC: float(np.mean(intersection[present] / union[present])) if present.any() else None
+    }
