@@ -18,6 +18,7 @@ FIGURES = ("speedup", "throughput", "learning")
 NUMERIC = {
     *("Runs", "Samples/s", "Speedup", "95% interval", "Total (s)", "Total speedup"),
     *("Processes", "Threads each", "Host memory", "Training", "Validation", "Classes", "Skipped"),
+    "Global batch",
 }
 
 

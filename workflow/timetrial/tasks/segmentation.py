@@ -1,6 +1,7 @@
 """Semantic segmentation with U-Net, DeepLabV3+ or SegFormer, scored by mean IoU."""
 
 from collections.abc import Sequence
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch.nn.functional import cross_entropy, interpolate
 from timetrial.data.store import IGNORED_PIXEL, Sample, Split
 from timetrial.study.errors import InputError, about, require_choice
 from timetrial.study.settings import Workload
+from timetrial.tasks.parts.arguments import require_known
 from timetrial.tasks.parts.ranks import mean_over_ranks
 from timetrial.tasks.parts.shape import Shape
 from timetrial.tasks.parts.views import View, normalised, stacked
@@ -35,6 +37,7 @@ def build(workload: Workload, shape: Shape) -> nn.Module:
         backbone = require_choice(
             workload.backbone or backbone, smp.encoders.get_encoder_names(), "backbone"
         )
+    require_known(workload.model_args, signature(architecture).parameters)
     model = architecture(
         backbone, encoder_weights=None, classes=shape.classes, **workload.model_args
     )

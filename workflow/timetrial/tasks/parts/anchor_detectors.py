@@ -4,7 +4,7 @@ torchvision's anchor sizes and proposal counts are for 800-pixel images. Below t
 with the image: otherwise no anchor fits any object, and proposals take most of the step.
 """
 
-import inspect
+from inspect import signature
 from typing import Any
 
 import torch
@@ -18,7 +18,7 @@ from torchvision.ops.feature_pyramid_network import (
     LastLevelP6P7,
 )
 
-from timetrial.study.errors import about, require_choice
+from timetrial.tasks.parts.arguments import require_known
 from timetrial.tasks.parts.shape import Shape
 from timetrial.tasks.parts.timm_models import timm_model
 
@@ -64,7 +64,7 @@ class Detector(nn.Module):
 
 
 def faster_rcnn(backbone: str, shape: Shape, **arguments: Any) -> Detector:
-    _require_known(arguments, FasterRCNN, "fpn_channels", "head_width")
+    require_known(arguments, [*signature(FasterRCNN).parameters, "fpn_channels", "head_width"])
     channels, width = arguments.pop("fpn_channels", 256), arguments.pop("head_width", 1024)
     scale = _scale(shape)
     counts = {name: max(1, round(count * scale)) for name, count in PROPOSAL_COUNTS.items()}
@@ -80,7 +80,7 @@ def faster_rcnn(backbone: str, shape: Shape, **arguments: Any) -> Detector:
 
 
 def retinanet(backbone: str, shape: Shape, **arguments: Any) -> Detector:
-    _require_known(arguments, RetinaNet, "fpn_channels")
+    require_known(arguments, [*signature(RetinaNet).parameters, "fpn_channels"])
     channels = arguments.pop("fpn_channels", 256)
     anchors = tuple(
         tuple(side * _scale(shape) * 2 ** (third / 3) for third in range(3))
@@ -93,13 +93,6 @@ def retinanet(backbone: str, shape: Shape, **arguments: Any) -> Detector:
         **(_no_preprocessing(shape) | arguments),
     )
     return Detector(model, first_label=0)
-
-
-def _require_known(arguments: dict[str, Any], model: type, *own: str) -> None:
-    """torchvision would ignore a mistyped argument."""
-    with about("model_args: "):
-        for name in arguments:
-            require_choice(name, [*own, *inspect.signature(model).parameters], "key")
 
 
 def _scale(shape: Shape) -> float:

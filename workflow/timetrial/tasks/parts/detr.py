@@ -7,7 +7,7 @@ from torch import nn
 from torchvision.ops import box_convert
 from transformers import DetrConfig, DetrForObjectDetection
 
-from timetrial.study.errors import about, require_choice
+from timetrial.tasks.parts.arguments import require_known
 from timetrial.tasks.parts.ranks import mean_over_ranks
 from timetrial.tasks.parts.shape import Shape
 from timetrial.tasks.parts.timm_models import timm_model
@@ -16,9 +16,7 @@ from timetrial.tasks.parts.timm_models import timm_model
 class Detr(nn.Module):
     def __init__(self, backbone: str, shape: Shape, **arguments: Any) -> None:
         super().__init__()
-        with about("model_args: "):  # transformers would ignore a mistyped argument
-            for name in arguments:
-                require_choice(name, DetrConfig.__annotations__, "key")
+        require_known(arguments, DetrConfig.__annotations__)
         features = timm_model(backbone, "backbone", shape, features_only=True, out_indices=(-1,))
         config = DetrConfig(backbone=backbone, num_labels=shape.classes, **arguments)
         self.detr = DetrForObjectDetection(config)

@@ -1,9 +1,10 @@
 """Classifiers and backbones from timm, which never reach for the network."""
 
+from pathlib import Path
 from typing import Any
 
 import timm
-from torch import nn
+from safetensors import safe_open
 
 from timetrial.study.errors import InputError, suggest
 from timetrial.tasks.parts.shape import Shape
@@ -26,22 +27,24 @@ def timm_model(name: str, key: str, shape: Shape, **arguments: Any) -> Any:
             "pretrained_cfg_overlay": {"file": str(shape.weights), "custom_load": False},
         }
     model = timm.create_model(name, **arguments)
-    if shape.weights and arguments.get("features_only"):
-        _require_loaded(model, shape)
+    if shape.weights:
+        _require_loaded(model, shape.weights)
     return model
 
 
-def _require_loaded(backbone: nn.Module, shape: Shape) -> None:
-    """timm loads backbones leniently, so another model's weights would pass without a word."""
-    from safetensors import safe_open
+def _require_loaded(model: Any, weights: Path) -> None:
+    """timm loads leniently, so another model's weights would pass without a word."""
 
     def flat(name: str) -> str:
         return name.replace("_", ".").removeprefix("model.")  # as timm's feature wrappers rename
 
-    with safe_open(shape.weights, "pt") as file:
+    with safe_open(weights, "pt") as file:
         offered = set(map(flat, file.keys()))
-    if missing := [name for name, _ in backbone.named_parameters() if flat(name) not in offered]:
-        raise InputError(
-            f"weights: they have no '{missing[0]}', so they are not for this backbone. "
-            "Name the backbone's own timm weights."
-        )
+    heads = getattr(model, "pretrained_cfg", {}).get("classifier") or ()
+    heads = (heads,) if isinstance(heads, str) else tuple(heads)
+    for name, _ in model.named_parameters():
+        if flat(name) not in offered and not name.startswith(heads):
+            raise InputError(
+                f"weights: they have no '{name}', so they are for another model. "
+                "Name the timm weights of this classifier or backbone."
+            )

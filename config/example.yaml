@@ -1,0 +1,44 @@
+# The committed example in results/example/: three small public datasets on two cores.
+# `--config measure=none` rebuilds its report anywhere. To measure it yourself, set
+# TIMETRIAL_SAMPLES (docs/development.md says where the data comes from), and change `name` and
+# `expect`.
+
+name: example
+baseline: one-thread
+repeats: 3
+
+datasets:
+  cifar100_10class: {path: $TIMETRIAL_SAMPLES/cifar100_10class}
+  bccd: {path: $TIMETRIAL_SAMPLES/bccd}
+  camvid: {path: $TIMETRIAL_SAMPLES/camvid, ignore_label: 11}
+
+workloads:
+  resnet18-cifar:
+    task: classification
+    model: resnet18
+    dataset: cifar100_10class
+    epochs: 3
+
+  fasterrcnn-bccd:
+    task: detection
+    model: fasterrcnn
+    backbone: resnet18
+    model_args: {fpn_channels: 64, head_width: 256}
+    dataset: bccd
+    image_size: [144, 192]
+    batch_size: 4
+    epochs: 3
+
+  unet-camvid:
+    task: segmentation
+    model: unet
+    backbone: resnet18
+    dataset: camvid
+    image_size: [96, 128]
+    batch_size: 4
+    epochs: 8
+
+targets:
+  one-thread: {device: cpu, expect: EPYC, threads: 1}
+  two-threads: {device: cpu, expect: EPYC, threads: 2}
+  two-processes: {device: cpu, expect: EPYC, threads: 1, processes: 2}

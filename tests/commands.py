@@ -1,0 +1,68 @@
+"""The real commands, run as a user runs them."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+import yaml
+
+from timetrial.study.files import PROJECT
+from timetrial.study.machine import usable_cores
+from timetrial.study.shelf import read_record
+
+needs_two_cores = pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
+
+
+def command(*words, cwd=None, env=None, ok=True):
+    """`.stdout` holds both output streams, in the order that a terminal would show them."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.run(
+        [str(word) for word in words],
+        cwd=cwd,
+        env={**os.environ, "PATH": path, **(env or {})},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=1500,
+    )
+    assert (done.returncode == 0) == ok, done.stdout
+    return done
+
+
+def snakemake(*words, **options):
+    return command("snakemake", "-s", PROJECT / "Snakefile", "--cores", "all", *words, **options)
+
+
+def write_study(settings, path="study.yaml"):
+    Path(path).write_text(yaml.safe_dump(settings, sort_keys=False))
+    return path
+
+
+def write_spec(workload, target, **more):
+    spec = {"workload_name": "w", "workload": workload, "target_name": "t", "target": target}
+    path = Path(f"{uuid.uuid4().hex}.json")
+    path.write_text(json.dumps(spec | {"runs_dir": "runs"} | more, default=str))
+    return path
+
+
+def run(workload, target, env=None, **more):
+    """One `timetrial run`, and its record."""
+    output = command("timetrial", "run", write_spec(workload, target, **more), env=env).stdout
+    return read_record(Path(output.splitlines()[-1]))
+
+
+def table(study, name):
+    with Path("results", study, "tables", f"{name}.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def in_every_python(code):
+    """Environment variables that make each new Python process run `code` first."""
+    Path("hooks").mkdir(exist_ok=True)
+    Path("hooks/sitecustomize.py").write_text(code)
+    return {"PYTHONPATH": str(Path("hooks").absolute())}

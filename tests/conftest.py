@@ -1,0 +1,20 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Resolved now, because every test runs in a folder of its own.
+SAMPLES = os.environ.get("TIMETRIAL_SAMPLES") and Path(os.environ["TIMETRIAL_SAMPLES"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder of real sample datasets that docs/development.md describes."""
+    if not SAMPLES:
+        pytest.skip("set TIMETRIAL_SAMPLES to the folder of real sample datasets")
+    return SAMPLES
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

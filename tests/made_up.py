@@ -1,0 +1,134 @@
+"""Made-up studies, records and datasets. None of this is a measurement."""
+
+import json
+import uuid
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from timetrial.data.source import Source
+from timetrial.study.loading import validated
+from timetrial.study.machine import Machine
+from timetrial.study.record import Record
+from timetrial.study.settings import Dataset, Study
+from timetrial.study.shelf import write_record
+from timetrial.study.spec import Spec, measuring_code_hash
+
+LAPTOP = Machine("Acme(R) Z9 CPU @ 3.00GHz", cores=4, arch="amd64")
+SERVER = Machine("Acme Z9", cores=32, arch="amd64", gpus=("NVIDIA A100-SXM4-80GB",) * 4)
+
+RESNET = {"task": "classification", "model": "resnet18", "dataset": "digits"}
+TINY_VIT = {
+    "task": "classification",
+    "model": "vit_tiny_patch16_224",
+    "model_args": {"patch_size": 8, "depth": 2, "embed_dim": 24},
+    "dataset": "digits",
+    "image_size": 16,
+    "batch_size": 8,
+    "steps": 20,
+}
+ONE_THREAD = {"device": "cpu", "threads": 1}
+TWO_THREADS = {"device": "cpu", "threads": 2}
+TWO_PROCESSES = {"device": "cpu", "threads": 1, "processes": 2}
+
+_minutes = count()
+
+
+def study(**changes):
+    settings = {
+        "name": "made-up",
+        "workloads": {"net": RESNET},
+        "targets": {"slow": ONE_THREAD, "fast": TWO_THREADS},
+    }
+    return validated(Study, settings | changes)
+
+
+def record(of, workload="net", target="slow", rate=100.0, repeat=1, recipe="tuned", **changes):
+    """A record that matches the study, saved in its folder."""
+    work = of.workloads[workload]
+    spec = Spec(
+        workload_name=workload,
+        workload=work,
+        target_name=target,
+        target=of.targets[target],
+        recipe=recipe,
+        dataset=of.dataset(work.dataset),
+        repeat=repeat,
+        runs_dir=of.runs_dir,
+    )
+    seconds = 1000 / rate
+    fields = {
+        "run_id": uuid.uuid4().hex[:12],
+        "fingerprint": spec.fingerprint,
+        "workload": workload,
+        "target": target,
+        "recipe": recipe,
+        "repeat": repeat,
+        "status": "ok",
+        "started": datetime(2020, 1, 1, tzinfo=UTC) + timedelta(minutes=next(_minutes)),
+        "samples": 1000,
+        "clocks": {"train": seconds, "total": seconds + 10},
+        "quality": {"metric": "top1", "scores": {"top1": 0.5}},
+        "settings": spec.all_settings(),
+        "effective": {"device": "cpu", "processes": 1, "threads": 1, "precision": "fp32"},
+        "dataset": {
+            "layout": "class-folders",
+            "annotation": work.annotation,
+            "classes": 10,
+            "splits": {"train": {"samples": 80}, "val": {"samples": 20}},
+        },
+        "hardware": {
+            "cpu": "Z9",
+            "cores": 4,
+            "arch": "amd64",
+            "memory_bytes": 2**33,
+            "system": "X",
+        },
+        "libraries": {"torch": "0"},
+        "hashes": {"data": "d", "order": "o", "code": measuring_code_hash(work.task)},
+        "losses": {
+            "first": [2.0, 1.0],
+            "last": 1.0,
+            "curve_steps": [1, 2],
+            "curve_seconds": [seconds / 2, seconds],
+            "curve_losses": [2.0, 1.0],
+        },
+    }
+    for key, value in changes.items():
+        fields[key] = fields[key] | value if isinstance(value, dict) else value
+    made = Record.model_validate(fields)
+    write_record(made, spec.record_path(made.run_id))
+    return made
+
+
+def save(path, content):
+    """An array as an image, a dict as JSON, or text."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, np.ndarray):
+        Image.fromarray(content).save(path)
+    else:
+        path.write_text(json.dumps(content) if isinstance(content, dict) else content)
+    return path
+
+
+def noise(seed, height=24, width=32):
+    return np.random.RandomState(seed).randint(0, 256, (height, width, 3)).astype(np.uint8)
+
+
+def class_folders(root, splits):
+    """`splits` maps a folder name to the number of images in each of its classes."""
+    seeds = count()
+    for split, classes in splits.items():
+        for name, images in classes.items():
+            for number in range(images):
+                save(Path(root, split, name, f"{name}{number}.png"), noise(next(seeds)))
+    return Path(root).absolute()
+
+
+def source(root, annotation, **options):
+    dataset = Dataset(path=Path(root).absolute(), **options)
+    return Source("mine", annotation, dataset, Path("data").absolute())

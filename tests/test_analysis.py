@@ -1,0 +1,123 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import made_up
+from commands import table
+from made_up import ONE_THREAD, RESNET, TWO_THREADS
+from timetrial.analysis.statistics import mean_ratio
+from timetrial.analysis.tables import build_tables, read_table, write_tables
+from timetrial.study.plan import with_targets
+from timetrial.study.shelf import read_shelf
+
+
+def aggregate(study):
+    shelf = read_shelf(study.runs_dir)
+    write_tables(
+        build_tables(with_targets(study, shelf, made_up.LAPTOP), shelf.live), study.results
+    )
+    return {row["target"]: row for row in table(study.name, "speedup")}
+
+
+@pytest.mark.parametrize("sizes", [(2, 2), (3, 3), (3, 7)])
+def test_the_interval_is_welchs_on_the_logarithms(sizes):
+    random = np.random.RandomState(0)
+    runs, base = random.lognormal(1, 0.1, sizes[0]), random.lognormal(0, 0.3, sizes[1])
+    expected = stats.ttest_ind(np.log(runs), np.log(base), equal_var=False).confidence_interval()
+    ratio = mean_ratio([(runs, base)])
+    assert ratio == pytest.approx((stats.gmean(runs) / stats.gmean(base), *np.exp(expected)))
+
+
+def test_the_interval_over_several_workloads_covers_the_truth():
+    random, covered = np.random.RandomState(0), 0
+    for _ in range(2000):
+        pairs = [(r * random.lognormal(0, 0.05, 3), random.lognormal(0, 0.1, 3)) for r in (1, 2, 4)]
+        ratio = mean_ratio(pairs)
+        covered += ratio.low <= 2 <= ratio.high
+    assert 0.93 <= covered / 2000 <= 0.98
+
+
+def test_one_run_gives_no_interval_and_equal_runs_a_point():
+    assert mean_ratio([([4], [1, 4])]) == (pytest.approx(2), None, None)
+    assert mean_ratio([([4, 4], [2, 2])]) == pytest.approx((2, 2, 2))
+
+
+def test_the_public_columns_come_first():
+    public = {
+        "runs": "run_id, fingerprint, workload, task, model, dataset, target, recipe, repeat, "
+        "status, samples, train_seconds, total_seconds, samples_per_second, first_loss, "
+        "last_loss, quality_metric, quality",
+        "speedup": "workload, target, recipe, baseline, repeats, baseline_repeats, speedup, "
+        "ci_low, ci_high, speedup_total, comparable, note",
+        "datasets": "dataset, split, samples, classes, objects, skipped",
+    }
+    aggregate(made_up.study())
+    for name, columns in public.items():
+        with Path(f"results/made-up/tables/{name}.csv").open() as file:
+            assert ", ".join(next(csv.reader(file))).startswith(columns)
+
+
+def test_speedup_is_a_ratio_of_geometric_means_within_one_recipe():
+    study = made_up.study(repeats=2, recipes=["stock", "tuned"])
+    for target, rate in [("slow", 50), ("slow", 200), ("fast", 100), ("fast", 900)]:
+        made_up.record(study, target=target, rate=rate)
+        made_up.record(study, target=target, rate=1, recipe="stock")
+    rows = aggregate(study)
+    assert float(rows["fast"]["speedup"]) == pytest.approx(300 / 100)
+    assert float(rows["fast"]["speedup_total"]) == pytest.approx(
+        (30 * 15 / (20 * (10 + 10 / 9))) ** 0.5
+    )
+    assert [rows["fast"][key] for key in ("repeats", "comparable", "note")] == ["2", "true", ""]
+    assert [rows["slow"][key] for key in ("speedup", "ci_low")] == ["1", ""]
+    assert [float(row["speedup"]) for row in table("made-up", "overall")] == pytest.approx([1, 3])
+
+
+def test_what_was_not_measured_is_empty_and_says_why():
+    study = made_up.study(
+        targets=dict.fromkeys(["slow", "small", "wild", "away"], ONE_THREAD), repeats=1
+    )
+    made_up.record(study)
+    made_up.record(study, target="small", status="oom", samples=None)
+    made_up.record(study, target="wild", status="diverged")
+    rows = aggregate(study)
+    for target, note in {
+        "small": "out of memory",
+        "wild": "diverged",
+        "away": "not measured",
+    }.items():
+        assert [rows[target][key] for key in ("speedup", "comparable", "note")] == ["", "", note]
+    assert [row["samples_per_second"] for row in table("made-up", "runs")] == ["100", "", ""]
+
+
+def test_records_of_other_settings_are_left_out():
+    made_up.record(made_up.study(workloads={"net": RESNET | {"seed": 5}}))
+    assert aggregate(made_up.study())["slow"]["note"] == "not measured"
+
+
+@pytest.mark.parametrize(
+    ("change", "comparable", "note"),
+    [
+        ({"hashes": {"data": "x"}}, "false", "different data"),
+        ({"hashes": {"order": "x"}}, "false", "different sample order"),
+        ({"effective": {"precision": "bf16"}}, "false", "different precision"),
+        ({"effective": {"tf32_matmul": True}}, "false", "different TF32"),
+        ({"hashes": {"code": "x"}}, "true", "different measuring code"),
+        ({"clocks": {"train_by_events": 9}}, "true", "device events and the wall clock disagree"),
+        ({"effective": {"device": "cuda", "pinned": False}}, "true", "batches were not pinned"),
+    ],
+)
+def test_unlike_runs_are_flagged(change, comparable, note):
+    study = made_up.study(repeats=1)
+    made_up.record(study)
+    made_up.record(study, target="fast", **change)
+    row = aggregate(study)["fast"]
+    assert (row["comparable"], row["note"]) == (comparable, note)
+
+
+def test_names_that_look_like_values_stay_names():
+    study = made_up.study(targets={"4090": ONE_THREAD, "NA": TWO_THREADS})
+    aggregate(study)
+    assert read_table(study.results, "speedup").target.tolist() == ["4090", "NA"]

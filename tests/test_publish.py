@@ -1,0 +1,120 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import made_up
+from made_up import ONE_THREAD, RESNET
+from test_analysis import aggregate
+from timetrial.analysis.tables import read_table
+from timetrial.publish.curves import learning_figure
+from timetrial.publish.dot_plots import speedup_figure, throughput_figure
+from timetrial.publish.report import write_report
+from timetrial.publish.style import save_figure
+from timetrial.publish.wording import answers, number
+from timetrial.study.plan import with_targets
+from timetrial.study.shelf import read_shelf
+
+
+def measured(rates, **changes):
+    study = made_up.study(**changes)
+    for target, of_target in rates.items():
+        for rate in of_target:
+            made_up.record(study, target=target, rate=rate)
+    return study
+
+
+def tables(study, *names):
+    aggregate(study)
+    return [read_table(study.results, name) for name in names]
+
+
+def publish(study):
+    speedup, runs, curves = tables(study, "speedup", "runs", "curves")
+    save_figure(speedup_figure(speedup, runs), study.results, "speedup")
+    save_figure(throughput_figure(speedup, runs), study.results, "throughput")
+    save_figure(learning_figure(speedup, curves), study.results, "learning")
+    write_report(with_targets(study, read_shelf(study.runs_dir), made_up.LAPTOP), ["A <caveat>."])
+    return (study.results / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("rates", "sentence"),
+    [
+        (
+            {"slow": [100, 100], "fast": [250, 250]},
+            "fast trains 2.50× as fast as slow on net (95% interval 2.50–2.50×).",
+        ),
+        (
+            {"slow": [100], "fast": [50]},
+            "0.50× as fast as slow on net (too few runs for an interval).",
+        ),
+        ({"slow": [90, 110], "fast": [95, 115]}, ", so no measurable difference)."),
+        ({"fast": [1]}, "There is no speedup yet: the baseline, slow, has no finished run."),
+        ({"slow": [1]}, "no other target has finished a workload that slow has."),
+        ({}, "There is no speedup yet: no run has finished."),
+    ],
+)
+def test_the_answer_is_one_sentence(rates, sentence):
+    (answer,) = answers(*tables(measured(rates), "overall", "speedup"))
+    assert answer.endswith(sentence)
+
+
+def test_an_average_says_how_many_workloads_it_covers():
+    study = measured(
+        {"slow": [100], "fast": [200]}, workloads=dict.fromkeys(["net", "b", "c"], RESNET)
+    )
+    made_up.record(study, "b", "slow", rate=100)
+    made_up.record(study, "b", "fast", rate=800, effective={"precision": "bf16"})
+    (answer,) = answers(*tables(study, "overall", "speedup"))
+    assert "4.00× as fast as slow on average over 2 of 3 workloads" in answer
+    assert answer.endswith("but the runs were not like for like.")
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(12345.6, "12,346"), (99.96, "100"), (7.126, "7.13"), (0.01234, "0.0123")]
+)
+def test_numbers_have_no_exponent(value, text):
+    assert number(value) == text
+
+
+def test_the_speedup_figure_shows_each_run_the_interval_and_a_line_at_one():
+    study = measured({"slow": [100, 100], "fast": [190, 200, 210]})
+    speedup, runs = tables(study, "speedup", "runs")
+    (axes,) = speedup_figure(speedup, runs).axes
+    drawn = [list(line.get_xdata()) for line in axes.lines]
+    assert [1, 1] in drawn
+    assert pytest.approx([1.9, 2.0, 2.1]) in drawn
+    assert pytest.approx([speedup.ci_low[1], speedup.ci_high[1]]) in drawn
+    assert {label.get_text() for label in axes.get_yticklabels()} == {"Classification", "net"}
+
+
+@pytest.mark.parametrize("rates", [{}, {"fast": [5]}, {"slow": [1, 2], "fast": [900, 9000]}])
+def test_a_partial_study_is_published_with_its_gaps(rates):
+    targets = dict.fromkeys(["slow", "fast", "small"], ONE_THREAD)
+    study = measured(rates, targets=targets, recipes=["stock", "tuned"])
+    if rates:
+        made_up.record(
+            study, target="small", status="oom", samples=None, effective={"threads": None}
+        )
+    page = re.sub(r"base64,[^\"]*", "", publish(study))
+    assert "not measured" in page
+    assert ("out of memory" in page) == bool(rates)
+    assert not re.search(r"\b(nan|None|NA)\b", page)
+
+
+def test_the_report_is_one_page_that_opens_with_the_answer():
+    page = publish(measured({"slow": [100], "fast": [200]}))
+    assert re.search(r"<body>\s*<h1>fast trains 2.00× as fast as slow", page)
+    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 3
+    assert "A &lt;caveat&gt;." in page
+
+
+def test_the_same_records_give_the_same_files():
+    study = measured({"slow": [100, 110], "fast": [200, 190]})
+
+    def files():
+        publish(study)
+        return {path: path.read_bytes() for path in Path("results").rglob("*.*")}
+
+    assert files() == files()

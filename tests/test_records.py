@@ -1,0 +1,87 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import made_up
+from timetrial.study.errors import InputError
+from timetrial.study.record import FORMAT
+from timetrial.study.settings import Dataset, Target, Workload
+from timetrial.study.shelf import read_record, read_shelf, retire, write_record
+from timetrial.study.spec import fingerprint
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def saved():
+    study = made_up.study()
+    record = made_up.record(study)
+    return record, read_shelf(study.runs_dir).paths[record.run_id]
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_real_record_of_each_format_opens_whole(version):
+    path = FIXTURES / f"record-format-{version}.json"
+    record = read_record(path)
+    assert record.model_dump(mode="json", exclude_unset=True) == json.loads(path.read_text())
+    settings = record.settings
+    assert record.fingerprint == fingerprint(
+        Workload(**settings["workload"]),
+        Target(**settings["target"]),
+        record.recipe,
+        Dataset(**settings["dataset"]),
+    )
+
+
+def test_the_path_names_the_run(saved):
+    record, path = saved
+    name = f"{record.fingerprint}-r1-{record.run_id}.json"
+    assert path == Path("results/made-up/runs/net/slow/tuned") / name
+
+
+@pytest.mark.parametrize("hard_links", [True, False])
+def test_a_record_is_never_overwritten(saved, monkeypatch, hard_links):
+    record, path = saved
+    if not hard_links:
+        monkeypatch.setattr(os, "link", lambda *_: os.close(-1))
+    with pytest.raises(FileExistsError):
+        write_record(record.model_copy(update={"samples": 1}), path)
+    write_record(record, path.with_name("new.json"))
+    assert read_record(path) == record
+    assert {file.name for file in path.parent.iterdir()} == {path.name, "new.json"}
+
+
+def test_a_record_that_cannot_be_written_is_printed(saved, capsys):
+    with pytest.raises(NotADirectoryError):
+        write_record(saved[0], saved[1] / "below" / "a-file.json")
+    assert json.loads(capsys.readouterr().err.partition("\n")[2])["run_id"] == saved[0].run_id
+
+
+def test_a_copy_counts_once_and_is_retired_with_its_original(saved):
+    record, path = saved
+    shutil.copy(path, path.with_name(f"{path.stem} copy.json"))
+    made_up.save(path.with_name(f"._{path.name}"), "left by macOS")
+    shelf = read_shelf(Path("results"))
+    assert (shelf.live, shelf.damaged) == ([record], [])
+    retire(path)
+    shelf = read_shelf(Path("results"))
+    assert (shelf.live, shelf.retired) == ([], [record])
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda t: t[:100], lambda t: "[]", lambda t: t.replace("10.0", "0")]
+)
+def test_a_damaged_record_is_named_and_left_alone(saved, damage):
+    path = saved[1]
+    path.write_text(damage(path.read_text()))
+    shelf = read_shelf(Path("results"))
+    assert (shelf.live, shelf.damaged) == ([], [path])
+
+
+def test_a_record_from_a_later_version_asks_for_an_upgrade(saved):
+    made_up.save(saved[1], {"format": FORMAT + 1})
+    with pytest.raises(InputError, match="Upgrade timetrial"):
+        read_shelf(Path("results"))

@@ -1,0 +1,142 @@
+import math
+
+import numpy as np
+import pytest
+import timm
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+
+from made_up import ONE_THREAD, RESNET, TWO_PROCESSES
+from timetrial.data.store import IGNORED_PIXEL, Objects, Sample
+from timetrial.measure.rehearsal import rehearse
+from timetrial.study.errors import InputError
+from timetrial.study.settings import Workload
+from timetrial.study.spec import Spec
+from timetrial.tasks import detection, load_task, segmentation
+from timetrial.tasks.parts.coco_score import Detections, coco_scores
+from timetrial.tasks.parts.shape import Shape, input_size
+from timetrial.tasks.parts.views import View, random_view
+
+BOX = np.array([[20.0, 10, 60, 40]])
+ONE_OBJECT = Objects(BOX, np.array([0]), np.array([False]))
+DETECTOR = {"task": "detection", "backbone": "resnet18"}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_image_mask_and_boxes_stay_together(seed):
+    mask = np.zeros((60, 100), np.int16)
+    mask[10:40, 20:60] = 1
+    image = Image.fromarray(mask.astype(np.uint8) * 255).convert("RGB")
+    view = random_view(Workload(**RESNET, crop=0.4), (48, 64), np.random.RandomState(seed).rand(5))
+    for shown in (view.mask(mask) == 1, view.image(image)[..., 0] > 127):
+        rows, columns = np.nonzero(shown)
+        edges = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+        assert view.boxes(BOX, image)[0] == pytest.approx(edges, abs=1)
+
+
+def test_a_flip_mirrors_left_and_right():
+    flipped = View((60, 100), flip=True).boxes(BOX, Image.new("RGB", (100, 60)))
+    assert flipped[0] == pytest.approx([40, 10, 80, 40])
+
+
+def test_crowds_and_boxes_outside_the_crop_are_not_trained_on():
+    boxes = np.array([[0.0, 0, 10, 10], [0, 0, 20, 20], [80, 0, 90, 10]])
+    objects = Objects(boxes, np.arange(3), np.array([False, True, False]))
+    sample = Sample(Image.new("RGB", (100, 60)), -1, objects, None)
+    batch = detection.collate([sample], [View((60, 50), width=0.5)], training=True)
+    assert (batch["labels"].tolist(), batch["counts"]) == ([0], [1])
+
+
+@pytest.mark.parametrize(
+    ("typical", "size"), [((32, 32), (32, 32)), ((8, 8), (32, 32)), ((375, 500), (160, 224))]
+)
+def test_the_default_image_size_follows_the_data(typical, size):
+    assert input_size(Workload(**RESNET), typical, longest_side=224) == size
+
+
+def test_mean_iou_by_hand():
+    truth, predicted = np.array([0, 0, 1, 1, IGNORED_PIXEL]), np.array([0, 1, 1, 1, 2])
+    halves = [segmentation.overlap(predicted[s], truth[s], 3) for s in (slice(1), slice(1, 5))]
+    assert segmentation.score(halves, None) == {"miou": pytest.approx((1 / 2 + 2 / 3) / 2)}
+
+
+def test_map_by_hand():
+    def found(*boxes):
+        count = len(boxes)
+        return [Detections(np.array(boxes).reshape(-1, 4), np.zeros(count, int), np.ones(count))]
+
+    assert coco_scores([ONE_OBJECT], found([20, 10, 60, 40]))["map"] == pytest.approx(1)
+    # An IoU of 0.625 passes three of the ten thresholds.
+    scores = coco_scores([ONE_OBJECT], found([20, 10, 45, 40]))
+    assert scores == pytest.approx({"map": 0.3, "ap50": 1, "ap75": 0})
+    assert coco_scores([ONE_OBJECT], found())["map"] == 0
+    assert coco_scores([Objects(*(column[:0] for column in ONE_OBJECT))], found())["map"] is None
+
+
+@pytest.mark.parametrize("model", detection.MODELS)
+def test_detectors_train_on_images_with_no_objects(model):
+    empty = Sample(Image.new("RGB", (64, 64)), -1, Objects(*(c[:0] for c in ONE_OBJECT)), None)
+    built = detection.build(Workload(**RESNET | DETECTOR | {"model": model}), Shape(3, (64, 64)))
+    batch = detection.collate([empty] * 2, [View((64, 64))] * 2, training=True)
+    assert math.isfinite(detection.loss(built, batch).item())
+
+
+def test_detr_trains_its_whole_backbone():
+    built = detection.build(Workload(**RESNET | DETECTOR | {"model": "detr"}), Shape(3, (64, 64)))
+    trained = sum(p.numel() for p in built.detr.model.backbone.parameters() if p.requires_grad)
+    assert trained == 11_689_512 - 513_000  # ResNet-18, less its classifier
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        DETECTOR | {"model": "fasterrcnn"},
+        DETECTOR | {"model": "detr"},
+        {"task": "segmentation", "model": "unet", "backbone": "resnet18"},
+    ],
+)
+def test_weights_reach_the_backbone_and_wrong_ones_are_refused(settings, tmp_path):
+    workload, weights = Workload(**RESNET | settings), tmp_path / "model.safetensors"
+    state, task = timm.create_model("resnet18").state_dict(), load_task(workload.task)
+    save_file(state, weights)
+    built = task.build(workload, Shape(3, (64, 64), weights))
+    assert any(torch.equal(p, state["layer4.1.conv2.weight"]) for p in built.parameters())
+    save_file({"other.weight": torch.zeros(1)}, weights)
+    with pytest.raises((InputError, RuntimeError)):
+        task.build(workload, Shape(3, (64, 64), weights))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"model": "resnt18"}, "w.model: timm has no model 'resnt18'. Did you mean 'resnet18'?"),
+        (DETECTOR | {"model": "faster_rcnn"}, "w.model: unknown model 'faster_rcnn'. Did you mean"),
+        (DETECTOR | {"model": "detr", "backbone": "resnet-18"}, "w.backbone: timm has no model"),
+        (
+            DETECTOR | {"model": "detr", "model_args": {"num_querys": 5}},
+            "Did you mean 'num_queries'",
+        ),
+        (DETECTOR | {"model": "retinanet", "model_args": {"fpn_chanels": 8}}, "'fpn_channels'"),
+        (
+            {"task": "segmentation", "model": "resnet18"},
+            "Choose from unet, deeplabv3plus, segformer",
+        ),
+        ({"task": "segmentation", "model": "unet", "model_args": {"wdth": 1}}, "wdth"),
+        ({"task": "segmentation", "model": "segformer", "image_size": 50}, "image_size"),
+        ({"model_args": {"wdth": 1}}, "wdth"),
+        ({"batch_size": 2}, "w.batch_size: 'resnet18' fails at 32×32"),
+    ],
+)
+def test_a_model_that_cannot_train_is_explained(settings, message):
+    spec = Spec(
+        workload_name="w",
+        workload=RESNET | {"image_size": 32} | settings,
+        target_name="t",
+        target=TWO_PROCESSES if "batch_size" in settings else ONE_THREAD,
+        runs_dir="runs",
+    )
+    with pytest.raises(InputError, match=r"^workloads\.w\.") as error:
+        rehearse(spec)
+    assert message in str(error.value)
