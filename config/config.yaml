@@ -16,7 +16,7 @@ workloads:
     image_size: 32
     # The global batch. It must divide among the processes of every target.
     batch_size: 32
-    steps: 20
+    steps: 44
     # A mirrored digit is not that digit.
     flip: false
 
@@ -25,9 +25,10 @@ workloads:
     model: vit_tiny_patch16_224
     model_args: {patch_size: 8, depth: 4}
     dataset: digits
-    image_size: 32
+    image_size: 16
     batch_size: 32
-    steps: 32
+    steps: 80
+    lr: 3e-4
     flip: false
 
   fasterrcnn:

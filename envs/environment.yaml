@@ -20,11 +20,14 @@ dependencies:
       - psutil==7.2.2
       - pydantic==2.14.4
       - pyyaml==6.0.5
+      - requests==2.34.2
       - safetensors==0.8.0
       - scikit-learn==1.9.1
       - scipy==1.17.1
       - segmentation-models-pytorch==0.6.0
       - snakemake==9.27.2
+      - snakemake-executor-plugin-cluster-generic==1.0.9
+      - snakemake-executor-plugin-slurm==2.8.0
       - timm==1.0.32
       - torch==2.14.1
       - torchvision==0.29.1

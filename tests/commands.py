@@ -18,13 +18,23 @@ from timetrial.study.shelf import read_record
 needs_two_cores = pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
 
 
+SNAKEMAKE = ["snakemake", "--snakefile", PROJECT / "Snakefile"]
+
+
+def environment(changes=None):
+    """With this Python's commands first on PATH, as after activating its environment."""
+    variables = os.environ | (changes or {})
+    return variables | {
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), variables["PATH"]])
+    }
+
+
 def command(*words, cwd=None, env=None, ok=True):
     """`.stdout` holds both output streams, in the order that a terminal would show them."""
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     done = subprocess.run(
         [str(word) for word in words],
         cwd=cwd,
-        env={**os.environ, "PATH": path, **(env or {})},
+        env=environment(env),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -35,7 +45,7 @@ def command(*words, cwd=None, env=None, ok=True):
 
 
 def snakemake(*words, **options):
-    return command("snakemake", "-s", PROJECT / "Snakefile", "--cores", "all", *words, **options)
+    return command(*SNAKEMAKE, "--cores", "all", *words, **options)
 
 
 def write_study(settings, path="study.yaml"):
@@ -61,8 +71,8 @@ def table(study, name):
         return list(csv.DictReader(file))
 
 
-def in_every_python(code):
+def in_every_python(code, folder="hooks"):
     """Environment variables that make each new Python process run `code` first."""
-    Path("hooks").mkdir(exist_ok=True)
-    Path("hooks/sitecustomize.py").write_text(code)
-    return {"PYTHONPATH": str(Path("hooks").absolute())}
+    Path(folder).mkdir(exist_ok=True)
+    Path(folder, "sitecustomize.py").write_text(code)
+    return {"PYTHONPATH": str(Path(folder).absolute())}

@@ -7,9 +7,11 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
+import yaml
 from PIL import Image
 
 from timetrial.data.source import Source
+from timetrial.study.files import PROJECT
 from timetrial.study.loading import validated
 from timetrial.study.machine import Machine
 from timetrial.study.record import Record
@@ -34,7 +36,24 @@ ONE_THREAD = {"device": "cpu", "threads": 1}
 TWO_THREADS = {"device": "cpu", "threads": 2}
 TWO_PROCESSES = {"device": "cpu", "threads": 1, "processes": 2}
 
+# For `in_every_python`: loader workers, as on a GPU, and steps slow enough to be interrupted.
+# The file `training` appears once the timed loop has begun.
+SLOW_STEPS = """
+import sys, time
+if "timetrial.measure" in sys.orig_argv and "torch.distributed.run" not in sys.orig_argv:
+    from timetrial.measure import batches, loop
+    def slowly(*arguments, rate=loop.learning_rate):
+        open("training", "w").close()
+        time.sleep(0.02)
+        return rate(*arguments)
+    batches.loader_workers, loop.learning_rate = lambda team: 1, slowly
+"""
+
 _minutes = count()
+
+
+def paper_targets():
+    return yaml.safe_load((PROJECT / "config/paper.yaml").read_text(encoding="utf-8"))["targets"]
 
 
 def study(**changes):

@@ -104,6 +104,13 @@ def test_records_of_other_settings_are_left_out():
         ({"hashes": {"order": "x"}}, "false", "different sample order"),
         ({"effective": {"precision": "bf16"}}, "false", "different precision"),
         ({"effective": {"tf32_matmul": True}}, "false", "different TF32"),
+        ({"resumes": 2}, "true", "resumed from a checkpoint in 1 run"),
+        ({"hardware": {"gpu_busy": True}}, "true", "the GPU was busy at the start in 1 run"),
+        (
+            {"quality": {"error": "X"}, "clocks": {"total": None}},
+            "true",
+            "evaluation failed in 1 run",
+        ),
         ({"hashes": {"code": "x"}}, "true", "different measuring code"),
         ({"clocks": {"train_by_events": 9}}, "true", "device events and the wall clock disagree"),
         ({"effective": {"device": "cuda", "pinned": False}}, "true", "batches were not pinned"),

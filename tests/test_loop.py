@@ -15,7 +15,7 @@ from timetrial.measure import batches, recipes
 from timetrial.measure.batches import Batch, Feeder, require_shared_memory
 from timetrial.measure.loop import Trainer, learning_rate
 from timetrial.measure.order import evaluation_orders, training_orders
-from timetrial.measure.team import Team, require_hardware
+from timetrial.measure.team import Team, is_busy, require_hardware
 from timetrial.measure.trace import Trace
 from timetrial.study.errors import InputError
 from timetrial.study.settings import Target, Workload
@@ -92,7 +92,8 @@ def test_after_warm_up_the_loop_matches_a_plain_one(store, recipe_name, optimize
 
     trainer, trace = Trainer(classification, workload, recipe, CPU, model), Trace(6, CPU)
     trainer.warm_up(data[:3])
-    trainer.train(data, trace, lambda _: None)
+    trainer.train(data, trace, lambda: False)
+    trace.read_stretch()
 
     expected, stepper = [], torch.optim.SGD(plain.parameters(), momentum=0.9)
     if optimizer == "adamw":
@@ -114,7 +115,7 @@ def test_after_warm_up_the_loop_matches_a_plain_one(store, recipe_name, optimize
 def test_the_timed_loop_never_reads_from_the_device(settings):
     """A meta tensor has no values, so `.item()` or a tensor left on the host would raise."""
     workload, team = Workload(**RESNET | settings, clip_grad=1), Team(torch.device("meta"))
-    task, steps = load_task(workload.task), []
+    task, trace = load_task(workload.task), Trace(2, team)
     sample = Sample(
         Image.new("RGB", (32, 32)), 0, Objects([], [], []), np.zeros((32, 32), np.int16)
     )
@@ -123,8 +124,8 @@ def test_the_timed_loop_never_reads_from_the_device(settings):
     trainer = Trainer(
         task, workload, recipes.Recipe(), team, task.build(workload, Shape(2, (32, 32)))
     )
-    trainer.train([batch] * 2, Trace(2, team), steps.append)
-    assert steps == [1, 2]
+    trainer.train([batch] * 2, trace, lambda: False)
+    assert trace.done == 2
 
 
 def test_tuned_uses_what_the_gpu_has():
@@ -156,6 +157,23 @@ def test_a_cpu_only_torch_is_named(monkeypatch):
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
     with pytest.raises(InputError, match=r"targets.gh200: torch .* is a CPU-only build"):
         require_hardware("gh200", Target(device="cuda"))
+
+
+@pytest.mark.parametrize(
+    ("percent", "used_gib", "busy"), [(0, 1, False), (90, 1, True), (0, 40, True)]
+)
+def test_a_busy_gpu_is_noticed(monkeypatch, percent, used_gib, busy):
+    monkeypatch.setattr(torch.cuda, "utilization", lambda _: percent)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: ((80 - used_gib) << 30, 80 << 30))
+    assert is_busy(torch.device("cuda")) == busy
+
+
+@pytest.mark.parametrize("first_step", [1, 2, 5])
+def test_orders_go_on_at_the_same_sample(first_step):
+    workload = Workload(**RESNET, batch_size=8)
+    unbroken = islice(training_orders(workload, 21, 1, 2), first_step, first_step + 4)
+    resumed = islice(training_orders(workload, 21, 1, 2, first_step), 4)
+    assert [order.draws.tolist() for order in resumed] == [o.draws.tolist() for o in unbroken]
 
 
 def test_a_small_dev_shm_is_named(monkeypatch):

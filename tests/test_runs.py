@@ -89,6 +89,14 @@ def test_diverging_is_a_result_even_where_the_library_would_raise():
     )
 
 
+def test_a_failed_evaluation_does_not_cost_the_training():
+    env = in_every_python("import sys; sys.modules['faster_coco_eval'] = None")
+    small = {"model": "retinanet", "model_args": {"fpn_channels": 8}, "batch_size": 4, "steps": 2}
+    record = run(DETECTOR | small, ONE_THREAD, env=env)
+    assert (record.status, record.samples, record.clocks.total) == ("ok", 8, None)
+    assert (record.quality.value, record.quality.error) == (None, "ModuleNotFoundError")
+
+
 @pytest.mark.skipif(bool(this_machine().gpus), reason="needs a machine with no GPU")
 def test_a_gpu_run_is_refused_without_a_gpu():
     output = command("timetrial", "run", write_spec(TINY_VIT, {"device": "cuda"}), ok=False).stdout

@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 
 from made_up import ONE_THREAD, RESNET, TWO_PROCESSES
 from timetrial.data.store import IGNORED_PIXEL, Objects, Sample
+from timetrial.measure.provenance import model_facts
 from timetrial.measure.rehearsal import rehearse
 from timetrial.study.errors import InputError
 from timetrial.study.settings import Workload
@@ -80,6 +81,45 @@ def test_detectors_train_on_images_with_no_objects(model):
     built = detection.build(Workload(**RESNET | DETECTOR | {"model": model}), Shape(3, (64, 64)))
     batch = detection.collate([empty] * 2, [View((64, 64))] * 2, training=True)
     assert math.isfinite(detection.loss(built, batch).item())
+
+
+@pytest.mark.parametrize("model", ["fasterrcnn", "retinanet"])
+def test_mixed_precision_does_not_round_box_coordinates(model):
+    small = {"model": model, "model_args": {"fpn_channels": 8}}
+    built = detection.build(Workload(**RESNET | DETECTOR | small), Shape(1, (64, 608))).eval()
+    built.model.score_thresh, anchors = 0, []
+    generator = getattr(built.model, "rpn", built.model).anchor_generator
+    generator.register_forward_hook(lambda _, __, made: anchors.append(made[0]))
+    with torch.no_grad():
+        built(torch.rand(1, 3, 64, 608))
+        with torch.autocast("cpu", torch.bfloat16):
+            (found,) = built(torch.rand(1, 3, 64, 608))
+    assert torch.equal(*anchors)
+    assert not torch.equal(found["boxes"], found["boxes"].bfloat16().float())
+
+
+def test_enlarging_a_few_classes_at_a_time_changes_nothing():
+    logits = torch.randn(40, 5, 7)
+    whole = torch.nn.functional.interpolate(logits[None], size=(11, 13), mode="bilinear")[0]
+    assert np.array_equal(segmentation.best_classes(logits, (11, 13)), whole.argmax(0))
+
+
+@pytest.mark.parametrize(
+    ("settings", "family"),
+    [
+        ({"model": "convnext_atto"}, "CNN"),
+        ({"model": "swin_tiny_patch4_window7_224"}, "Transformer"),
+        (DETECTOR | {"model": "detr"}, "Transformer"),
+        ({"task": "segmentation", "model": "unet"}, "CNN"),
+        ({"task": "segmentation", "model": "segformer"}, "Transformer"),
+    ],
+)
+def test_models_are_told_apart(settings, family):
+    workload = Workload(**RESNET | settings)
+    assert (
+        model_facts(load_task(workload.task).build(workload, Shape(2, (64, 64))))["family"]
+        == family
+    )
 
 
 def test_detr_trains_its_whole_backbone():

@@ -6,7 +6,7 @@ from timetrial.analysis.columns import COLUMNS
 rule collect:
     input:
         data=CALL.data_receipts,
-        runs=[SCRATCH.receipt("train", run) for run in CALL.run_names],
+        runs=CALL.run_receipts,
     output:
         SCRATCH.outcome_file,
     log:
@@ -22,7 +22,7 @@ rule collect:
 
 rule aggregate:
     input:
-        outcome=CALL.outcome,
+        outcome=CALL.published.outcome_file,
     output:
         [RESULTS / "tables" / f"{table}.csv" for table in COLUMNS],
     log:

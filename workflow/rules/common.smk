@@ -1,11 +1,18 @@
+from functools import partial
+
 from snakemake.logging import logger
 
-from timetrial.pipeline.call import plan_call
-from timetrial.study.files import PROJECT
+from timetrial.pipeline import endings
+from timetrial.pipeline.planning import plan_call
+from timetrial.study.files import CALL_VARIABLE, PROJECT
 
 # No `configfile:` here: Snakemake would merge the default study into the user's.
-CALL = plan_call(workflow.config_settings.configfiles, workflow.config_settings.config)
-logger.addFilter(CALL.is_news)
+CALL = plan_call(
+    workflow.config_settings.configfiles,
+    workflow.config_settings.config,
+    workflow.is_main_process,
+)
+logger.addFilter(partial(endings.is_news, CALL))
 
 SCRATCH = CALL.scratch
 RESULTS = CALL.work.study.results
@@ -13,5 +20,9 @@ LOGS = Path("logs") / CALL.work.study.name
 JOB = CALL.command(own_environment=bool(workflow.deployment_settings.deployment_method))
 ENVIRONMENT = str(PROJECT / "envs" / "environment.yaml")
 
-# Snakemake lowers this to --cores, so a job that asks for it runs alone.
-ALL_CORES = 2**20
+# Snakemake lowers this to --cores, so the job runs alone. On a cluster, resources give the cores.
+WHOLE_MACHINE = 1 if CALL.work.scheduler else 2**20
+
+
+envvars:
+    CALL_VARIABLE,

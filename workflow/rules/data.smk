@@ -1,8 +1,16 @@
+# Data is fetched where Snakemake itself runs: a cluster's compute nodes may have no network.
+rule prepare:
+    input:
+        data=CALL.data_receipts,
+    localrule: True
+
+
 rule download:
     output:
         SCRATCH.receipt("download", "{dataset}"),
     log:
         LOGS / "download" / "{dataset}.log",
+    localrule: True
     conda:
         ENVIRONMENT
     params:
@@ -16,6 +24,7 @@ rule download_weights:
         SCRATCH.receipt("weights", "{workload}"),
     log:
         LOGS / "weights" / "{workload}.log",
+    localrule: True
     conda:
         ENVIRONMENT
     params:
@@ -31,9 +40,10 @@ rule prepare_store:
         SCRATCH.receipt("prepare", "{source}"),
     log:
         LOGS / "prepare" / "{source}.log",
+    localrule: True
     conda:
         ENVIRONMENT
-    threads: ALL_CORES
+    threads: WHOLE_MACHINE
     params:
         job=JOB,
     shell:

@@ -21,8 +21,6 @@ for notebook_name, figure_names in FIGURES_BY_NOTEBOOK.items():
         localrule: True
         conda:
             ENVIRONMENT
-        # Kernels that start side by side race for ports.
-        threads: ALL_CORES
         params:
             job=JOB,
         shell:
@@ -31,7 +29,7 @@ for notebook_name, figure_names in FIGURES_BY_NOTEBOOK.items():
 
 rule report_page:
     input:
-        outcome=CALL.outcome,
+        outcome=CALL.published.outcome_file,
         tables=rules.aggregate.output,
         figures=[rules.notebook_speedup.output, rules.notebook_learning.output],
     output:

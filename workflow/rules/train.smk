@@ -24,11 +24,25 @@ rule train:
     log:
         LOGS / "train" / SCRATCH.folder.name / "{run}.log",
     priority: lambda wildcards: CALL.priority(wildcards.run)
+    retries: CALL.retries
     conda:
         ENVIRONMENT
-    threads: ALL_CORES
+    container:
+        lambda wildcards: CALL.container(wildcards.run)
+    threads: WHOLE_MACHINE
+    resources:
+        **CALL.resources(),
     params:
         job=JOB,
         runs=len(CALL.work.runs),
+    message:
+        "Training {wildcards.run} of {params.runs}"
     shell:
         "{params.job} train {log:q} {wildcards.run:q} {params.runs}"
+
+
+# With this as the goal, the plan holds short trials in place of the runs.
+rule check:
+    input:
+        trials=CALL.run_receipts,
+    localrule: True

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from timetrial.study.record import Record
+from timetrial.study.words import counted
 
 FAILURES = {"oom": "out of memory", "diverged": "diverged"}
 CLOCK_TOLERANCE = 0.02
@@ -25,6 +26,13 @@ SAME_SOFTWARE: Aspects = {
 }
 
 
+EVENTS: Aspects = {
+    "resumed from a checkpoint": lambda record: record.resumes,
+    "evaluation failed": lambda record: record.quality.error,
+    "the GPU was busy at the start": lambda record: record.hardware.gpu_busy,
+}
+
+
 def differing(records: Sequence[Record], aspects: Aspects) -> list[str]:
     return [name for name, of in aspects.items() if len({str(of(r)) for r in records}) > 1]
 
@@ -42,6 +50,11 @@ def cell_notes(records: Sequence[Record], repeats: int) -> list[str]:
         notes.append(f"{len(records)} of {repeats} runs")
     if len({(record.hardware.cpu, *record.hardware.gpus) for record in records}) > 1:
         notes.append("mixed hardware under one target name")
+    if len({record.effective.get("threads") for record in records}) > 1:
+        notes.append("runs had different numbers of cores; set the target's 'threads'")
+    for note, applies in EVENTS.items():
+        if count := sum(bool(applies(record)) for record in records):
+            notes.append(f"{note} in {counted(count, 'run')}")
     if any(map(_clocks_disagree, records)):
         notes.append("device events and the wall clock disagree")
     if any(

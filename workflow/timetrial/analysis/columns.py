@@ -9,6 +9,7 @@ COLUMNS = {
     "ci_high:x speedup_total:x comparable note task samples_per_second:x total_seconds:x "
     "quality_metric quality:x",
     "overall": "target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable",
+    "groups": "by group target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable",
     "datasets": "dataset split samples:n classes:n objects:n skipped:n annotation layout note",
     "systems": "target recipe device gpu cpu arch memory_gib:x processes:n threads:n precision "
     "torch runs:n",

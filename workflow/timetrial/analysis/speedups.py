@@ -1,5 +1,7 @@
-"""Each target against the baseline: by workload, and over all workloads."""
+"""Each target against the baseline: by workload, by group, and over all workloads."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from statistics import fmean
@@ -12,6 +14,7 @@ from timetrial.study.settings import Study
 from timetrial.study.spec import Cell
 
 Row = dict[str, Any]
+Pair = tuple[list[Record], list[Record]]  # a target's finished runs, and the baseline's
 Cells = Mapping[Cell, Sequence[Record]]
 
 
@@ -33,7 +36,7 @@ def speedup_rows(study: Study, cells: Cells) -> Iterator[Row]:
             qualities = [run.quality.value for run in runs if run.quality.value is not None]
             row |= {
                 "samples_per_second": geometric_mean(_rates(runs)),
-                "total_seconds": geometric_mean(_totals(runs)),
+                "total_seconds": _mean_total(runs),
                 "quality_metric": runs[0].quality.metric,
                 "quality": fmean(qualities) if qualities else None,
             }
@@ -42,7 +45,7 @@ def speedup_rows(study: Study, cells: Cells) -> Iterator[Row]:
             unlike = differing([*runs, *base], SAME_WORK)
             row |= {
                 "speedup": ratio.value,
-                "speedup_total": geometric_mean(_totals(base)) / geometric_mean(_totals(runs)),
+                "speedup_total": _mean_total(base) / _mean_total(runs),
                 "comparable": _word(not unlike),
             }
             if target != study.baseline:  # against itself, the baseline is exactly 1
@@ -59,22 +62,46 @@ def overall_rows(study: Study, cells: Cells) -> Iterator[Row]:
     for recipe, target in product(study.recipes, study.targets or {}):
         pairs = [_finished_pair(study, cells, (name, target, recipe)) for name in study.workloads]
         pairs = [(runs, base) for runs, base in pairs if runs and base]
-        if target == study.baseline or not pairs:
-            continue
-        ratio = mean_ratio([(_rates(runs), _rates(base)) for runs, base in pairs])
-        yield {
-            "target": target,
-            "recipe": recipe,
-            "baseline": study.baseline,
-            "workloads": len(pairs),
-            "speedup": ratio.value,
-            "ci_low": ratio.low,
-            "ci_high": ratio.high,
-            "comparable": _word(not any(differing(a + b, SAME_WORK) for a, b in pairs)),
+        if pairs and target != study.baseline:
+            yield _average_row(study, target, recipe, pairs)
+
+
+def group_rows(study: Study, cells: Cells) -> Iterator[Row]:
+    """By task and by model family, over the workloads that every measured target finished."""
+    for recipe in study.recipes:
+        finished = {
+            (name, target): runs
+            for name, target in product(study.workloads, study.targets or {})
+            if (runs := _finished_pair(study, cells, (name, target, recipe))[0])
         }
+        targets = [t for t in study.targets or {} if any(t == target for _, target in finished)]
+        groups = defaultdict[tuple[str, str], list[str]](list)
+        for name, workload in study.workloads.items():
+            if all((name, target) in finished for target in [*targets, str(study.baseline)]):
+                groups["task", workload.task].append(name)
+                if family := finished[name, targets[0]][0].effective.get("family"):
+                    groups["family", family].append(name)
+        for (by, group), names in sorted(groups.items(), key=lambda item: item[0][0] != "task"):
+            for target in (target for target in targets if target != study.baseline):
+                pairs = [_finished_pair(study, cells, (name, target, recipe)) for name in names]
+                yield {"by": by, "group": group, **_average_row(study, target, recipe, pairs)}
 
 
-def _finished_pair(study: Study, cells: Cells, cell: Cell) -> tuple[list[Record], list[Record]]:
+def _average_row(study: Study, target: str, recipe: str, pairs: Sequence[Pair]) -> Row:
+    ratio = mean_ratio([(_rates(runs), _rates(base)) for runs, base in pairs])
+    return {
+        "target": target,
+        "recipe": recipe,
+        "baseline": study.baseline,
+        "workloads": len(pairs),
+        "speedup": ratio.value,
+        "ci_low": ratio.low,
+        "ci_high": ratio.high,
+        "comparable": _word(not any(differing(runs + base, SAME_WORK) for runs, base in pairs)),
+    }
+
+
+def _finished_pair(study: Study, cells: Cells, cell: Cell) -> Pair:
     runs, base = (
         [record for record in cells[cell[0], target, cell[2]] if record.status == "ok"]
         for target in (cell[1], str(study.baseline))
@@ -86,8 +113,9 @@ def _rates(runs: Sequence[Record]) -> list[float]:
     return [run.samples_per_second for run in runs if run.samples_per_second]
 
 
-def _totals(runs: Sequence[Record]) -> list[float]:
-    return [run.clocks.total for run in runs if run.clocks.total]
+def _mean_total(runs: Sequence[Record]) -> float:
+    totals = [run.clocks.total for run in runs if run.clocks.total]
+    return geometric_mean(totals) if totals else math.nan
 
 
 def _word(flag: bool) -> str:

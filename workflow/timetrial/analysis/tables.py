@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from timetrial.analysis.columns import column_types
-from timetrial.analysis.speedups import Row, overall_rows, speedup_rows
+from timetrial.analysis.speedups import Row, group_rows, overall_rows, speedup_rows
 from timetrial.study.files import write_atomically
 from timetrial.study.plan import matching_records
 from timetrial.study.record import Record
@@ -20,6 +20,7 @@ def build_tables(study: Study, records: Iterable[Record]) -> dict[str, pd.DataFr
         "runs": map(_run_row, runs),
         "speedup": speedup_rows(study, cells),
         "overall": overall_rows(study, cells),
+        "groups": group_rows(study, cells),
         "datasets": _dataset_rows(runs),
         "systems": _system_rows(runs),
         "curves": _curve_rows(runs),

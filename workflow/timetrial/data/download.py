@@ -1,10 +1,12 @@
-"""Bring named datasets and pretrained weights into the data folder, ahead of any timed run."""
+"""Bring datasets and pretrained weights into the data folder, ahead of any timed run."""
 
 import shutil
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from filelock import FileLock
 
+from timetrial.data.archives import unpack
 from timetrial.study.catalog import named_datasets
 from timetrial.study.errors import InputError
 
@@ -15,19 +17,43 @@ def download_folder(name: str, data_dir: Path) -> Path:
     return data_dir / "downloads" / name
 
 
-def download_dataset(name: str, data_dir: Path) -> None:
-    """The folder appears whole, or not at all."""
+def download_dataset(name: str, data_dir: Path, say: Callable[[str], None]) -> None:
     from timetrial.data.embedded import GENERATORS
+    from timetrial.data.transfer import fetch
 
-    folder = download_folder(name, data_dir)
+    def fetch_and_unpack(partial: Path) -> None:
+        for archive in [fetch(mirrors, data_dir / "archives", say) for mirrors in entry.archives]:
+            say(f"Unpacking {archive.name}")
+            unpack(archive, partial)
+
+    require_downloadable(name)
+    entry = named_datasets()[name]
+    fill = GENERATORS[entry.generator] if entry.generator else fetch_and_unpack
+    _make_whole(download_folder(name, data_dir), fill)
+
+
+def require_downloadable(name: str) -> None:
+    if how := named_datasets()[name].bring:
+        raise InputError(f"it needs a login. {how} Then set 'path' to the folder that holds it.")
+
+
+def unpack_own(archives: Sequence[Path], folder: Path) -> None:
+    def fill(partial: Path) -> None:
+        for archive in archives:
+            unpack(archive, partial)
+
+    _make_whole(folder, fill)
+
+
+def _make_whole(folder: Path, fill: Callable[[Path], None]) -> None:
+    """The folder appears complete or not at all, and once, however many studies ask for it."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_name(f".{name}.lock")):
-        if folder.exists():
-            return
-        partial = folder.with_name(f".{name}.partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        GENERATORS[named_datasets()[name].generator](partial)
-        partial.rename(folder)
+    partial = folder.with_name(f".{folder.name}.partial")
+    with FileLock(folder.with_name(f".{folder.name}.lock")):
+        if not folder.exists():
+            shutil.rmtree(partial, ignore_errors=True)
+            fill(partial)
+            partial.rename(folder)
 
 
 def weights_path(hub_name: str, data_dir: Path) -> Path:

@@ -78,9 +78,7 @@ def _why_missing(root: Path) -> str:
     if unset := re.search(r"\$\{?(\w+)", str(root)):
         return f"the environment variable {unset[1]} is not set. Set it, or write the path out."
     if root.exists():
-        return (
-            f"{shown(root)} is a file, not a folder. Unpack it, or name the folder that holds it."
-        )
+        return f"{shown(root)} is not a folder, a zip or a tar file. Name the data's folder."
     beside = [path.name for path in root.parent.glob("[!.]*/")]
     hint = suggest(root.name, beside, "Check the path; it starts from the study file.")
     return f"there is no folder {shown(root)}. {hint}"
@@ -101,13 +99,17 @@ def split_of(file: File) -> str | None:
 def listed_splits(folder: Folder, subfolder: str) -> dict[str, str]:
     """The split of each file stem in VOC's lists, such as ImageSets/Main/train.txt."""
     splits: dict[str, str] = {}
+    trainval: list[str] = []
     for file in folder.with_suffix(".txt"):
-        split = SPLIT_WORDS.get(file.stem.lower())
+        split = (SPLIT_WORDS | {"trainval": "trainval"}).get(file.stem.lower())
         if not split or [part.lower() for part in file.parts[-3:-1]] != ["imagesets", subfolder]:
             continue
         lines = folder.head(file, -1).decode("utf-8-sig", errors="replace").splitlines()
         for entry in (File(line.strip()) for line in lines if line.strip()):
             stem = entry.stem if entry.suffix.lower() in IMAGE_SUFFIXES else entry.name
+            if split == "trainval":
+                trainval.append(stem)
+                continue
             earlier = splits.setdefault(stem, split)
             if earlier != split and "train" in (earlier, split):
                 raise InputError(
@@ -116,7 +118,7 @@ def listed_splits(folder: Folder, subfolder: str) -> dict[str, str]:
                 )
             if split == "val":
                 splits[stem] = split  # test lists often repeat the validation list
-    return splits
+    return splits if "train" in splits.values() else dict.fromkeys(trainval, "train") | splits
 
 
 def nearest(file: File, split: str | None, candidates: list[File]) -> File | None:

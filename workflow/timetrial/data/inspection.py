@@ -39,7 +39,7 @@ def inspect(root: Path, item: Item) -> Inspected | Problem:
 
 
 def _inspect(root: Path, item: Item) -> Inspected:
-    encoded, encoded_mask = (root / item.image).read_bytes(), b""
+    encoded, encoded_mask = item.encoded or (root / item.image).read_bytes(), b""
     content, values, stated = hashlib.sha256(), set(), item.stated_size
     if item.mask:
         encoded_mask = (root / item.mask).read_bytes()

@@ -20,6 +20,7 @@ class Item:
     boxes: list[Box] = field(default_factory=list)
     mask: File | None = None
     stated_size: tuple[int, int] | None = None  # height and width, as the annotation gives them
+    encoded: bytes | None = None  # for an image that has no file of its own
 
 
 class Problem(NamedTuple):
@@ -33,6 +34,7 @@ class Listing:
     items: list[Item] = field(default_factory=list)
     declared_classes: set[str] = field(default_factory=set)
     skipped: list[Problem] = field(default_factory=list)
+    mask_classes: list[int] | None = None  # where the layout fixes which values are classes
 
     def skip(self, file: File, split: str | None, reason: str) -> None:
         self.skipped.append(Problem(str(file), split, reason))

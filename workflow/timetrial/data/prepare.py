@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
+from timetrial.data.classes import find_classes
 from timetrial.data.folder import Folder
 from timetrial.data.inspection import Inspected, inspect
 from timetrial.data.layouts import layouts
@@ -18,12 +19,11 @@ from timetrial.data.listing import Item, Listing, Problem
 from timetrial.data.splits import train_and_val
 from timetrial.data.store import IGNORED_PIXEL, MANIFEST, Manifest, read_manifest
 from timetrial.study.errors import InputError
-from timetrial.study.files import HASH_LENGTH, write_atomically
+from timetrial.study.files import HASH_LENGTH, require_space, write_atomically
 from timetrial.study.machine import usable_cores
 from timetrial.study.record import DatasetFacts, SplitCounts
 
 IMAGES_IN_MEMORY = 128
-USUAL_IGNORE_LABEL = 255
 
 
 def prepare(folder: Folder, layout: str, ignore_label: int | None, store: Path) -> Manifest:
@@ -43,13 +43,22 @@ def prepare(folder: Folder, layout: str, ignore_label: int | None, store: Path) 
 def _write(folder: Folder, layout: str, ignore_label: int | None, store: Path) -> Manifest:
     annotation, listing = layouts()[layout].ANNOTATION, layouts()[layout].read(folder)
     listed, notes = train_and_val(listing)
+    files = [
+        file
+        for split in listed.values()
+        for item in split
+        for file in (item.image, item.mask)
+        if file
+    ]
+    needed = sum(path.stat().st_size for file in files if (path := folder.root / file).is_file())
+    require_space(store, needed, "preparing it")
     splits, offsets = {}, {}
     for name, items in listed.items():
         splits[name], offsets[name] = _copy_blobs(
             folder.root, items, listing, store / f"{name}.blobs"
         )
     samples = [sample for split in splits.values() for sample in split]
-    classes = _classes(annotation, samples, listing, ignore_label)
+    classes = find_classes(annotation, splits, listing, ignore_label)
     for name, split in splits.items():
         arrays = _arrays(split, classes, annotation)
         np.savez(store / f"{name}.npz", allow_pickle=False, blob_offsets=offsets[name], **arrays)
@@ -95,24 +104,6 @@ def _copy_blobs(
         )
     listing.skipped += failures
     return kept, offsets
-
-
-def _classes(
-    annotation: str, samples: list[Inspected], listing: Listing, ignore_label: int | None
-) -> list[str]:
-    """One list for all splits, by name, so that ids and their gaps do not matter."""
-    if annotation == "masks":
-        values = set().union(*(sample.mask_values for sample in samples))
-        if ignore_label is None and values != {0, USUAL_IGNORE_LABEL}:  # 0 and 255: two classes
-            ignore_label = USUAL_IGNORE_LABEL
-        classes = [str(value) for value in sorted(values) if value != ignore_label]
-    else:
-        names = {box.name for sample in samples for box in sample.boxes}
-        names |= {sample.item.label for sample in samples if sample.item.label}
-        classes = sorted(names | listing.declared_classes)
-    if len(classes) < (1 if annotation == "boxes" else 2):
-        raise InputError(f"the {annotation} have too few classes to learn from: {classes}.")
-    return classes
 
 
 def _arrays(split: list[Inspected], classes: list[str], annotation: str) -> dict[str, np.ndarray]:

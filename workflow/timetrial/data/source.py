@@ -1,10 +1,17 @@
 """A dataset as one kind of task needs it: where its files are, and where its store goes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from timetrial.data.download import download_folder
+from timetrial.data.archives import archives_at
+from timetrial.data.download import (
+    download_dataset,
+    download_folder,
+    require_downloadable,
+    unpack_own,
+)
 from timetrial.data.folder import Folder, scan
 from timetrial.data.layouts import layouts, recognised
 from timetrial.data.store import Manifest, read_manifest
@@ -31,11 +38,24 @@ class Source:
 
     @property
     def root(self) -> Path:
+        """The folder that is read: the user's own, or one that `obtain` makes."""
+        if self._archives:
+            stamps = [
+                (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in self._archives
+            ]
+            return self.data_dir / "unpacked" / f"{self.name}-{digest(stamps)}"
         return self.dataset.path or download_folder(self.name, self.data_dir)
 
     @property
     def needs_download(self) -> bool:
-        return self.dataset.path is None and not self.root.exists()
+        return self.root != self.dataset.path and not self.root.exists()
+
+    def obtain(self, say: Callable[[str], None]) -> None:
+        with about(f"datasets.{self.name}: "):
+            if self._archives:
+                unpack_own(self._archives, self.root)
+            elif self.dataset.path is None:
+                download_dataset(self.name, self.data_dir, say)
 
     @cached_property
     def folder(self) -> Folder:
@@ -45,33 +65,46 @@ class Source:
     @cached_property
     def store(self) -> Path:
         """Named after the files and the reading code, so a change to either is prepared again."""
-        identity = digest([str(self.root.absolute()), self.dataset.reading_options()])
-        version = digest([self.folder.signature, source_digest((PACKAGE / "data").rglob("*.py"))])
+        identity = digest([str(self.dataset.path), self.dataset.reading_options()])
+        if self.root == self.dataset.path:
+            files = self.folder.signature
+        else:  # ours, so it never changes; listing 100,000 files on a network disk takes minutes
+            files = self.root.name + str(named_datasets().get(self.name))
+        version = digest([files, source_digest((PACKAGE / "data").rglob("*.py"))])
         return self.data_dir / "prepared" / f"{self.key}-{identity}" / version
 
     def manifest(self) -> Manifest | None:
         """None unless the store holds the files as they are now."""
-        return read_manifest(self.store) if self.root.is_dir() else None
+        is_gone = self.root == self.dataset.path and not self.root.is_dir()
+        return None if is_gone else read_manifest(self.store)
 
     def require_fit(self, workload_name: str) -> None:
         """Refuse a task that the dataset has no labels for, from file names alone."""
         if self.dataset.path is None:
             if self.name not in named_datasets():
                 raise InputError(f"datasets.{self.name}: add 'path', the folder with the data.")
-            offered = {named_datasets()[self.name].annotation}
+            with about(f"datasets.{self.name}: "):
+                require_downloadable(self.name)
+            offered = set(named_datasets()[self.name].annotations)
+        elif self.needs_download:
+            return  # still packed; `prepare` checks it
         else:
             offered = {layouts()[name].ANNOTATION for name in self._layouts}
         if self.annotation not in offered:
             tasks = [f"'{task}'" for task, kind in task_annotations().items() if kind in offered]
+            fix = f"Did you mean {' or '.join(tasks)}?" if tasks else "Choose another dataset."
+            if self.dataset.path:
+                fix += f" If the layout was misread, set datasets.{self.name}.format."
             raise InputError(
                 f"workloads.{workload_name}.task: it needs {self.annotation}, but dataset "
-                f"'{self.name}' has {' and '.join(sorted(offered))}. Did you mean "
-                f"{' or '.join(tasks)}? If the layout was misread, set datasets.{self.name}.format."
+                f"'{self.name}' has {' and '.join(sorted(offered))}. {fix}"
             )
 
     def prepare(self) -> Manifest:
         from timetrial.data.prepare import prepare
 
+        if manifest := self.manifest():
+            return manifest
         fitting = [name for name in self._layouts if self.annotation == layouts()[name].ANNOTATION]
         with about(f"datasets.{self.name}: "):
             if len(fitting) != 1:
@@ -81,7 +114,17 @@ class Source:
                 )
             if self.dataset.ignore_label is not None and "masks" not in self._layouts:
                 raise InputError("'ignore_label' is for masks, and there are none. Remove it.")
-            return prepare(self.folder, fitting[0], self.dataset.ignore_label, self.store)
+            return prepare(self.folder, fitting[0], self._ignore_label, self.store)
+
+    @property
+    def _ignore_label(self) -> int | None:
+        if self.dataset.ignore_label is None and self.name in named_datasets():
+            return named_datasets()[self.name].ignore_label
+        return self.dataset.ignore_label
+
+    @cached_property
+    def _archives(self) -> list[Path]:
+        return archives_at(self.dataset.path) if self.dataset.path else []
 
     @cached_property
     def _layouts(self) -> list[str]:

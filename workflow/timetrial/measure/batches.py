@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from timetrial.data.store import Split
 from timetrial.measure.order import Order
+from timetrial.measure.pauses import ignore_stop_signals
 from timetrial.measure.team import Team
 from timetrial.study.errors import InputError
 from timetrial.study.settings import Size, Workload
@@ -68,6 +69,7 @@ class Feeder:
             sampler=self._orders,
             collate_fn=_unchanged,  # type: ignore[arg-type]
             num_workers=self.workers,
+            worker_init_fn=ignore_stop_signals,
             persistent_workers=self.workers > 0,
             prefetch_factor=BATCHES_AHEAD if self.workers else None,
             pin_memory=team.device.type == "cuda",

@@ -11,24 +11,24 @@ from timetrial.measure.team import Team
 
 @contextmanager
 def phase(name: str, seconds: dict[str, float], team: Team) -> Iterator[None]:
-    """All ranks start together with idle devices; the slowest rank's time is kept."""
+    """All ranks start together with idle devices; the slowest rank's time is added."""
     team.meet()
     start = time.perf_counter()
     yield
     team.synchronize()
-    seconds[name] = max(team.gather(time.perf_counter() - start))
+    seconds[name] = seconds.get(name, 0) + max(team.gather(time.perf_counter() - start))
 
 
 class Timeline:
     """When the device passed each mark: CUDA events, or the host's clock on other devices."""
 
     def __init__(self, device: torch.device) -> None:
-        self.uses_events = device.type == "cuda"
+        self._uses_events = device.type == "cuda"
         self._events: list[torch.cuda.Event] = []
         self._times: list[float] = []
 
     def mark(self) -> None:
-        if self.uses_events:
+        if self._uses_events:
             self._events.append(torch.cuda.Event(enable_timing=True))
             self._events[-1].record()
         else:
@@ -36,6 +36,6 @@ class Timeline:
 
     def seconds(self) -> list[float]:
         """From the first mark to each later one. Call it after the device has finished."""
-        if self.uses_events:
+        if self._uses_events:
             return [self._events[0].elapsed_time(event) / 1000 for event in self._events[1:]]
         return [moment - self._times[0] for moment in self._times[1:]]

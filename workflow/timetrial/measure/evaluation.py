@@ -1,5 +1,8 @@
 """Score the trained model on the validation split."""
 
+import traceback
+from typing import Any
+
 import torch
 import torch.distributed as dist
 
@@ -10,23 +13,44 @@ from timetrial.study.record import Quality
 
 
 @torch.no_grad()
-def evaluate(trainer: Trainer, feeder: Feeder) -> Quality:
-    """Every rank takes part, and rank 0 gets the scores."""
-    task, team, model, split = trainer.task, trainer.team, trainer.model, feeder.splits["val"]
+def evaluate(trainer: Trainer, feeder: Feeder, most: int | None = None) -> Quality:
+    """Every rank takes part, and rank 0 gets the scores. A trial scores only the first `most`.
+
+    A failure here is noted in the result: it must not cost the hours of training before it.
+    """
+    task, team, split = trainer.task, trainer.team, feeder.splits["val"]
+    samples = min(len(split), most or len(split))
     if team.size > 1:
-        for buffer in model.buffers():  # score one model: rank 0's BatchNorm statistics
+        for buffer in trainer.model.buffers():  # one model: rank 0's BatchNorm statistics
             shared = buffer.contiguous()
             dist.broadcast(shared, src=0)
             buffer.copy_(shared)
-    model.eval()  # without the DDP wrapper, which would wait for ranks that have no batch left
-    mine: list[tuple[int, object]] = []
-    for batch in feeder.batches(
-        evaluation_orders(trainer.workload, len(split), team.rank, team.size)
-    ):
+    try:
+        mine, failure = _assess_share(trainer, feeder, samples), None
+    except Exception as error:
+        mine, failure = [], _noted(error)
+    shares, failures = zip(*team.gather((mine, failure)), strict=True)
+    if any(failures):
+        return Quality(metric=task.METRIC, error=next(filter(None, failures)))
+    results = sorted((pair for share in shares for pair in share), key=lambda pair: pair[0])
+    try:
+        if [index for index, _ in results] != list(range(samples)):
+            raise RuntimeError("the validation samples were not scored exactly once each")
+        scores = task.score([result for _, result in results], split) if team.rank == 0 else {}
+        return Quality(metric=task.METRIC, scores=scores, samples=samples)
+    except Exception as error:
+        return Quality(metric=task.METRIC, error=_noted(error))
+
+
+def _assess_share(trainer: Trainer, feeder: Feeder, samples: int) -> list[tuple[int, Any]]:
+    """Without the DDP wrapper, which would wait for ranks that have no batch left."""
+    team, model, share = trainer.team, trainer.model.eval(), list[tuple[int, Any]]()
+    for batch in feeder.batches(evaluation_orders(trainer.workload, samples, team.rank, team.size)):
         with trainer.recipe.autocast(team.device):
-            mine += zip(batch.indices, task.assess(model, batch.content), strict=True)
-    results = sorted((pair for share in team.gather(mine) for pair in share), key=lambda p: p[0])
-    if [index for index, _ in results] != list(range(len(split))):
-        raise RuntimeError("the validation samples were not scored exactly once each")
-    scores = task.score([result for _, result in results], split) if team.rank == 0 else {}
-    return Quality(metric=task.METRIC, scores=scores, samples=len(results))
+            share += zip(batch.indices, trainer.task.assess(model, batch.content), strict=True)
+    return share
+
+
+def _noted(error: Exception) -> str:
+    traceback.print_exception(error)
+    return type(error).__name__  # its message may hold paths, which stay out of records

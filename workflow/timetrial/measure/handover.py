@@ -14,6 +14,10 @@ PHASES = ("starting", "warming up", "training", "evaluating")
 _COUNTERS = struct.Struct("qqq")
 
 
+class InterruptedRunError(Exception):
+    """The run was told to stop. The same spec takes it up at its last checkpoint."""
+
+
 class Assignment(BaseModel):
     spec: Spec
     run_id: str
@@ -29,7 +33,7 @@ class Progress(NamedTuple):
 class Handover:
     def __init__(self, folder: Path) -> None:
         self._assignment, self._error = folder / "assignment.json", folder / "error.txt"
-        counters = folder / "progress"
+        self._interrupted, counters = folder / "interrupted", folder / "progress"
         if not counters.exists():
             counters.write_bytes(bytes(_COUNTERS.size))
         # Shared memory, so that the timed loop reports a step without a system call.
@@ -49,10 +53,15 @@ class Handover:
         phase, step, steps = _COUNTERS.unpack_from(self._counters)
         return Progress(PHASES[phase], step, steps)
 
-    def report_error(self, message: str) -> None:
+    def report_error(self, message: str, *, interrupted: bool = False) -> None:
         """The first error is kept: the other ranks fail only because of it."""
         with suppress(OSError), self._error.open("x", encoding="utf-8") as file:
             file.write(message)
+            if interrupted:
+                self._interrupted.touch()
+
+    def was_interrupted(self) -> bool:
+        return self._interrupted.exists()
 
     def error(self) -> str | None:
         return self._error.read_text(encoding="utf-8") if self._error.exists() else None

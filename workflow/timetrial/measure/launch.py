@@ -1,80 +1,101 @@
 """Start one run in fresh processes, and watch it. This process never imports torch."""
 
 import os
+import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
-from timetrial.measure.handover import Assignment, Handover, Progress
-from timetrial.study.files import HASH_LENGTH, PACKAGE
-from timetrial.study.machine import this_machine
+from timetrial.measure.handover import Assignment, Handover, InterruptedRunError, Progress
+from timetrial.measure.torchrun import Node, environment, python_command
+from timetrial.study.files import HASH_LENGTH
 from timetrial.study.spec import Spec
 
 WATCH_SECONDS = 0.5
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-TORCHRUN_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE")
+STAGE_VARIABLE = "TIMETRIAL_STAGE_DIR"
 
 
 class CrashError(Exception):
     """The run left no record."""
 
 
-def launch(spec: Spec, log: IO[str] | None, on_progress: Callable[[Progress], None]) -> Path:
-    """The path of the new record. It counts even if a process failed after it was written."""
-    run_id = uuid.uuid4().hex[:HASH_LENGTH]
-    with tempfile.TemporaryDirectory(prefix="timetrial-") as folder:
-        handover, environment = Handover(Path(folder)), _environment(spec)
+def launch(
+    spec: Spec, log: IO[str], on_progress: Callable[[Progress], None], node: Node | None = None
+) -> Path | None:
+    """The path of the new record, which counts even if a process failed after it was written.
+
+    None on the further nodes of a run started by hand: node 0 has the record.
+    """
+    run_id, python = uuid.uuid4().hex[:HASH_LENGTH], python_command(spec, node)
+    with ExitStack() as stack:
+        spec = _staged(spec, stack)
+        folder = _handover_folder(spec, stack)
+        handover = Handover(folder)
         handover.assign(Assignment(spec=spec, run_id=run_id, launched=time.time()))
-        command = [*_python(spec.target.processes), "-m", "timetrial.measure", folder]
-        with subprocess.Popen(command, stdout=log, stderr=log, env=environment) as process:
-            try:
-                while not _has_ended(process):
-                    on_progress(handover.progress())
-            finally:
-                process.terminate()  # only on an interrupt; torchrun passes it on to the ranks
-        if not spec.record_path(run_id).exists():
-            raise CrashError(handover.error() or _ending(process.returncode))
-    return spec.record_path(run_id)
+        command = [*python, "-m", "timetrial.measure", str(folder)]
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=environment(spec))
+        with process, _passing_on_signals(process, via_srun=python[0] == "srun") as received:
+            while process.poll() is None:
+                on_progress(handover.progress())
+                time.sleep(WATCH_SECONDS)  # `wait(timeout)` would wake twenty times a second
+        if spec.record_path(run_id).exists():
+            return spec.record_path(run_id)
+        if received or handover.was_interrupted():
+            raise InterruptedRunError(handover.error() if handover.was_interrupted() else "stopped")
+        if node and node.rank > 0 and process.returncode == 0:
+            return None
+        raise CrashError(handover.error() or _ending(process.returncode))
 
 
-def python_path() -> str:
-    """For child processes: this copy of timetrial, even if another is installed."""
-    return os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
+def _staged(spec: Spec, stack: ExitStack) -> Spec:
+    """Copy the store to the node's own disk, before any clock starts."""
+    stage = os.environ.get(STAGE_VARIABLE)
+    if not stage or not spec.store or spec.target.nodes > 1:
+        return spec
+    try:
+        copy = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=stage))) / "store"
+        return spec.model_copy(update={"store": shutil.copytree(spec.store, copy)})
+    except OSError as error:
+        raise CrashError(
+            f"the prepared data could not be copied to {stage} ({error}). "
+            f"Make room there, or unset {STAGE_VARIABLE}."
+        ) from None
 
 
-def _python(processes: int) -> list[str]:
-    if processes == 1:
-        return [sys.executable]
-    # --standalone takes a free port, so that launches on one node do not collide.
-    torchrun = ["torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    return [sys.executable, "-m", *torchrun, f"--nproc-per-node={processes}"]
+def _handover_folder(spec: Spec, stack: ExitStack) -> Path:
+    shared = None
+    if spec.target.nodes > 1:  # every node must see it
+        shared = spec.checkpoint.parent.absolute()
+        shared.mkdir(parents=True, exist_ok=True)
+    folder = tempfile.TemporaryDirectory(
+        prefix="timetrial-", dir=shared, ignore_cleanup_errors=True
+    )
+    return Path(stack.enter_context(folder))
 
 
-def _environment(spec: Spec) -> dict[str, str]:
-    """Snakemake and torchrun each set thread counts of their own; the target's must win."""
-    threads = str(this_machine().threads_for(spec.target))
-    inherited = {
-        name: value for name, value in os.environ.items() if name not in TORCHRUN_VARIABLES
-    }
-    return {
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-        **inherited,
-        **dict.fromkeys(THREAD_VARIABLES, threads),
-        "HF_HUB_OFFLINE": "1",
-        "PYTHONPATH": python_path(),
-    }
+@contextmanager
+def _passing_on_signals(process: subprocess.Popen[bytes], via_srun: bool) -> Iterator[list[int]]:
+    """A stop signal asks the run to save itself, and this process waits for that."""
+    received: list[int] = []
 
+    def pass_on(number: int, _: object) -> None:
+        if not received and not via_srun:  # Slurm signals the ranks itself; srun would kill them
+            process.terminate()
+        received.append(number)
 
-def _has_ended(process: subprocess.Popen[bytes]) -> bool:
-    if process.poll() is None:
-        time.sleep(WATCH_SECONDS)  # `wait(timeout)` would wake twenty times a second
-    return process.poll() is not None
+    before = {number: signal.signal(number, pass_on) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield received
+    finally:
+        process.terminate()  # does nothing unless the watching itself failed
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _ending(code: int) -> str:
@@ -83,8 +104,3 @@ def _ending(code: int) -> str:
     return (
         f"it ended on {signal.Signals(-code).name}" if code < 0 else f"it exited with code {code}"
     )
-
-
-def stop_on_sigterm() -> None:
-    """Turn SIGTERM into an exception, so that `launch` ends its processes on the way out."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

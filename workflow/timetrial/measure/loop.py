@@ -34,13 +34,21 @@ class Trainer:
         self.optimizer = _optimizer(self.model, self.workload, self.recipe)
         self.scaler = torch.GradScaler("cuda", enabled=self.recipe.precision == "fp16")
 
-    def train(self, batches: Iterable[Batch], trace: Trace, on_step: Callable[[int], None]) -> None:
+    def train(
+        self, batches: Iterable[Batch], trace: Trace, should_pause: Callable[[], bool]
+    ) -> None:
         """The timed loop. Nothing here may wait for the device: no `.item()`, and no print."""
-        trace.start()
-        for step, batch in enumerate(batches):
-            loss = self._step(batch, learning_rate(self.workload, step, trace.steps))
-            trace.add(step, loss, batch.checksum)
-            on_step(step + 1)
+        trace.start_stretch()
+        for batch in batches:
+            loss = self._step(batch, learning_rate(self.workload, trace.done, trace.steps))
+            trace.add(loss, batch.checksum)
+            if should_pause():
+                break
+        trace.end_stretch()
+
+    def is_finite(self) -> bool:
+        """The same on every rank, since they share their gradients. It waits for the device."""
+        return all(parameter.isfinite().all() for parameter in self.model.parameters())
 
     def _step(self, batch: Batch, lr: float) -> torch.Tensor:
         for group in self.optimizer.param_groups:

@@ -24,16 +24,20 @@ class Order(NamedTuple):
         return sum(p * (index + 1) for p, index in zip(places, self.indices.tolist(), strict=True))
 
 
-def training_orders(workload: Workload, samples: int, rank: int, ranks: int) -> Iterator[Order]:
+def training_orders(
+    workload: Workload, samples: int, rank: int, ranks: int, first_step: int = 0
+) -> Iterator[Order]:
     """Endless. Each epoch is shuffled anew, and its last, partial batch is left out."""
     batch, share = workload.batch_size, workload.batch_size // ranks
-    for epoch in count():
+    first_epoch, skipped = divmod(first_step, samples // batch)
+    for epoch in count(first_epoch):
         # Unlike NumPy's newer generators, RandomState gives the same numbers in every version.
         random = np.random.RandomState([workload.seed, epoch])
         shuffled, draws = random.permutation(samples), random.rand(samples, DRAWS_PER_SAMPLE)
-        for start in range(rank * share, samples - samples % batch, batch):
+        for start in range(skipped * batch + rank * share, samples - samples % batch, batch):
             mine = slice(start, start + share)
             yield Order(shuffled[mine], draws[mine], rank * share)
+        skipped = 0
 
 
 def evaluation_orders(workload: Workload, samples: int, rank: int, ranks: int) -> Iterator[Order]:

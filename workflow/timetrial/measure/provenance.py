@@ -1,17 +1,14 @@
 """The hardware and software of a run. No host name, user name or path goes into a record."""
 
-import hashlib
 import platform
 import sys
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
-from pathlib import Path
 
 import psutil
 import torch
 
 from timetrial.measure.team import Team
-from timetrial.study.files import HASH_LENGTH
 from timetrial.study.machine import gpu_driver, this_machine
 from timetrial.study.record import Hardware
 
@@ -40,6 +37,7 @@ def hardware(team: Team) -> Hardware:
         gpus=team.gather(gpu.name) if gpu else built_in,
         gpu_memory_bytes=gpu.total_memory if gpu else None,
         gpu_driver=gpu_driver() if gpu else None,
+        gpu_busy=any(team.gather(team.found_busy)) if gpu else None,
     )
 
 
@@ -54,6 +52,12 @@ def libraries(device: torch.device) -> dict[str, str]:
     return versions
 
 
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:HASH_LENGTH]
+def model_facts(model: torch.nn.Module) -> dict[str, int | str]:
+    """A Transformer is a model with both attention and LayerNorm; a CNN may have either."""
+    modules = list(model.modules())
+    attends = any("attention" in type(module).__name__.lower() for module in modules)
+    normalises = any(isinstance(module, torch.nn.LayerNorm) for module in modules)
+    return {
+        "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        "family": "Transformer" if attends and normalises else "CNN",
+    }

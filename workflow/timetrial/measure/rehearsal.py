@@ -1,6 +1,7 @@
 """Build each model and pass a blank batch through it, so that bad settings stop before training.
 
 Run as a program, with a JSON list of specs on standard input. It prints the first problem.
+With --models-only, the runs are for other machines, and this one's hardware is not checked.
 """
 
 import sys
@@ -31,7 +32,7 @@ def rehearse(spec: Spec) -> None:
     typical = manifest.typical_size if manifest else (7 * STRIDE, 7 * STRIDE)
     shape = Shape(2, input_size(workload, typical, task.LONGEST_SIDE))
     # One sample a process is a case of its own: BatchNorm cannot train on a single value.
-    count = min(2, workload.batch_size // spec.target.processes)
+    count = min(2, workload.batch_size // spec.target.ranks)
     content = task.collate([_blank_sample()] * count, [View(shape.size)] * count, training=True)
     key, fix = "model", "Check 'model_args', 'backbone' and 'image_size'."
     try:
@@ -64,10 +65,11 @@ def main() -> None:
     specs = TypeAdapter(list[Spec]).validate_json(sys.stdin.buffer.read())
     try:
         with redirect_stdout(sys.stderr):
-            for name, target in {spec.target_name: spec.target for spec in specs}.items():
-                require_hardware(name, target)
+            if "--models-only" not in sys.argv:
+                for name, target in {spec.target_name: spec.target for spec in specs}.items():
+                    require_hardware(name, target)
             # For each workload, the target with the most processes has the smallest share.
-            by_processes = sorted(specs, key=lambda spec: spec.target.processes)
+            by_processes = sorted(specs, key=lambda spec: spec.target.ranks)
             for spec in {spec.workload_name: spec for spec in by_processes}.values():
                 rehearse(spec)
     except InputError as error:

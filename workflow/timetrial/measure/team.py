@@ -1,6 +1,7 @@
 """The processes of one run, and the device that each of them has."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -11,6 +12,9 @@ from timetrial.study.errors import InputError
 from timetrial.study.machine import this_machine, why_not
 from timetrial.study.settings import Target
 
+BUSY_PERCENT = 20
+IDLE_BYTES = 2 * 2**30  # our own context, and a desktop
+
 Value = TypeVar("Value")
 
 
@@ -20,6 +24,7 @@ class Team:
     rank: int = 0
     size: int = 1
     cores: int = 1  # for each process
+    found_busy: bool = False
 
     def synchronize(self) -> None:
         if self.device.type == "cuda":
@@ -67,22 +72,32 @@ def require_hardware(name: str, target: Target) -> None:
         )
 
 
+def is_busy(gpu: torch.device) -> bool:
+    """Before this run has used it. A container hides other processes, but not their load."""
+    with suppress(Exception):  # NVML may be missing, and has no reading for a MIG slice
+        if torch.cuda.utilization(gpu) >= BUSY_PERCENT:
+            return True
+    free, total = torch.cuda.mem_get_info(gpu)
+    return total - free > max(IDLE_BYTES, total * BUSY_PERCENT / 100)
+
+
 def assemble(name: str, target: Target) -> Team:
     require_hardware(name, target)
     rank, size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    if size != target.processes:
+    if size != target.ranks:
         raise InputError(
-            f"targets.{name}.processes: {target.processes} are asked for, but {size} were started. "
+            f"targets.{name}.processes: {target.ranks} are asked for, but {size} were started. "
             "Start the run with `timetrial run`, which calls torchrun itself."
         )
-    device = torch.device(target.device)
+    device, busy = torch.device(target.device), False
     if target.device == "cuda":
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)
+        busy = is_busy(device)
     cores = this_machine().threads_for(target)
     torch.set_num_threads(cores)
     if size > 1 and target.device == "cuda":
         dist.init_process_group("nccl", device_id=device)
     elif size > 1:
         dist.init_process_group("gloo")
-    return Team(device, rank, size, cores)
+    return Team(device, rank, size, cores, busy)

@@ -1,6 +1,7 @@
 """What the timed loop leaves behind: kept on the device, and read when the clock has stopped."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,37 +16,59 @@ CURVE_POINTS = 50
 
 
 class Trace:
+    """A run trains in stretches, with a checkpoint between one and the next."""
+
     def __init__(self, steps: int, team: Team) -> None:
         self.steps, self.team = steps, team
-        self.timeline = Timeline(team.device)
+        self.done = 0
+        self.device_seconds = 0.0
+        self._curve_seconds: list[float] = []
         self._losses = torch.zeros(steps, device=team.device)
         self._checksums = np.zeros(steps, np.int64)
-        self._marked = {
-            math.ceil(steps * (point + 1) / CURVE_POINTS) for point in range(CURVE_POINTS)
-        }
+        self._marked = {math.ceil(steps * (n + 1) / CURVE_POINTS) for n in range(CURVE_POINTS)}
 
-    def start(self) -> None:
-        self.timeline.mark()
+    def start_stretch(self) -> None:
+        self._timeline = Timeline(self.team.device)
+        self._timeline.mark()
 
-    def add(self, step: int, loss: torch.Tensor, checksum: int) -> None:
-        self._losses[step] = loss
-        self._checksums[step] = checksum
-        if step + 1 in self._marked:
-            self.timeline.mark()
+    def add(self, loss: torch.Tensor, checksum: int) -> None:
+        self._losses[self.done] = loss
+        self._checksums[self.done] = checksum
+        self.done += 1
+        if self.done in self._marked:
+            self._timeline.mark()
+
+    def end_stretch(self) -> None:
+        self._timeline.mark()
+
+    def read_stretch(self) -> None:
+        """Call it once the device has finished."""
+        *marks, end = (self.device_seconds + seconds for seconds in self._timeline.seconds())
+        self._curve_seconds += marks
+        self.device_seconds = end
+
+    def state(self) -> list[Any]:
+        steps = self._losses.cpu(), torch.from_numpy(self._checksums)
+        return [self.done, self.device_seconds, self._curve_seconds, *steps]
+
+    def restore(self, state: list[Any]) -> None:
+        self.done, self.device_seconds, self._curve_seconds, losses, checksums = state
+        self._losses, self._checksums = losses.to(self.team.device), checksums.numpy()
 
     def order_hash(self) -> str:
         """Of the samples that the ranks really trained on, step by step."""
         return digest(np.sum(self.team.gather(self._checksums), axis=0).tolist())
 
     def losses(self) -> Losses:
-        losses = np.mean(self.team.gather(self._losses.cpu().numpy()), axis=0)
-        marks = sorted(self._marked)
+        losses = np.mean(self.team.gather(self._losses[: self.done].cpu().numpy()), axis=0)
+        marks = sorted(mark for mark in self._marked if mark <= self.done)
+        stretches = np.split(losses, marks)[:-1]
         return Losses(
             first=[_finite(loss) for loss in losses[:FIRST_LOSSES]],
             last=_finite(losses[-1]),
             curve_steps=marks,
-            curve_seconds=[round(seconds, 4) for seconds in self.timeline.seconds()],
-            curve_losses=[_finite(stretch.mean()) for stretch in np.split(losses, marks[:-1])],
+            curve_seconds=[round(seconds, 4) for seconds in self._curve_seconds],
+            curve_losses=[_finite(stretch.mean()) for stretch in stretches],
         )
 
 

@@ -1,37 +1,26 @@
-"""One process of one run, from start-up to the record."""
+"""One process of one run, from its assignment to the record."""
 
-import gc
-import os
-import sys
-import time
+import shutil
 import traceback
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
 
 import torch
 
 from timetrial.data.download import weights_path
 from timetrial.data.store import Manifest, read_manifest
-from timetrial.measure import provenance, recipes
-from timetrial.measure.batches import Batch, Feeder
-from timetrial.measure.clocks import phase
-from timetrial.measure.evaluation import evaluate
+from timetrial.measure import provenance
 from timetrial.measure.handover import Assignment, Handover
-from timetrial.measure.loop import Trainer
-from timetrial.measure.order import training_orders
+from timetrial.measure.run import Run
 from timetrial.measure.team import Team, assemble
-from timetrial.measure.trace import Trace
 from timetrial.study.errors import InputError
+from timetrial.study.files import HASH_LENGTH, sha256_of
 from timetrial.study.record import Clocks, Hashes, Losses, Quality, Record
 from timetrial.study.shelf import write_record
 from timetrial.study.spec import Spec, measuring_code_hash
 from timetrial.tasks import load_task
-from timetrial.tasks.parts.shape import Shape, input_size
 
-# DDP regroups its buckets in the second step. A GPU also autotunes and raises its clocks.
-WARMUP_STEPS = {"cpu": 2, "cuda": 10, "mps": 10}
+BUSY_GPU = "another program is using the GPU. End it (`nvidia-smi` lists it), or use another GPU."
 
 
 def work(handover: Handover) -> None:
@@ -41,96 +30,31 @@ def work(handover: Handover) -> None:
     manifest = read_manifest(spec.store) if spec.store else None
     if manifest is None:
         raise InputError(f"the prepared data in {spec.store} is gone. Run the study again.")
-    draft, seconds = _draft(assignment, team, manifest), dict[str, float]()
     report = handover.report if team.rank == 0 else lambda *_: None
+    run = Run(spec, team, manifest, _draft(assignment, team, manifest), assignment.launched, report)
+    if spec.trial and run.record.hardware.gpu_busy:
+        raise InputError(BUSY_GPU)
     try:
-        _measure(assignment, team, manifest, draft, seconds, report)
+        run.measure()
     except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
-            raise
-        traceback.print_exc()
-        with suppress(FileExistsError):  # several ranks can run out at once
-            _save(assignment, draft, seconds, team)
-        sys.stderr.flush()
-        os._exit(1)  # the other ranks may be waiting for this one; torchrun now ends them
+        if is_out_of_memory(error):
+            if run.record.hardware.gpu_busy:
+                raise InputError(BUSY_GPU) from None  # it might fit on a free one
+            traceback.print_exc()
+            with suppress(FileExistsError):  # several ranks can run out at once
+                _save(run)
+        raise  # the other ranks may be waiting for this one; torchrun ends them once it fails
     if team.rank == 0:
-        _save(assignment, draft, seconds, team)
+        if spec.trial and run.record.status == "ok":
+            _require_room_for_checkpoints(spec)
+        _save(run)
+    team.meet()  # a rank that failed while leaving would get rank 0 killed before it has saved
     team.disband()
-
-
-def _measure(
-    assignment: Assignment,
-    team: Team,
-    manifest: Manifest,
-    record: Record,
-    seconds: dict[str, float],
-    report: Callable[..., None],
-) -> None:
-    """Fill the record in as the run goes, so that it holds what was reached if memory runs out."""
-    workload, samples = assignment.spec.workload, manifest.facts.splits["train"].samples
-    steps, warmup_steps = workload.total_steps(samples), WARMUP_STEPS[team.device.type]
-    record.effective |= {"steps": steps, "warmup_steps": warmup_steps}
-    trainer, feeder = _set_up(assignment.spec, team, manifest, record)
-    trace = Trace(steps, team)
-
-    def batches(count: int) -> Iterator[Batch]:
-        return feeder.batches(
-            islice(training_orders(workload, samples, team.rank, team.size), count)
-        )
-
-    gc.freeze()  # collections in the timed loop need not visit the libraries' objects
-    gc.enable()
-    team.meet()
-    seconds["startup"] = time.time() - assignment.launched
-    report("warming up")
-    with phase("warmup", seconds, team):
-        trainer.warm_up(batches(warmup_steps))
-    report("training", 0, steps)
-    with phase("train", seconds, team):
-        trainer.train(batches(steps), trace, lambda step: report("training", step, steps))
-    record.samples = steps * workload.batch_size
-    record.losses, record.hashes.order = trace.losses(), trace.order_hash()
-    record.effective["pinned"] = feeder.pinned
-    if trace.timeline.uses_events:
-        seconds["train_by_events"] = max(team.gather(trace.timeline.seconds()[-1]))
-    if record.losses.last is None or not all(
-        p.isfinite().all() for p in trainer.model.parameters()
-    ):
-        record.status = "diverged"
-        return
-    report("evaluating")
-    with phase("evaluation", seconds, team):
-        record.quality = evaluate(trainer, feeder)
-    seconds["total"] = time.time() - assignment.launched
-    record.status = "ok"
-
-
-def _set_up(spec: Spec, team: Team, manifest: Manifest, record: Record) -> tuple[Trainer, Feeder]:
-    assert spec.store
-    workload, task, device = spec.workload, load_task(spec.workload.task), team.device
-    recipe = recipes.choose(
-        spec.recipe, device.type, recipes.cuda_generation(device), workload.task
-    )
-    size = input_size(workload, manifest.typical_size, task.LONGEST_SIDE)
-    feeder = Feeder(spec.store, workload, size, team, channels_last=recipe.channels_last)
-    record.effective |= {
-        "device": device.type,
-        "processes": team.size,
-        "threads": torch.get_num_threads(),
-        "loader_workers": feeder.workers,
-        "global_batch": workload.batch_size,
-        "image_size": list(size),
-        **recipes.apply_flags(recipe, device),
-    }
-    weights = weights_path(workload.weights, spec.data_dir) if workload.weights else None
-    torch.manual_seed(workload.seed)  # and built on the CPU: the same weights for every device
-    model = task.build(workload, Shape(len(manifest.classes), size, weights))
-    record.effective["parameters"] = sum(parameter.numel() for parameter in model.parameters())
-    return Trainer(task, workload, recipe, team, model), feeder
 
 
 def _draft(assignment: Assignment, team: Team, manifest: Manifest) -> Record:
     spec, workload = assignment.spec, assignment.spec.workload
+    weights = weights_path(workload.weights, spec.data_dir) if workload.weights else None
     return Record(
         run_id=assignment.run_id,
         fingerprint=spec.fingerprint,
@@ -147,22 +71,32 @@ def _draft(assignment: Assignment, team: Team, manifest: Manifest) -> Record:
         dataset=manifest.facts,
         hardware=provenance.hardware(team),
         libraries={},
-        hashes=Hashes(data=manifest.data_hash, code=measuring_code_hash(workload.task)),
+        hashes=Hashes(
+            data=manifest.data_hash,
+            code=measuring_code_hash(workload.task),
+            weights=sha256_of(weights)[:HASH_LENGTH] if weights else None,
+        ),
         losses=Losses(),
     )
 
 
-def _save(assignment: Assignment, record: Record, seconds: dict[str, float], team: Team) -> None:
-    spec = assignment.spec
-    record.clocks = Clocks(
-        checkpoint=0, **{name: round(value, 6) for name, value in seconds.items()}
-    )
-    record.libraries = provenance.libraries(team.device)
-    if spec.workload.weights:
-        record.hashes.weights = provenance.file_hash(
-            weights_path(spec.workload.weights, spec.data_dir)
+def _save(run: Run) -> None:
+    record = run.record
+    record.clocks = Clocks(**{name: round(value, 6) for name, value in run.seconds.items()})
+    if record.status != "ok" or record.quality.error:
+        record.clocks.total = None  # the whole job was not done
+    record.libraries = provenance.libraries(run.team.device)
+    write_record(record, run.spec.record_path(record.run_id))
+    run.spec.checkpoint.unlink(missing_ok=True)
+
+
+def _require_room_for_checkpoints(spec: Spec) -> None:
+    """A new checkpoint is written beside the old one."""
+    path = spec.checkpoint
+    if not path.exists() or shutil.disk_usage(path).free < path.stat().st_size:
+        raise InputError(
+            f"there is no room for checkpoints in {path.parent}. Free some disk space."
         )
-    write_record(record, spec.record_path(assignment.run_id))
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -3,24 +3,22 @@
 import shlex
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from timetrial.data.store import Manifest
 from timetrial.measure.handover import Progress
 from timetrial.pipeline.freshness import STALE
+from timetrial.pipeline.scratch import Work
 from timetrial.study.loading import shown
 from timetrial.study.record import Record
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 SECONDS_BETWEEN_LINES = 30  # in a log file; a terminal's line is rewritten in place
 TERMINAL_COLUMNS = (
     *("Workload", "Target", "Recipe", "Runs"),
     *("Samples/s", "Speedup", "95% interval", "Note"),
 )
+TEXT_COLUMNS = ("Workload", "Target", "Recipe", "Note", "State", "Why")
 CLEAR_LINE = "\r\x1b[K"
 
 
@@ -42,7 +40,7 @@ class RunDisplay:
             text += f": step {progress.step:,} of {progress.steps:,}"
             if progress.step > first_step:
                 pace = (now - since) / (progress.step - first_step)
-                text += f", about {_duration(pace * (progress.steps - progress.step))} left"
+                text += f", about {duration(pace * (progress.steps - progress.step))} left"
         if self._live:
             print(CLEAR_LINE + text, end="", file=sys.stderr, flush=True)
         elif now - self._last_line >= SECONDS_BETWEEN_LINES:
@@ -58,8 +56,10 @@ def run_result(record: Record) -> str:
         return {"oom": "ran out of memory", "diverged": "diverged"}[record.status] + " (recorded)"
     quality = record.quality
     score = "" if quality.value is None else f", {quality.metric} {quality.value:.3f}"
-    total = _duration(record.clocks.total or 0)
-    return f"{record.samples_per_second:,.1f} samples/s{score}, {total} in all"
+    speed = f"{record.samples_per_second:,.1f} samples/s"
+    if quality.error:
+        return f"{speed}, but evaluation failed with {quality.error} (recorded)"
+    return f"{speed}{score}, {duration(record.clocks.total or 0)} in all"
 
 
 def dataset_result(name: str, manifest: Manifest, details: str) -> str:
@@ -79,30 +79,33 @@ def dataset_result(name: str, manifest: Manifest, details: str) -> str:
     return " ".join(sentences)
 
 
-def warnings(unserved: Mapping[str, str], caveats: Sequence[str], redo: str) -> None:
-    for name, reason in unserved.items():
+def warnings(work: Work, caveats: Sequence[str]) -> None:
+    for name, reason in work.unserved.items():
         say(f"Not measured here: {name}, because {reason}.")
+    if work.unserved:
+        say(
+            f"To measure there, run this study on that hardware and copy {work.study.runs_dir} "
+            "back, or submit it with `--workflow-profile profiles/slurm` or `profiles/nrp` "
+            "(see docs/clusters.md)."
+        )
     for caveat in caveats:
         say(caveat)
     if any(caveat.startswith(STALE) for caveat in caveats):
-        say(f"To measure the stale ones again: {redo}")
+        words = ["timetrial", "redo", "--stale"]
+        words += [word for file in work.files for word in ("--configfile", shown(file))]
+        words += [word for setting in work.settings for word in ("--config", setting)]
+        rerun = rerun_command(work.files, work.settings)
+        say(f"To measure the stale ones again: {shlex.join(words)} && {rerun}")
 
 
-def rerun_command(files: Sequence[Path], settings: Sequence[str] = ()) -> str:
-    words = ["snakemake", "--cores", "all"]
-    if files:
-        words += ["--configfile", *map(shown, files)]
-    if settings:
-        words += ["--config", *settings]
-    return shlex.join(words)
+def study_arguments(files: Sequence[Path], settings: Sequence[str]) -> list[str]:
+    """The words that tell Snakemake which study to run."""
+    words = ["--configfile", *map(shown, files)] if files else []
+    return [*words, "--config", *settings] if settings else words
 
 
-def remeasure_command(files: Sequence[Path], overrides: Mapping[str, Any]) -> str:
-    settings = [f"{key}={value}" for key, value in overrides.items() if key != "measure"]
-    words = ["timetrial", "redo", "--stale"]
-    words += [word for file in files for word in ("--configfile", shown(file))]
-    words += [word for setting in settings for word in ("--config", setting)]
-    return f"{shlex.join(words)} && {rerun_command(files, settings)}"
+def rerun_command(files: Sequence[Path], settings: Sequence[str]) -> str:
+    return shlex.join(["snakemake", "--cores", "all", *study_arguments(files, settings)])
 
 
 def summary(results: Path) -> None:
@@ -111,22 +114,24 @@ def summary(results: Path) -> None:
 
     speedup = read_table(results, "speedup")
     table = speedup_table(speedup)
-    say("\n" + _aligned(table[[name for name in TERMINAL_COLUMNS if name in table]]) + "\n")
+    header = [name for name in TERMINAL_COLUMNS if name in table]
+    if (speedup.repeats > 0).any():
+        say(f"\n{aligned(header, table[header].values.tolist())}\n")
     say("\n".join(answers(read_table(results, "overall"), speedup)))
     say(f"Report: {results / 'report.html'}")
 
 
-def _aligned(table: "pd.DataFrame") -> str:
-    """Plain columns that are never cut to the terminal's width: a cut number is a wrong number."""
+def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Plain columns, never cut to the terminal's width: a cut number is a wrong number."""
     columns = []
-    for name in table:
-        cells = [name, *table[name]]
-        pad = str.ljust if name in ("Workload", "Target", "Recipe", "Note") else str.rjust
-        columns.append([pad(cell, max(map(len, cells))) for cell in cells])
+    for cells in zip(header, *rows, strict=True):
+        pad = str.ljust if cells[0] in TEXT_COLUMNS else str.rjust
+        if any(cells[1:]):
+            columns.append([pad(cell, max(map(len, cells))) for cell in cells])
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+    return f"{seconds / 60:.0f} min" if seconds < 3600 else f"{seconds / 3600:.1f} hours"

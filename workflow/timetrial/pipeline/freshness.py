@@ -51,6 +51,6 @@ def report_digest(study: Study, shelf: Shelf, notes: list[str]) -> str:
         *(PACKAGE / "study").glob("*.py"),
         *(PROJECT / "notebooks").glob("*.ipynb"),
     ]
-    settings = study.model_dump_json(exclude={"measure", "data_dir"})
+    settings = study.model_dump_json(exclude={"measure", "data_dir", "checkpoint_minutes"})
     records = [record.model_dump_json() for record in shelf.live]
     return digest([settings, records, notes, source_digest(code)])

@@ -1,32 +1,36 @@
 """The program behind the rules: `python -m timetrial.pipeline.jobs SCRATCH STAGE ARGUMENT...`."""
 
+import os
 import shutil
 import sys
+import tempfile
 import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from timetrial.data.download import download_dataset
+from filelock import FileLock
+
 from timetrial.data.source import sources_of
 from timetrial.data.store import MANIFEST
-from timetrial.measure.launch import CrashError, launch, stop_on_sigterm
 from timetrial.pipeline import console, preflight
 from timetrial.pipeline.freshness import caveats, find_stale, report_digest
-from timetrial.pipeline.scratch import Crash, Outcome, Scratch, run_name, run_number
+from timetrial.pipeline.scratch import Outcome, Scratch, run_name
+from timetrial.pipeline.training import train
 from timetrial.study.errors import InputError
 from timetrial.study.files import write_atomically
 from timetrial.study.loading import shown
-from timetrial.study.shelf import read_record, read_shelf
-from timetrial.study.spec import read_spec
+from timetrial.study.shelf import read_shelf
 
 
 def download(scratch: Scratch, log: Path, name: str) -> None:
-    download_dataset(name, scratch.work().study.data_dir)
+    sources = sources_of(scratch.work().study).values()
+    next(source for source in sources if source.name == name).obtain(console.say)
     write_atomically(scratch.receipt("download", name), "")
 
 
 def weights(scratch: Scratch, log: Path, workload: str) -> None:
-    preflight.fetch_weights(next(s for s in scratch.work().runs if s.workload_name == workload))
+    study = scratch.work().study
+    preflight.fetch_weights(workload, study.workloads[workload], study.data_dir)
     write_atomically(scratch.receipt("weights", workload), "")
 
 
@@ -38,7 +42,7 @@ def prepare(scratch: Scratch, log: Path, key: str) -> None:
         manifest = source.prepare()
         console.say(console.dataset_result(source.name, manifest, shown(source.store / MANIFEST)))
     except InputError as error:
-        if any(sources[spec.workload_name] == source for spec in work.runs):
+        if any(sources[name] == source for name in work.needs_data):
             raise
         console.say(f"Could not tell whether the data has changed since it was measured: {error}")
     write_atomically(scratch.receipt("prepare", key), "")
@@ -52,41 +56,20 @@ def freeze(scratch: Scratch, log: Path) -> None:
     specs = [s.model_copy(update={"store": sources[s.workload_name].store}) for s in work.runs]
     for spec in specs:
         preflight.require_enough_samples(spec, manifests[spec.workload_name])
-    preflight.rehearse([s for s in specs if s.workload.weights or not s.workload.image_size])
+    unchecked = [spec for spec in specs if spec.workload.weights or not spec.workload.image_size]
+    preflight.rehearse(unchecked, models_only=True)
     for number, spec in enumerate(specs, 1):
         write_atomically(scratch.spec_file(run_name(number, spec)), spec.model_dump_json(indent=1))
 
 
-def train(scratch: Scratch, log: Path, run: str, runs: str) -> None:
-    """A crash goes into the receipt, because a failed job would block the report."""
-    spec, receipt = read_spec(scratch.spec_file(run)), ""
-    display = console.RunDisplay(f"Run {run_number(run)} of {runs}: {spec.label}")
-    done = {(record.fingerprint, record.repeat) for record in read_shelf(spec.folder).live}
-    try:
-        if (spec.fingerprint, spec.repeat) in done:
-            display.finish("its record has arrived from elsewhere")
-        else:
-            stop_on_sigterm()
-            with log.open("w") as output:
-                display.finish(
-                    console.run_result(read_record(launch(spec, output, display.update)))
-                )
-    except CrashError as error:
-        display.finish(f"crashed: {error}")
-        receipt = Crash(run=spec.label, reason=str(error), log=str(log)).model_dump_json()
-    write_atomically(scratch.receipt("train", run), receipt)
-
-
 def collect(scratch: Scratch, log: Path) -> None:
-    work = scratch.work()
-    study, shelf = work.study, read_shelf(work.study.runs_dir)
-    receipts = (scratch.receipt("train", run_name(*entry)) for entry in enumerate(work.runs, 1))
-    crashes = [Crash.model_validate_json(text) for text in map(Path.read_bytes, receipts) if text]
+    study = scratch.work().study
+    shelf = read_shelf(study.runs_dir)
     notes = caveats(shelf, find_stale(study, shelf, sources_of(study)))
     digest = report_digest(study, shelf, notes)
     for earlier in set(scratch.folder.parent.glob("call-*")) - {scratch.folder}:
         shutil.rmtree(earlier, ignore_errors=True)
-    outcome = Outcome(study=study, digest=digest, crashes=crashes, caveats=notes)
+    outcome = Outcome(study=study, digest=digest, caveats=notes)
     write_atomically(scratch.outcome_file, outcome.model_dump_json())
 
 
@@ -100,7 +83,9 @@ def aggregate(scratch: Scratch, log: Path) -> None:
 def notebook(scratch: Scratch, log: Path, source: str, executed: str) -> None:
     from timetrial.publish.notebooks import run_notebook
 
-    run_notebook(Path(source), Path(executed), _outcome(scratch).study.results)
+    # Kernels that start side by side race for ports.
+    with FileLock(Path(tempfile.gettempdir()) / f"timetrial-notebooks-{os.getuid()}.lock"):
+        run_notebook(Path(source), Path(executed), _outcome(scratch).study.results)
 
 
 def report(scratch: Scratch, log: Path) -> None:

@@ -8,21 +8,28 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from timetrial.data.download import download_dataset, download_weights
+from timetrial.data.download import download_weights
 from timetrial.data.source import Source
 from timetrial.data.store import Manifest
-from timetrial.measure.launch import python_path
+from timetrial.measure.torchrun import python_path
+from timetrial.pipeline.console import say
 from timetrial.study.errors import InputError, about
 from timetrial.study.files import digest
+from timetrial.study.settings import Workload
 from timetrial.study.spec import Spec, measuring_code_hash
 
 
-def rehearse(specs: Sequence[Spec]) -> None:
+def rehearse(specs: Sequence[Spec], *, models_only: bool) -> None:
     """In a process of its own, so that torch is never loaded into Snakemake."""
     if not specs:
         return
     done = subprocess.run(
-        [sys.executable, "-m", "timetrial.measure.rehearsal"],
+        [
+            sys.executable,
+            "-m",
+            "timetrial.measure.rehearsal",
+            *(["--models-only"] if models_only else []),
+        ],
         input=TypeAdapter(list[Spec]).dump_json(list(specs)),
         capture_output=True,
         env={**os.environ, "PYTHONPATH": python_path(), "HF_HUB_OFFLINE": "1", "PYTHONUTF8": "1"},
@@ -36,15 +43,17 @@ def rehearse(specs: Sequence[Spec]) -> None:
         raise InputError(done.stdout.decode().strip())
 
 
-def rehearse_new(specs: Sequence[Spec], passed: Path) -> None:
+def rehearse_new(specs: Sequence[Spec], passed: Path, *, models_only: bool) -> None:
     """Skip what has passed before: a rehearsal takes seconds, and a dry run should not."""
     markers = {
         passed
-        / digest([spec.fingerprint, measuring_code_hash(spec.workload.task), sys.prefix]): spec
+        / digest(
+            [spec.fingerprint, measuring_code_hash(spec.workload.task), sys.prefix, models_only]
+        ): spec
         for spec in specs
     }
     new = {marker: spec for marker, spec in markers.items() if not marker.exists()}
-    rehearse(list(new.values()))
+    rehearse(list(new.values()), models_only=models_only)
     for marker in new:
         passed.mkdir(parents=True, exist_ok=True)
         marker.touch()
@@ -59,18 +68,18 @@ def require_enough_samples(spec: Spec, manifest: Manifest) -> None:
         )
 
 
-def fetch_weights(spec: Spec) -> None:
-    if spec.workload.weights:
-        with about(f"workloads.{spec.workload_name}.weights: "):
-            download_weights(spec.workload.weights, spec.data_dir)
+def fetch_weights(name: str, workload: Workload, data_dir: Path) -> None:
+    if workload.weights:
+        with about(f"workloads.{name}.weights: "):
+            download_weights(workload.weights, data_dir)
 
 
 def with_own_data(spec: Spec) -> Spec:
     """For a run outside Snakemake: do what the earlier stages would have done."""
     source = Source.of(spec.workload, spec.dataset, spec.data_dir)
     source.require_fit(spec.workload_name)
-    if source.needs_download:
-        download_dataset(source.name, source.data_dir)
+    if source.needs_download and not source.manifest():
+        source.obtain(say)
     require_enough_samples(spec, source.prepare())
-    fetch_weights(spec)
+    fetch_weights(spec.workload_name, spec.workload, spec.data_dir)
     return spec.model_copy(update={"store": source.store})

@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from timetrial.study.settings import Study
-from timetrial.study.spec import Spec
+from timetrial.study.spec import Cell, Spec
 
 
 class Work(BaseModel):
@@ -19,13 +19,24 @@ class Work(BaseModel):
     study: Study
     runs: list[Spec]
     unserved: dict[str, str]
-    remeasure_command: str
+    scheduler: str | None
+    files: list[Path]
+    settings: list[str]  # from --config, less `measure`
+    needs_data: list[str] = []  # workloads whose data and weights must be fetched and prepared
+    runs_left: list[int] = []  # in a check: how many real runs each trial stands for
+
+    @property
+    def is_trial(self) -> bool:
+        return any(spec.trial for spec in self.runs)
 
 
 class Crash(BaseModel):
     run: str
     reason: str
-    log: str
+    log: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.run}: {self.reason}" + (f"\n    log: {self.log}" if self.log else "")
 
 
 class Outcome(BaseModel):
@@ -33,7 +44,6 @@ class Outcome(BaseModel):
 
     study: Study
     digest: str
-    crashes: list[Crash]
     caveats: list[str]
 
 
@@ -71,6 +81,11 @@ class Scratch:
             return Outcome.model_validate_json(self.outcome_file.read_bytes())
         except (OSError, ValueError):
             return None
+
+
+def crash_file(root: Path, cell: Cell, fingerprint: str) -> Path:
+    """Holds the last try's Crash, or nothing if it left a record."""
+    return root.joinpath("crashes", *cell, f"{fingerprint}.json")
 
 
 def run_name(number: int, spec: Spec) -> str:

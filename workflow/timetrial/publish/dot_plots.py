@@ -112,7 +112,7 @@ def throughput_figure(speedup: pd.DataFrame, runs: pd.DataFrame) -> Figure:
             else:
                 mean = getattr(line.row, column)
                 _mark(axes, line, mean, line.runs[column], number(mean))
-        shown = [value for line in rows.lines for value in line.runs[column]]
+        shown = [value for line in rows.lines for value in line.runs[column].dropna()]
         _log_axis(axes, shown or [1.0], lambda value: f"{value:,.10g}")
         axes.set_xlabel(title)
     both[1].tick_params(labelleft=False)

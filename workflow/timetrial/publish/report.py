@@ -18,7 +18,7 @@ FIGURES = ("speedup", "throughput", "learning")
 NUMERIC = {
     *("Runs", "Samples/s", "Speedup", "95% interval", "Total (s)", "Total speedup"),
     *("Processes", "Threads each", "Host memory", "Training", "Validation", "Classes", "Skipped"),
-    "Global batch",
+    *("Global batch", "Workloads"),
 }
 
 
@@ -38,6 +38,7 @@ def write_report(study: Study, caveats: Sequence[str]) -> None:
         answers=wording.answers(read_table(results, "overall"), speedup),
         figures={name: _embedded(results / "figures" / f"{name}.svg") for name in FIGURES},
         speedup=wording.speedup_table(speedup),
+        groups=_groups(read_table(results, "groups")),
         systems=_systems(systems, study),
         workloads=_workloads(study),
         datasets=_datasets(read_table(results, "datasets"), study),
@@ -51,6 +52,21 @@ def write_report(study: Study, caveats: Sequence[str]) -> None:
 
 def _embedded(svg: Path) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.read_bytes()).decode()}"
+
+
+def _groups(groups: pd.DataFrame) -> pd.DataFrame:
+    several_recipes = groups.recipe.nunique() > 1
+    return pd.DataFrame(
+        {
+            "Group": row.group.capitalize() if row.by == "task" else f"{row.group}s",
+            "Target": f"{row.target} ({row.recipe})" if several_recipes else row.target,
+            "Workloads": row.workloads,
+            "Speedup": wording.times(row.speedup),
+            "95% interval": wording.interval(row),
+            "": "not like for like" if row.comparable == "false" else "",
+        }
+        for row in groups.itertuples()
+    )
 
 
 def _systems(systems: pd.DataFrame, study: Study) -> pd.DataFrame:

@@ -9,12 +9,25 @@ from pydantic import BaseModel
 from timetrial.study.files import PACKAGE, PROJECT
 
 
+class Mirror(BaseModel):
+    url: str
+    size: int
+    sha256: str
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+
 class NamedDataset(BaseModel):
     """An entry of config/datasets.yaml."""
 
-    generator: str
-    annotation: str
+    annotations: list[str]
     description: str
+    generator: str | None = None
+    archives: list[list[Mirror]] = []
+    bring: str | None = None  # how to get a dataset that needs a login
+    ignore_label: int | None = None
 
 
 @cache

@@ -3,13 +3,18 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
+from timetrial.study.errors import InputError
+
 PACKAGE = Path(__file__).resolve().parents[1]
 PROJECT = PACKAGE.parents[1]
 HASH_LENGTH = 12
+CALL_VARIABLE = "TIMETRIAL_CALL"  # tells a call's jobs where its scratch folder is
+SUBMITTED = "kubernetes-jobs"  # a file in that folder, once the call has made a Job
 
 
 def digest(value: object) -> str:
@@ -21,6 +26,19 @@ def digest(value: object) -> str:
 def source_digest(paths: Iterable[Path]) -> str:
     """A hash of text files that is the same in every checkout, whatever its line endings."""
     return digest(sorted(path.read_text(encoding="utf-8") for path in paths))
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def require_space(folder: Path, needed: int, purpose: str) -> None:
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise InputError(
+            f"{purpose} needs {needed / 1e9:,.1f} GB, and {folder} has {free / 1e9:,.1f} GB free. "
+            "Make room, or set 'data_dir' to a larger disk."
+        )
 
 
 def write_atomically(path: Path, text: str, *, overwrite: bool = True) -> None:

@@ -46,7 +46,7 @@ def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None
     settings: dict[str, Any] = {"name": files[0].stem}
     for file in files:
         with about(f"{shown(file)}: "):
-            settings = _merged(settings, _anchored(_read(file), file.parent))
+            settings = _merged(settings, _anchored(read_yaml(file), file.parent))
     if overrides and "measure" in overrides and overrides["measure"] is None:
         raise InputError("measure: it is empty. Name workloads or targets, or write 'none'.")
     return validated(Study, _merged(settings, _anchored(overrides or {}, Path.cwd())))
@@ -77,7 +77,7 @@ def shown(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_yaml(file: Path) -> dict[str, Any]:
     try:
         settings = yaml.load(file.read_bytes(), _Loader)
     except OSError as error:
@@ -88,7 +88,7 @@ def _read(file: Path) -> dict[str, Any]:
     except yaml.YAMLError:
         raise InputError("is not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(settings, dict):
-        raise InputError("holds no keys. A study needs at least 'workloads'.")
+        raise InputError("holds no keys. Write settings as `key: value`.")
     return settings
 
 

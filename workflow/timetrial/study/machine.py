@@ -72,9 +72,10 @@ def automatic_targets(machine: Machine) -> dict[str, Target]:
 
 
 def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
-    """The cores that affinity and the cgroup quota allow, which may be fewer than the node's."""
+    """The cores that affinity, Slurm and the cgroup quota allow: not always the whole node."""
     visible = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return max(1, math.floor(min([visible, *_quotas(cgroups)])))
+    allotted = int(os.environ.get("SLURM_CPUS_PER_TASK") or visible)  # not every Slurm binds
+    return max(1, math.floor(min([visible, allotted, *_quotas(cgroups)])))
 
 
 def gpu_driver() -> str | None:

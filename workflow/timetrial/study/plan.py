@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count, islice, product
 
-from timetrial.study.errors import about, require_choice
+from timetrial.study.errors import InputError, about, require_choice
 from timetrial.study.machine import Machine, automatic_targets, why_not
 from timetrial.study.record import Record
 from timetrial.study.settings import NO_RUNS, Study, Target, require_distinct, uneven_batch
@@ -36,7 +36,7 @@ def _recorded_and_local_targets(study: Study, shelf: Shelf, machine: Machine) ->
     for record in shelf.live:
         known = {k: v for k, v in record.settings["target"].items() if k in Target.model_fields}
         target = Target(**known)
-        if record.workload in study.workloads and record.fingerprint == _fingerprint(
+        if record.workload in study.workloads and record.fingerprint == cell_fingerprint(
             study, record.cell, target
         ):
             targets[record.target] = target
@@ -48,8 +48,8 @@ def _recorded_and_local_targets(study: Study, shelf: Shelf, machine: Machine) ->
     return {name: targets[name] for name in order if name in targets}
 
 
-def _fingerprint(study: Study, cell: Cell, target: Target) -> str:
-    workload = study.workloads[cell[0]]
+def cell_fingerprint(study: Study, cell: Cell, target: Target | None = None) -> str:
+    workload, target = study.workloads[cell[0]], target or (study.targets or {})[cell[1]]
     return fingerprint(workload, target, cell[2], study.dataset(workload.dataset))
 
 
@@ -60,7 +60,7 @@ def matching_records(study: Study, records: Iterable[Record]) -> dict[Cell, list
         found[record.cell, record.fingerprint].append(record)
     targets = study.targets or {}
     return {
-        cell: found[cell, _fingerprint(study, cell, targets[cell[1]])]
+        cell: found[cell, cell_fingerprint(study, cell)]
         for cell in product(study.workloads, targets, study.recipes)
     }
 
@@ -79,11 +79,15 @@ def selected_cells(study: Study, names: Sequence[str]) -> set[Cell]:
     )
 
 
-def plan_runs(study: Study, shelf: Shelf, machine: Machine) -> Plan:
-    """The missing runs that this machine can do, with all first repeats before any second."""
+def plan_runs(study: Study, shelf: Shelf, machine: Machine, scheduler: str | None = None) -> Plan:
+    """The missing runs that can be done from here, with all first repeats before any second."""
     plan = Plan()
     if study.measure == (NO_RUNS,):
         return plan
+    if scheduler and study.targets is None:
+        raise InputError(
+            "targets: 'auto' means this machine. For a cluster, write the targets out."
+        )
     is_auto, study = study.targets is None, with_targets(study, shelf, machine)
     with about("measure: "):
         wanted = selected_cells(study, study.measure or ())
@@ -94,7 +98,10 @@ def plan_runs(study: Study, shelf: Shelf, machine: Machine) -> Plan:
         if cell not in wanted or len(records) >= study.repeats:
             continue
         workload, target = study.workloads[cell[0]], (study.targets or {})[cell[1]]
-        if reason := "it is another machine" if cell[1] in foreign else why_not(target, machine):
+        reason = (
+            "it is another machine" if cell[1] in foreign else _obstacle(target, machine, scheduler)
+        )
+        if reason:
             plan.unserved[cell[1]] = reason
         elif uneven_batch(workload, cell[1], target):
             plan.unserved[f"{cell[0]} on {cell[1]}"] = (
@@ -109,6 +116,12 @@ def plan_runs(study: Study, shelf: Shelf, machine: Machine) -> Plan:
     return plan
 
 
+def _obstacle(target: Target, machine: Machine, scheduler: str | None) -> str | None:
+    if target.nodes > 1 and scheduler != "slurm":
+        return f"it needs {target.nodes} nodes, which only Slurm can provide"
+    return None if scheduler else why_not(target, machine)
+
+
 def _spec(study: Study, cell: Cell, target: Target, repeat: int) -> Spec:
     workload = study.workloads[cell[0]]
     return Spec(
@@ -121,6 +134,7 @@ def _spec(study: Study, cell: Cell, target: Target, repeat: int) -> Spec:
         repeat=repeat,
         runs_dir=study.runs_dir.absolute(),
         data_dir=study.data_dir.absolute(),
+        checkpoint_minutes=study.checkpoint_minutes,
     )
 
 

@@ -43,6 +43,7 @@ class Quality(Part):
     metric: str
     scores: dict[str, float | None] = {}
     samples: int | None = None
+    error: str | None = None
 
     @property
     def value(self) -> float | None:
@@ -72,6 +73,7 @@ class Hardware(Part):
     gpus: list[str] = []
     gpu_memory_bytes: int | None = None
     gpu_driver: str | None = None
+    gpu_busy: bool | None = None
 
 
 class Hashes(Part):
@@ -92,6 +94,7 @@ class Record(Part):
     status: Literal["ok", "oom", "diverged"]
     started: AwareDatetime
     samples: int | None = None
+    resumes: int = 0
     clocks: Clocks
     quality: Quality
     settings: dict[str, dict[str, Any]]
@@ -104,8 +107,8 @@ class Record(Part):
 
     @model_validator(mode="after")
     def _finished_runs_are_timed(self) -> Self:
-        if self.status == "ok" and not (self.samples and self.clocks.train and self.clocks.total):
-            raise ValueError("a finished run needs its samples and clocks")
+        if self.status == "ok" and not (self.samples and self.clocks.train):
+            raise ValueError("a finished run needs its samples and its training time")
         return self
 
     @property

@@ -25,6 +25,10 @@ from timetrial.study.errors import InputError, about, require_choice, suggest
 
 RECIPES = ("stock", "tuned")
 NO_RUNS = "none"
+CORES_PER_GPU = 8
+CHECKPOINT_MINUTES = 15
+# What a target asks of a scheduler. These keys are in no fingerprint and no record.
+QUEUE_KEYS = {"gpu_type", "gpu_product", "partition", "image", "memory_gb", "hours"}
 
 # Words from other training scripts that are too far from ours for a spelling match.
 SYNONYMS = {"learning_rate": "lr", "gpus": "processes", "cores": "threads", "encoder": "backbone"}
@@ -59,6 +63,7 @@ Name = Annotated[str, AfterValidator(_safe_name)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
 Number = Annotated[float, BeforeValidator(_not_boolean)]
+Minutes = Annotated[Number, Field(gt=0)]
 Size = tuple[int, int]  # height, width
 
 
@@ -152,14 +157,33 @@ class Workload(Settings):
 class Target(Settings):
     device: Annotated[str, _one_of("device", "cpu", "cuda", "mps")]
     processes: Count = 1
+    nodes: Count = 1
     threads: Count | None = None
     expect: str | None = None
     arch: Annotated[str, _one_of("architecture", "amd64", "arm64")] | None = None
+    gpu_type: Annotated[str, Field(pattern=r"^[\w.]+$")] | None = None
+    gpu_product: str | None = None
+    partition: str | None = None
+    image: str | None = None
+    memory_gb: Annotated[Number, Field(gt=0)] | None = None
+    hours: Annotated[Number, Field(gt=0)] = 24
+
+    @property
+    def ranks(self) -> int:
+        return self.processes * self.nodes
+
+    @property
+    def cores_to_request(self) -> int:
+        """From a scheduler, for each node."""
+        return self.processes * (self.threads or (CORES_PER_GPU if self.device == "cuda" else 1))
+
+    def hardware_settings(self, *, exclude_defaults: bool = False) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude=QUEUE_KEYS, exclude_defaults=exclude_defaults)
 
     @model_validator(mode="after")
     def _one_apple_gpu(self) -> Self:
-        if self.device == "mps" and self.processes > 1:
-            raise InputError("PyTorch has no DDP on 'mps'. Remove 'processes'.")
+        if self.device == "mps" and self.ranks > 1:
+            raise InputError("PyTorch has no DDP on 'mps'. Remove 'processes' and 'nodes'.")
         return self
 
 
@@ -173,6 +197,7 @@ class Study(Settings):
     repeats: Count = 3
     measure: Names | None = None
     data_dir: Path = Path("data")
+    checkpoint_minutes: Minutes = CHECKPOINT_MINUTES
 
     @field_validator("targets", mode="before")
     @classmethod
@@ -213,7 +238,7 @@ class Study(Settings):
 
 
 def uneven_batch(workload: Workload, target_name: str, target: Target) -> str | None:
-    batch, processes = workload.batch_size, target.processes
+    batch, processes = workload.batch_size, target.ranks
     if batch % processes == 0:
         return None
     below = batch - batch % processes

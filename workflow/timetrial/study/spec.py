@@ -11,9 +11,11 @@ from timetrial.study.errors import InputError, about, require_choice
 from timetrial.study.files import PACKAGE, digest, source_digest
 from timetrial.study.loading import validated
 from timetrial.study.settings import (
+    CHECKPOINT_MINUTES,
     RECIPES,
     Count,
     Dataset,
+    Minutes,
     Name,
     Settings,
     Target,
@@ -35,6 +37,8 @@ class Spec(Settings):
     runs_dir: Path
     data_dir: Path = Path("data")
     store: Path | None = None
+    checkpoint_minutes: Minutes = CHECKPOINT_MINUTES
+    trial: bool = False  # a few steps for `timetrial check`; its record never joins a study
 
     @field_validator("recipe")
     @classmethod
@@ -63,16 +67,24 @@ class Spec(Settings):
     def folder(self) -> Path:
         return self.runs_dir.joinpath(*self.cell)
 
+    @property
+    def checkpoint(self) -> Path:
+        return checkpoint_folder(self.runs_dir, self.cell) / f"{self.fingerprint}-r{self.repeat}.pt"
+
     def record_path(self, run_id: str) -> Path:
         return self.folder / f"{self.fingerprint}-r{self.repeat}-{run_id}.json"
 
     def all_settings(self) -> dict[str, dict[str, Any]]:
         return {
             "workload": self.workload.model_dump(mode="json"),
-            "target": self.target.model_dump(mode="json"),
+            "target": self.target.hardware_settings(),
             "recipe": {"base": self.recipe},
             "dataset": self.dataset.model_dump(mode="json", exclude={"path"}),
         }
+
+
+def checkpoint_folder(runs_dir: Path, cell: Cell) -> Path:
+    return runs_dir.parent.joinpath("checkpoints", *cell)
 
 
 def read_spec(path: Path) -> Spec:
@@ -89,7 +101,7 @@ def fingerprint(workload: Workload, target: Target, recipe: str, dataset: Datase
     return digest(
         {
             "workload": workload.model_dump(mode="json", exclude_defaults=True),
-            "target": target.model_dump(mode="json", exclude_defaults=True),
+            "target": target.hardware_settings(exclude_defaults=True),
             "recipe": {"base": recipe},
             "dataset": dataset.reading_options(),
         }
@@ -101,7 +113,7 @@ def measuring_code_hash(task: str) -> str:
     """Covers the code that runs on the clocks for this task, and no other task's file."""
     return source_digest(
         [
-            *(PACKAGE / "measure").glob("[a-z]*.py"),
+            *(path for path in (PACKAGE / "measure").glob("*.py") if path.stem != "rehearsal"),
             *(PACKAGE / "tasks" / "parts").glob("[a-z]*.py"),
             PACKAGE / "tasks" / f"{task.replace('-', '_')}.py",
             PACKAGE / "data" / "store.py",

@@ -78,4 +78,4 @@ def score(detections: Sequence[Detections], split: Split) -> dict[str, float | N
         found._replace(boxes=found.boxes * (split.size(index)[::-1] * 2))
         for index, found in enumerate(detections)
     ]
-    return coco_scores([split.objects(index) for index in range(len(split))], in_pixels)
+    return coco_scores([split.objects(index) for index in range(len(detections))], in_pixels)

@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy, interpolate
 
 from timetrial.data.store import IGNORED_PIXEL, Sample, Split
 from timetrial.study.errors import InputError, about, require_choice
-from timetrial.study.settings import Workload
+from timetrial.study.settings import Size, Workload
 from timetrial.tasks.parts.arguments import require_known
 from timetrial.tasks.parts.ranks import mean_over_ranks
 from timetrial.tasks.parts.shape import Shape
@@ -22,6 +22,7 @@ from timetrial.tasks.parts.views import View, normalised, stacked
 ANNOTATION = "masks"
 METRIC = "miou"
 LONGEST_SIDE = 512
+CLASSES_AT_ONCE = 16
 
 MODELS = {  # the class, and its default backbone
     "unet": (smp.Unet, "resnet34"),
@@ -67,9 +68,20 @@ def loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
 def assess(model: nn.Module, batch: dict[str, Any]) -> list[np.ndarray]:
     results = []
     for logits, mask in zip(model(normalised(batch["images"])), batch["masks"], strict=True):
-        enlarged = interpolate(logits[None].float(), size=mask.shape, mode="bilinear")[0]
-        results.append(overlap(enlarged.max(0).indices.cpu().numpy(), mask, len(logits)))
+        results.append(overlap(best_classes(logits, mask.shape), mask, len(logits)))
     return results
+
+
+def best_classes(logits: torch.Tensor, size: Size) -> np.ndarray:
+    """A few classes at a time: 150 of them at the size of a large photograph take gigabytes."""
+    best = torch.full(size, -torch.inf, device=logits.device)
+    classes = torch.zeros(size, dtype=torch.long, device=logits.device)
+    for first in range(0, len(logits), CLASSES_AT_ONCE):
+        some = logits[None, first : first + CLASSES_AT_ONCE].float()
+        values, indices = interpolate(some, size=size, mode="bilinear")[0].max(0)
+        classes = torch.where(values > best, indices + first, classes)
+        best = torch.maximum(best, values)
+    return classes.cpu().numpy()
 
 
 def overlap(predicted: np.ndarray, truth: np.ndarray, classes: int) -> np.ndarray:

@@ -24,9 +24,9 @@ def recognised(folder: Folder, chosen: str | None) -> list[str]:
     """The layouts that the folder can be read as: several, if it has both boxes and masks."""
     if chosen:
         return [require_choice(chosen, layouts(), "format")]
-    if not folder.images:
-        raise InputError("the folder holds no images. Name the folder that does.")
     found = [name for name, layout in layouts().items() if layout.recognise(folder)]
+    if not found and not folder.images:
+        raise InputError("the folder holds no images. Name the folder that does.")
     if not found:
         raise InputError(
             "the folder has images but no labels that timetrial knows: class folders, COCO JSON, "

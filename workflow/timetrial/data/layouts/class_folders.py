@@ -9,7 +9,8 @@ ANNOTATION = "labels"
 
 
 def recognise(folder: Folder) -> bool:
-    return len({item.label for item in read(folder).items}) > 1
+    labels = {item.label or "" for item in read(folder).items}
+    return len(labels) > 1 and not all(map(split_in, labels))  # or the splits would be the classes
 
 
 def read(folder: Folder) -> Listing:
@@ -23,6 +24,8 @@ def read(folder: Folder) -> Listing:
         parts = image.parent.parts[wrapping:]
         split = split_in(parts[0]) if has_splits and parts else None
         below = parts[1:] if has_splits else parts
+        if has_splits and len(below) > 1 and below[0] == parts[0]:
+            below = below[1:]  # train/train/cat, as unpacking train.zip can leave it
         if has_splits and split is None:
             listing.skip(image, None, "outside the split folders")
         elif not below:

@@ -81,6 +81,8 @@ def _add(
         exact = [image for image in namesakes if image.parts[-len(stated.parts) :] == stated.parts]
         if image := nearest(file, split, exact or namesakes):
             size = stated_size(entry.get("height"), entry.get("width"))
-            listing.items.append(Item(image, split, boxes=boxes[image_id], stated_size=size))
+            listing.items.append(
+                Item(image, split or split_of(image), boxes=boxes[image_id], stated_size=size)
+            )
         else:
             listing.skip(stated, split, f"named in {file}, but not found")

@@ -51,10 +51,31 @@ class Pyramid(nn.Module):
         return self.fpn({str(level): each for level, each in enumerate(maps)})
 
 
+class ExactAnchors(AnchorGenerator):
+    """Under autocast, torchvision makes anchors in bf16, which has steps of 4 pixels above 512."""
+
+    def set_cell_anchors(self, dtype: torch.dtype, device: torch.device) -> Any:
+        return super().set_cell_anchors(torch.float32, device)
+
+
+def _in_float32(module: nn.Module, inputs: Any, outputs: Any) -> Any:
+    """torchvision decodes boxes in the precision of its heads' outputs."""
+    if isinstance(outputs, dict):
+        return {name: _in_float32(module, inputs, value) for name, value in outputs.items()}
+    if isinstance(outputs, list | tuple):
+        return [_in_float32(module, inputs, value) for value in outputs]
+    return outputs.float()
+
+
 class Detector(nn.Module):
-    def __init__(self, model: nn.Module, first_label: int) -> None:
+    def __init__(self, model: Any, heads: list[nn.Module], first_label: int) -> None:
         super().__init__()
         self.model, self.first_label = model, first_label
+        for head in heads:
+            head.register_forward_hook(_in_float32)
+        # Batches arrive resized and normalised. torchvision's own steps would wait for the device.
+        model.transform.normalize = lambda image: image
+        model.transform.resize = lambda image, target=None: (image, target)
 
     def forward(self, images: torch.Tensor, targets: list[dict[str, Any]] | None = None) -> Any:
         if targets is None:
@@ -71,12 +92,12 @@ def faster_rcnn(backbone: str, shape: Shape, **arguments: Any) -> Detector:
     anchors = tuple((side * scale,) for side in ANCHOR_SIDES)
     model = FasterRCNN(
         Pyramid(backbone, shape, 4, channels, LastLevelMaxPool()),
-        rpn_anchor_generator=AnchorGenerator(anchors, ASPECT_RATIOS),
+        rpn_anchor_generator=ExactAnchors(anchors, ASPECT_RATIOS),
         box_head=TwoMLPHead(channels * POOLED_SIDE**2, width),
         box_predictor=FastRCNNPredictor(width, shape.classes + 1),
-        **(_no_preprocessing(shape) | counts | arguments),
+        **(counts | arguments),
     )
-    return Detector(model, first_label=1)  # 0 is its background
+    return Detector(model, [model.rpn.head, model.roi_heads.box_predictor], 1)  # 0: background
 
 
 def retinanet(backbone: str, shape: Shape, **arguments: Any) -> Detector:
@@ -89,24 +110,14 @@ def retinanet(backbone: str, shape: Shape, **arguments: Any) -> Detector:
     model = RetinaNet(
         Pyramid(backbone, shape, 3, channels, LastLevelP6P7(channels, channels)),
         shape.classes,
-        anchor_generator=AnchorGenerator(anchors, ASPECT_RATIOS),
-        **(_no_preprocessing(shape) | arguments),
+        anchor_generator=ExactAnchors(anchors, ASPECT_RATIOS),
+        **arguments,
     )
-    return Detector(model, first_label=0)
+    return Detector(model, [model.head], first_label=0)
 
 
 def _scale(shape: Shape) -> float:
     return min(1, max(shape.size) / FULL_SIDE)
-
-
-def _no_preprocessing(shape: Shape) -> dict[str, Any]:
-    """Batches arrive resized and normalised."""
-    return {
-        "min_size": min(shape.size),
-        "max_size": max(shape.size),
-        "image_mean": [0, 0, 0],
-        "image_std": [1, 1, 1],
-    }
 
 
 def _relabelled(objects: dict[str, Any], shift: int) -> dict[str, Any]:

@@ -22,12 +22,15 @@ class Detr(nn.Module):
         self.detr = DetrForObjectDetection(config)
         # transformers freezes BatchNorm. Untrained, that fixes timm's residual branches at zero.
         self.detr.model.backbone.model = features
+        self.extent: torch.Tensor
+        self.register_buffer("extent", torch.tensor(shape.size[::-1] * 2), persistent=False)
         # The matcher raises on NaN boxes. This way a diverged run ends with a NaN loss instead.
-        self.detr.bbox_predictor.register_forward_hook(lambda _, __, boxes: boxes.nan_to_num())
+        self.detr.bbox_predictor.register_forward_hook(
+            lambda _, __, boxes: boxes.float().nan_to_num()
+        )
 
     def forward(self, images: torch.Tensor, targets: list[dict[str, Any]] | None = None) -> Any:
-        height, width = images.shape[2:]
-        extent = images.new_tensor([width, height, width, height])
+        extent = self.extent
         if targets is None:
             return self._detections(self.detr(images), extent)
         labels = [
@@ -38,16 +41,15 @@ class Detr(nn.Module):
             for target in targets
         ]
         terms = self.detr(images, labels=labels).loss_dict
-        return self._global_loss(terms, [len(target["labels"]) for target in targets], images)
+        return self._global_loss(terms, [len(target["labels"]) for target in targets])
 
-    def _global_loss(
-        self, terms: dict[str, torch.Tensor], counts: list[int], like: torch.Tensor
-    ) -> torch.Tensor:
+    def _global_loss(self, terms: dict[str, torch.Tensor], counts: list[int]) -> torch.Tensor:
         """transformers divides each term by this rank's count; use the count over all ranks."""
         config = self.detr.config
         matched = sum(min(count, config.num_queries) for count in counts)
         unmatched = len(counts) * config.num_queries - matched
-        local = like.new_tensor([matched + config.eos_coefficient * unmatched, sum(counts)])
+        local = torch.tensor([matched + config.eos_coefficient * unmatched, sum(counts)])
+        local = local.to(self.extent.device)  # the matcher has just waited for the device anyway
         class_share, box_share = local / mean_over_ranks(local)
         weights = {
             "loss_ce": class_share,

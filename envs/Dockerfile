@@ -1,0 +1,17 @@
+# From the project's root:
+#   docker buildx build --platform linux/amd64,linux/arm64 -f envs/Dockerfile \
+#       --build-arg BASE=<image> --tag <your image> --push .
+# BASE is an image for both platforms with Python 3.11 or newer and CUDA builds of torch (2.11 or
+# newer) and torchvision, such as NVIDIA's PyTorch container from NGC.
+ARG BASE
+FROM ${BASE}
+
+ARG TARGETARCH
+ARG KUBECTL=v1.34.3
+ADD --chmod=755 https://dl.k8s.io/release/${KUBECTL}/bin/linux/${TARGETARCH}/kubectl /usr/local/bin/
+
+# Nothing goes under /root, and there is no entry point, so that Apptainer can run this as any user.
+COPY . /opt/timetrial
+RUN bash /opt/timetrial/envs/install-beside-torch.sh
+ENTRYPOINT []
+CMD ["timetrial", "--help"]

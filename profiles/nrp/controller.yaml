@@ -1,0 +1,38 @@
+# Runs Snakemake beside the volume, so that your laptop can be closed. It ends when the study does.
+# Fill in the variables with envsubst; docs/paper.md has the commands.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  generateName: timetrial-controller-
+spec:
+  backoffLimit: 0
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: timetrial-controller
+    spec:
+      serviceAccountName: timetrial
+      restartPolicy: Never
+      nodeSelector:
+        kubernetes.io/arch: amd64
+      containers:
+        - name: snakemake
+          image: ${IMAGE}
+          workingDir: /workspace
+          env:
+            - {name: PYTHONPATH, value: /workspace/timetrial/workflow}
+          command: [bash, -ec]
+          args:
+            - |
+              test -d timetrial || git clone ${REPOSITORY} timetrial
+              cd timetrial
+              git pull --ff-only
+              ${COMMAND}
+          resources:
+            requests: {cpu: "2", memory: 12G}
+            limits: {cpu: "2", memory: 12G}
+          volumeMounts:
+            - {name: work, mountPath: /workspace}
+      volumes:
+        - name: work
+          persistentVolumeClaim: {claimName: timetrial}

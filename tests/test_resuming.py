@@ -1,0 +1,105 @@
+"""Runs that are stopped and taken up again, and runs over two nodes."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from commands import command, in_every_python, needs_two_cores, run, write_spec
+from made_up import ONE_THREAD, SLOW_STEPS, TINY_VIT, TWO_PROCESSES
+from timetrial.study.shelf import read_shelf
+
+pytestmark = needs_two_cores
+
+# Dropout, and a stop in a later epoch, so that the random state and the place in the data matter.
+LONG = TINY_VIT | {
+    "model_args": TINY_VIT["model_args"] | {"drop_path_rate": 0.3, "drop_rate": 0.1},
+    "steps": 400,
+}
+
+
+def start(spec, *words, env=None):
+    launcher = [sys.executable, "-m", "timetrial", "run", spec, *words]
+    return subprocess.Popen(launcher, env=os.environ | (env or {}), start_new_session=True)
+
+
+def checkpoints():
+    return {path: path.stat().st_mtime_ns for path in Path("checkpoints").rglob("*.pt")}
+
+
+def stop_after_a_checkpoint(spec, number, *, everyone):
+    before = checkpoints()
+    with start(spec, env=in_every_python(SLOW_STEPS)) as launcher:
+        while checkpoints() == before:
+            assert launcher.poll() is None
+            time.sleep(0.05)
+        periodic = checkpoints()
+        time.sleep(0.3)
+        family = [me := psutil.Process(launcher.pid), *me.children(recursive=True)]
+        for process in family if everyone else [me]:
+            process.send_signal(number)
+    assert launcher.returncode != 0
+    assert [p for p in psutil.wait_procs(family, timeout=10)[1] if p.status() != "zombie"] == []
+    assert not Path("runs").exists()
+    assert number == signal.SIGKILL or checkpoints() != periodic
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", [ONE_THREAD, TWO_PROCESSES])
+def test_a_run_killed_and_resumed_gives_the_losses_of_an_unbroken_one(target):
+    unbroken = run(LONG, target, runs_dir="unbroken/runs")
+    spec = write_spec(LONG, target, checkpoint_minutes=1.2 / 60)
+    stop_after_a_checkpoint(spec, signal.SIGTERM, everyone=True)  # as Slurm does
+    stop_after_a_checkpoint(spec, signal.SIGKILL, everyone=True)
+    stop_after_a_checkpoint(spec, signal.SIGTERM, everyone=False)  # as `kill` does
+    resumed = run(LONG, target, env=in_every_python(SLOW_STEPS))
+
+    assert (unbroken.resumes, resumed.resumes) == (0, 3)
+    assert resumed.losses.first == unbroken.losses.first
+    assert resumed.losses.curve_losses == unbroken.losses.curve_losses
+    assert (resumed.hashes, resumed.quality) == (unbroken.hashes, unbroken.quality)
+    assert resumed.samples == 400 * 8
+    clocks, seconds = resumed.clocks, resumed.losses.curve_seconds
+    assert seconds == sorted(seconds)
+    assert 400 * 0.02 <= seconds[-1] <= clocks.train + 1e-3  # every step's sleep is on the clock
+    assert clocks.startup + clocks.warmup + clocks.train + clocks.evaluation <= clocks.total
+    assert checkpoints() == {}
+
+
+@pytest.mark.slow
+def test_a_checkpoint_of_other_work_or_a_damaged_one_is_not_used():
+    spec = write_spec(LONG, ONE_THREAD, checkpoint_minutes=0.5 / 60)
+    stop_after_a_checkpoint(spec, signal.SIGINT, everyone=True)  # as Ctrl-C does
+    (path,) = checkpoints()
+    saved = path.read_bytes()
+    assert "other data, code or hardware" in command("timetrial", "run", spec).stdout  # no workers
+    path.write_bytes(saved[:1000])
+    assert "is damaged" in command("timetrial", "run", spec).stdout
+    assert [record.resumes for record in read_shelf(Path("runs")).live] == [0, 0]
+
+
+@pytest.mark.slow
+def test_two_nodes_give_the_losses_of_one():
+    one_node = run(TINY_VIT, ONE_THREAD, runs_dir="one/runs")
+    spec = write_spec(TINY_VIT, ONE_THREAD | {"nodes": 2})
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        meeting = f"--rendezvous=127.0.0.1:{probe.getsockname()[1]}"
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    agents = [start(spec, meeting, f"--node-rank={rank}", env=loopback) for rank in (0, 1)]
+    assert [agent.wait(300) for agent in agents] == [0, 0]
+    (two_nodes,) = read_shelf(Path("runs")).live
+    assert two_nodes.effective["processes"] == 2
+    assert two_nodes.losses.first == pytest.approx(one_node.losses.first, abs=1e-4)
+    assert two_nodes.hashes == one_node.hashes
+
+
+def test_two_nodes_are_never_run_as_one():
+    spec = write_spec(TINY_VIT, ONE_THREAD | {"nodes": 2})
+    assert "--node-rank and --rendezvous" in command("timetrial", "run", spec, ok=False).stdout

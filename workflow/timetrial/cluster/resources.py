@@ -1,0 +1,35 @@
+"""A target as Snakemake resources. Slurm's plugin and our Kubernetes commands read them."""
+
+import math
+import re
+
+from timetrial.study.settings import Target
+
+SLURM = "slurm"
+GB_PER_CORE = 4
+
+
+def resources_for(target: Target, scheduler: str) -> dict[str, int | str]:
+    """Cores, memory and GPUs are for each node."""
+    cores, gpus = target.cores_to_request, target.processes if target.device == "cuda" else 0
+    gpu_type = target.gpu_type or re.sub(r"\W+", "_", target.expect or "").lower()
+    wanted: dict[str, int | str | None] = {
+        "cpus_per_task": cores,
+        "mem_mb": math.ceil((target.memory_gb or GB_PER_CORE * cores) * 1000),
+        "runtime": math.ceil(target.hours * 60),
+    }
+    if scheduler != SLURM:
+        wanted |= {"gpus": gpus, "gpu_type": gpu_type if gpus else None, "arch": target.arch}
+        wanted |= {"gpu_product": target.gpu_product, "image": target.image}
+    else:
+        wanted |= {"nodes": target.nodes, "slurm_partition": target.partition}
+        if gpus:
+            # No tasks for each GPU, or Slurm would start the job once for each. torchrun fans out.
+            wanted |= {
+                "gres": ":".join(filter(None, ["gpu", gpu_type, str(gpus)])),
+                "tasks_per_gpu": 0,
+            }
+        if target.nodes > 1:
+            # As an MPI job it starts once, on the first node, and calls srun itself.
+            wanted |= {"mpi": "srun", "tasks": target.nodes}
+    return {name: value for name, value in wanted.items() if value not in (None, "")}

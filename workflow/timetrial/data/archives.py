@@ -1,0 +1,70 @@
+"""Unpack zip and tar files, and nothing outside the folder that they are meant for."""
+
+import tarfile
+import zipfile
+import zlib
+from pathlib import Path, PurePosixPath
+
+from timetrial.study.errors import InputError
+from timetrial.study.files import require_space
+
+SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+
+
+def archives_at(path: Path) -> list[Path]:
+    """The path itself, or the files of a folder that holds archives and no other folder."""
+    if path.is_file():
+        return [path] if path.name.lower().endswith(SUFFIXES) else []
+    if any(path.glob("[!.]*/")):
+        return []
+    files = sorted(path.glob("[!.]*"))
+    return files if all(file.name.lower().endswith(SUFFIXES) for file in files) else []
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        if archive.suffix.lower() == ".zip":
+            _unzip(archive, folder)
+        else:
+            require_space(folder, archive.stat().st_size, f"unpacking {archive.name}")
+            _untar(archive, folder)
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(
+            f"{archive} cannot be unpacked ({reason}). Get a new copy of it."
+        ) from None
+
+
+def _unzip(archive: Path, folder: Path) -> None:
+    with zipfile.ZipFile(archive) as opened:
+        members = opened.infolist()
+        for member in members:
+            _require_inside(member.filename, archive)
+        require_space(folder, sum(m.file_size for m in members), f"unpacking {archive.name}")
+        opened.extractall(folder)  # zipfile never makes links or devices
+
+
+def _untar(archive: Path, folder: Path) -> None:
+    if not hasattr(tarfile, "data_filter"):
+        raise InputError(
+            "unpacking a tar file safely needs Python 3.11.4 or newer. Upgrade Python."
+        )
+
+    def checked(member: tarfile.TarInfo, path: str) -> tarfile.TarInfo | None:
+        _require_inside(member.name, archive)
+        if not (member.isfile() or member.isdir() or member.islnk()):
+            raise InputError(
+                f"{archive} holds '{member.name}', which is a link or a device. "
+                "Unpack it yourself, and name the folder."
+            )
+        return tarfile.data_filter(member, path)
+
+    with tarfile.open(archive) as opened:
+        opened.extractall(folder, filter=checked)
+
+
+def _require_inside(name: str, archive: Path) -> None:
+    path = PurePosixPath(name.replace("\\", "/"))
+    if path.is_absolute() or ".." in path.parts:
+        raise InputError(f"{archive} would write outside its folder ('{name}'). Do not use it.")

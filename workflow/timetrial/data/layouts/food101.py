@@ -1,0 +1,33 @@
+"""Food-101: class folders, with the splits in meta/train.json and meta/test.json."""
+
+import json
+
+from timetrial.data.folder import File, Folder
+from timetrial.data.listing import Item, Listing
+from timetrial.study.errors import InputError
+
+ANNOTATION = "labels"
+
+
+def recognise(folder: Folder) -> bool:
+    lists = _lists(folder)
+    return len(lists) == 2 and any(
+        lists[0].parents[1] / "images" in f.parents for f in folder.images
+    )
+
+
+def read(folder: Folder) -> Listing:
+    listing = Listing()
+    for file in _lists(folder):
+        try:
+            for label, entries in json.loads(folder.head(file, -1)).items():
+                images = (file.parents[1] / "images" / f"{entry}.jpg" for entry in entries)
+                listing.items += (Item(image, file.stem, label=label) for image in images)
+        except (ValueError, TypeError, AttributeError) as error:
+            raise InputError(f"{file} is not Food-101's list ({error}). Get a new copy.") from None
+    return listing
+
+
+def _lists(folder: Folder) -> list[File]:
+    names = {("meta", "train.json"), ("meta", "test.json")}
+    return [file for file in folder.with_suffix(".json") if file.parts[-2:] in names]

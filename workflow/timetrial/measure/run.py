@@ -1,0 +1,139 @@
+"""The phases of one run, in order, as one rank goes through them."""
+
+import gc
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+import torch
+
+from timetrial.data.download import weights_path
+from timetrial.data.store import Manifest
+from timetrial.measure import provenance, recipes
+from timetrial.measure.batches import Batch, Feeder
+from timetrial.measure.checkpoint import Checkpoint, identity
+from timetrial.measure.clocks import phase
+from timetrial.measure.evaluation import evaluate
+from timetrial.measure.handover import InterruptedRunError
+from timetrial.measure.loop import Trainer
+from timetrial.measure.order import training_orders
+from timetrial.measure.pauses import Pauses
+from timetrial.measure.team import Team
+from timetrial.measure.trace import Trace
+from timetrial.study.record import Record
+from timetrial.study.spec import Spec
+from timetrial.tasks import load_task
+from timetrial.tasks.parts.shape import Shape, input_size
+
+# DDP regroups its buckets in the second step. A GPU also autotunes and raises its clocks.
+WARMUP_STEPS = {"cpu": 2, "cuda": 10, "mps": 10}
+TRIAL_STEPS = {"cpu": 3, "cuda": 60, "mps": 20}
+TRIAL_EVALUATION_BATCHES = {"cpu": 1, "cuda": 20, "mps": 5}
+
+
+@dataclass
+class Run:
+    """It fills the record in as it goes, so that the record is of use if memory runs out."""
+
+    spec: Spec
+    team: Team
+    manifest: Manifest
+    record: Record
+    launched: float
+    report: Callable[..., None]
+    seconds: dict[str, float] = field(default_factory=lambda: {"checkpoint": 0.0})
+
+    def measure(self) -> None:
+        record, team, seconds = self.record, self.team, self.seconds
+        self._set_up()
+        gc.freeze()  # collections in the timed loop need not visit the libraries' objects
+        gc.enable()
+        team.meet()
+        seconds["startup"] = time.time() - self.launched
+        self.report("warming up")
+        with phase("warmup", seconds, team):
+            self.trainer.warm_up(self._batches(0, record.effective["warmup_steps"]))
+        self._train()
+        record.samples = self.trace.done * self.spec.workload.batch_size
+        record.losses, record.hashes.order = self.trace.losses(), self.trace.order_hash()
+        record.effective["pinned"] = self.feeder.pinned
+        if team.device.type == "cuda":
+            seconds["train_by_events"] = max(team.gather(self.trace.device_seconds))
+        if record.losses.last is None or not self.trainer.is_finite():
+            record.status = "diverged"
+            return
+        self.report("evaluating")
+        most = TRIAL_EVALUATION_BATCHES[team.device.type] * self.spec.workload.batch_size
+        with phase("evaluation", seconds, team):
+            record.quality = evaluate(self.trainer, self.feeder, most if self.spec.trial else None)
+        seconds["total"] = self._total()
+        record.status = "ok"
+
+    def _set_up(self) -> None:
+        spec, team, effective = self.spec, self.team, self.record.effective
+        assert spec.store
+        workload, task, device = spec.workload, load_task(spec.workload.task), team.device
+        recipe = recipes.choose(
+            spec.recipe, device.type, recipes.cuda_generation(device), workload.task
+        )
+        size = input_size(workload, self.manifest.typical_size, task.LONGEST_SIDE)
+        steps = workload.total_steps(self.manifest.facts.splits["train"].samples)
+        self.feeder = Feeder(spec.store, workload, size, team, channels_last=recipe.channels_last)
+        effective |= {
+            "device": device.type,
+            "processes": team.size,
+            "threads": torch.get_num_threads(),
+            "loader_workers": self.feeder.workers,
+            "global_batch": workload.batch_size,
+            "image_size": list(size),
+            "steps": steps,
+            # Each loader worker makes a batch first, since it may still have imports to do.
+            "warmup_steps": max(WARMUP_STEPS[device.type], self.feeder.workers),
+            **recipes.apply_flags(recipe, device),
+        }
+        weights = weights_path(workload.weights, spec.data_dir) if workload.weights else None
+        torch.manual_seed(workload.seed)  # and built on the CPU: the same weights for every device
+        model = task.build(workload, Shape(len(self.manifest.classes), size, weights))
+        effective |= provenance.model_facts(model)
+        self.trainer = Trainer(task, workload, recipe, team, model)
+        self.trace = Trace(min(steps, TRIAL_STEPS[device.type]) if spec.trial else steps, team)
+
+    def _train(self) -> None:
+        trace, team, seconds = self.trace, self.team, self.seconds
+        step_seconds = seconds["warmup"] / self.record.effective["warmup_steps"]
+        pauses = Pauses(team, self.spec.checkpoint_minutes, step_seconds)
+        checkpoint = Checkpoint(
+            self.spec.checkpoint, identity(self.spec, self.record), self.trainer, trace
+        )
+        with phase("checkpoint", seconds, team):
+            earlier, self.record.resumes = checkpoint.restore()
+        seconds |= {name: seconds.get(name, 0) + value for name, value in earlier.items()}
+
+        def should_pause() -> bool:
+            self.report("training", trace.done, trace.steps)
+            return pauses.is_due(trace.done)
+
+        # A long run also saves after its last step, so that a kill in evaluation costs no training.
+        saves = self.spec.trial or self.record.resumes > 0
+        while trace.done < trace.steps:
+            pauses.restart()
+            with phase("train", seconds, team):
+                self.trainer.train(self._batches(trace.done, trace.steps), trace, should_pause)
+            trace.read_stretch()
+            if not self.trainer.is_finite():
+                return
+            if saves := saves or pauses.stopping or trace.done < trace.steps:
+                with phase("checkpoint", seconds, team):
+                    checkpoint.save(seconds | {"total": self._total()}, self.record.resumes)
+            if pauses.stopping and trace.done < trace.steps:
+                raise InterruptedRunError(f"stopped after step {trace.done:,} of {trace.steps:,}")
+
+    def _batches(self, first: int, end: int) -> Iterator[Batch]:
+        samples, team = len(self.feeder.splits["train"]), self.team
+        orders = training_orders(self.spec.workload, samples, team.rank, team.size, first)
+        return self.feeder.batches(islice(orders, end - first))
+
+    def _total(self) -> float:
+        """This attempt so far, on top of the earlier ones."""
+        return self.seconds.get("total", 0) + time.time() - self.launched

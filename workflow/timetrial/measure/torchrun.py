@@ -1,0 +1,89 @@
+"""The command and environment that start a run's processes, on one node or on several."""
+
+import os
+import socket
+import sys
+from typing import NamedTuple
+
+from timetrial.study.errors import InputError
+from timetrial.study.files import PACKAGE
+from timetrial.study.machine import this_machine
+from timetrial.study.spec import Spec
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+TORCHRUN_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE")
+
+
+class Node(NamedTuple):
+    """This node's place in a run that is started by hand on each node."""
+
+    rank: int
+    host: str  # of node 0
+    port: int
+
+
+def node_at(rendezvous: str | None, rank: int, spec: Spec) -> Node | None:
+    if rendezvous is None:
+        return None
+    host, _, port = rendezvous.rpartition(":")
+    if not host or not port.isdigit():
+        raise InputError(f"--rendezvous: '{rendezvous}' is not HOST:PORT, such as node01:29500.")
+    if rank >= spec.target.nodes:
+        raise InputError(
+            f"--node-rank: {rank} needs more than the target's {spec.target.nodes} nodes."
+        )
+    return Node(rank, host, int(port))
+
+
+def python_command(spec: Spec, node: Node | None) -> list[str]:
+    target = spec.target
+    if target.ranks == 1:
+        return [sys.executable]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        f"--nproc-per-node={target.processes}",
+    ]
+    if target.nodes == 1:
+        # --standalone takes a free port, so that launches on one node do not collide.
+        return [*torchrun, "--standalone", "--local-addr=127.0.0.1"]
+    torchrun.append(f"--nnodes={target.nodes}")
+    if node:
+        place = [f"--node-rank={node.rank}", f"--master-addr={node.host}"]
+        return [*torchrun, *place, f"--master-port={node.port}"]
+    if "SLURM_JOB_ID" not in os.environ:
+        raise InputError(
+            f"targets.{spec.target_name}.nodes: outside Slurm, start the run on each of the "
+            f"{target.nodes} nodes with --node-rank and --rendezvous."
+        )
+    srun = [
+        *("srun", f"--nodes={target.nodes}", f"--ntasks={target.nodes}", "--ntasks-per-node=1"),
+        *(f"--cpus-per-task={target.cores_to_request}", "--kill-on-bad-exit=1"),
+        *("sh", "-c", 'PET_NODE_RANK=$SLURM_NODEID exec "$@"', "sh"),  # torchrun's --node-rank
+    ]
+    # A batch script runs on the first node of its allocation, which is node 0.
+    meeting = [f"--master-addr={socket.gethostname()}", f"--master-port={_free_port()}"]
+    return [*srun, *torchrun, *meeting]
+
+
+def environment(spec: Spec) -> dict[str, str]:
+    """Snakemake and torchrun each set thread counts of their own; the target's must win."""
+    variables = {
+        name: value for name, value in os.environ.items() if name not in TORCHRUN_VARIABLES
+    }
+    if spec.target.nodes == 1:
+        variables.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    variables |= dict.fromkeys(THREAD_VARIABLES, str(this_machine().threads_for(spec.target)))
+    return variables | {"HF_HUB_OFFLINE": "1", "PYTHONPATH": python_path()}
+
+
+def python_path() -> str:
+    """For child processes: this copy of timetrial, even if another is installed."""
+    return os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("", 0))
+        return int(probe.getsockname()[1])

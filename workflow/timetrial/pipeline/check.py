@@ -1,0 +1,94 @@
+"""`timetrial check`: a short trial of each missing run where it will run, and the hours needed."""
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from timetrial.pipeline import console
+from timetrial.pipeline.scratch import Crash, Scratch, Work
+from timetrial.study.record import Record
+from timetrial.study.shelf import read_shelf
+from timetrial.study.spec import Spec
+from timetrial.study.words import counted
+
+
+def as_trials(work: Work, scratch: Scratch) -> Work:
+    """One trial for each workload, target and recipe, recorded apart from the study."""
+    apart = {
+        "trial": True,
+        "repeat": 1,
+        "runs_dir": (scratch.folder / "trials" / "runs").absolute(),
+    }
+    trials = {spec.cell: spec.model_copy(update=apart) for spec in work.runs}
+    left = Counter(spec.cell for spec in work.runs)
+    work = work.model_copy(
+        update={"runs": list(trials.values()), "runs_left": [left[c] for c in trials]}
+    )
+    if not trials:
+        conclude(work, [])
+        sys.exit(0)
+    return work
+
+
+def projected_seconds(trial: Record, checkpoint_minutes: float) -> float:
+    """One full run, if it keeps the pace of its trial."""
+    clocks, samples = trial.clocks, trial.effective["steps"] * trial.effective["global_batch"]
+    training = samples / (trial.samples_per_second or 1)
+    evaluation = (
+        (clocks.evaluation or 0)
+        * trial.dataset.splits["val"].samples
+        / (trial.quality.samples or 1)
+    )
+    checkpoints = (clocks.checkpoint or 0) * training / (checkpoint_minutes * 60)
+    return (clocks.startup or 0) + (clocks.warmup or 0) + training + evaluation + checkpoints
+
+
+def conclude(work: Work, crashes: Sequence[Crash]) -> None:
+    problems = [
+        f"{name} cannot run here, because {reason}." for name, reason in work.unserved.items()
+    ]
+    problems += map(str, crashes)
+    rows, totals = [], defaultdict[str, float](float)
+    for spec, left in zip(work.runs, work.runs_left, strict=True):
+        for trial in read_shelf(spec.folder).live:
+            if problem := _problem(trial):
+                problems.append(f"{_name(spec)} {problem}")
+                continue
+            seconds = projected_seconds(trial, spec.checkpoint_minutes)
+            totals[spec.target_name] += seconds * left
+            note = (
+                "longer than 'hours', so it will be resumed"
+                if work.scheduler and seconds > spec.target.hours * 3600
+                else ""
+            )
+            rows.append([*spec.cell, str(left), console.duration(seconds), note])
+    if rows:
+        header = ["Workload", "Target", "Recipe", "Runs left", "Each", "Note"]
+        console.say(f"\n{console.aligned(header, rows)}\n")
+    for target, seconds in totals.items():
+        console.say(
+            f"{target} needs about {console.duration(seconds)}, projected from a few steps."
+        )
+    if problems:
+        lines = "".join(f"\n  {problem}" for problem in problems)
+        hint = (
+            "\nTo check only some targets, name them, as in `timetrial check gh200`."
+            if work.unserved
+            else ""
+        )
+        sys.exit(f"\nError: the check found {counted(len(problems), 'problem')}:{lines}{hint}")
+    console.say("The check passed." if rows else "Nothing is left to measure.")
+
+
+def _problem(trial: Record) -> str | None:
+    if trial.status == "oom":
+        return "ran out of memory. Lower 'batch_size' or 'image_size', or accept that result."
+    if trial.status == "diverged":
+        return "diverged. Lower 'lr', or set 'clip_grad'."
+    if trial.quality.error:
+        return f"failed in evaluation with {trial.quality.error}. Its log is under logs/."
+    return None
+
+
+def _name(spec: Spec) -> str:
+    return f"{spec.workload_name} on {spec.target_name} ({spec.recipe})"
