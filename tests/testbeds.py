@@ -86,9 +86,9 @@ SelectTypeParameters=CR_Core_Memory
 SlurmdParameters=config_overrides
 MinJobAge=3600
 GresTypes=gpu
-NodeName=DEFAULT NodeHostname=testbed NodeAddr=127.0.0.1 CPUs=64 RealMemory=300000
-NodeName=ampere Port=7001 Gres=gpu:a100:4
-NodeName=hopper Port=7002 Gres=gpu:gh200:1
+NodeName=DEFAULT CPUs=64 RealMemory=300000
+NodeName=ampere NodeHostname=testbed NodeAddr=127.0.0.1 Port=7001 Gres=gpu:a100:4
+NodeName=hopper NodeHostname=testbed NodeAddr=127.0.0.1 Port=7002 Gres=gpu:gh200:1
 PartitionName=main Nodes=ALL Default=YES State=UP
 """
 
