@@ -7,7 +7,6 @@ dependencies:
   - pip
   - pip:
       - faster-coco-eval==1.8.1
-      - filelock==4.7.0
       - huggingface-hub==2.8.0
       - ipykernel==7.4.0
       - jinja2==3.1.6

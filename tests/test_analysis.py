@@ -124,6 +124,38 @@ def test_unlike_runs_are_flagged(change, comparable, note):
     assert (row["comparable"], row["note"]) == (comparable, note)
 
 
+def test_groups_use_only_the_workloads_that_every_measured_target_finished():
+    segmenter = {"task": "segmentation", "model": "unet", "dataset": "digit-masks"}
+    workloads = {"a": RESNET, "b": RESNET, "c": RESNET, "d": segmenter}
+    study = made_up.study(
+        workloads=workloads, targets=dict.fromkeys(["slow", "fast", "small", "away"], ONE_THREAD)
+    )
+    for name, family, rate in [
+        ("a", "CNN", 200),
+        ("b", "Transformer", 800),
+        ("c", "CNN", 5),
+        ("d", "CNN", 1800),
+    ]:
+        made_up.record(study, name, "slow", effective={"family": family})
+        made_up.record(study, name, "fast", rate=rate)
+        made_up.record(study, name, "small", status="oom" if name == "c" else "ok")
+    aggregate(study)
+    rows = [row for row in table("made-up", "groups") if row["target"] == "fast"]
+    assert [(row["group"], row["workloads"], row["speedup"]) for row in rows] == [
+        ("classification", "2", "4"),
+        ("segmentation", "1", "18"),
+        ("CNN", "2", "6"),
+        ("Transformer", "1", "8"),
+    ]
+
+
+def test_runs_on_different_numbers_of_cores_are_flagged():
+    study = made_up.study(repeats=1)
+    for threads in (4, 64):
+        made_up.record(study, effective={"threads": threads})
+    assert "different numbers of cores" in aggregate(study)["slow"]["note"]
+
+
 def test_names_that_look_like_values_stay_names():
     study = made_up.study(targets={"4090": ONE_THREAD, "NA": TWO_THREADS})
     aggregate(study)

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import string
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -142,7 +143,8 @@ def test_the_papers_targets_land_on_their_nodes(cluster):
     assert [row["note"] for row in table("k", "speedup")] == ["not measured"] * 3
 
 
-def test_waiting_jobs_say_why_and_ctrl_c_leaves_none(cluster):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_waiting_jobs_say_why_and_stopping_leaves_none(cluster, stop):
     cluster.run("kubectl", "create", "quota", "gpus", "--hard=requests.nvidia.com/gh200=0")
     wait_for(lambda: listed(cluster, "quota")[0]["status"])
     targets = paper_targets()
@@ -156,12 +158,18 @@ def test_waiting_jobs_say_why_and_ctrl_c_leaves_none(cluster):
         )
         assert len(listed(cluster, "jobs")) == 2
         (python,) = psutil.Process(snakemake.pid).children()
-        for process in (python, *python.children(recursive=True)):
-            process.send_signal(signal.SIGINT)
+        # A terminal signals every process, and Kubernetes only the first.
+        for process in [
+            python,
+            *(python.children(recursive=True) if stop == signal.SIGINT else []),
+        ]:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(stop)
     assert snakemake.returncode != 0
     assert listed(cluster, "jobs") == []
     assert output().count("exceeded quota") == 1
-    assert not Path("results/k/report.html").exists()
+    assert "Interrupted. No record is lost" in output()
+    assert list(Path(".snakemake/locks").iterdir()) == []
 
 
 def test_a_failed_pods_log_reaches_the_user_and_the_report_is_still_made(cluster):
@@ -177,6 +185,16 @@ def test_a_failed_pods_log_reaches_the_user_and_the_report_is_still_made(cluster
     assert "ends:\n  exec format error" in text
     assert "1 of 1 runs left no record" in text
     assert Path("results/k/report.html").exists()
+
+
+def test_a_pod_that_runs_out_of_memory_is_not_resubmitted(cluster):
+    write_study(STUDY | {"targets": {"cpu": ONE_THREAD}})
+    killed = in_every_python(f"import os; os._exit({testbeds.KILLED})")
+    no_logs = with_kubectl_that("[ $1 = logs ] && exit")
+    with Kubelet(cluster, killed) as kubelet:
+        text = cluster.run(*SUBMIT, env=cluster.as_controller | no_logs, ok=False)
+    assert len(kubelet.seen) == 1
+    assert "its pod ran out of host memory. Raise the target's 'memory_gb'" in text
 
 
 def test_the_controller_is_a_valid_job(cluster):

@@ -217,6 +217,47 @@ def test_mask_values_become_classes(values, ignore_label, read_as, convert):
     assert manifest.facts.classes == 2
 
 
+@pytest.mark.parametrize("stray", [[0, 128, 255], [0, 1]])
+def test_one_odd_mask_does_not_turn_the_foreground_into_ignore(stray):
+    write_masks("set", [0, 255])
+    save("set/masks/train/1.png", np.resize(np.array(stray, np.uint8), (24, 32)))
+    with pytest.raises(InputError, match=r"look black and white, but masks/train/1\.png"):
+        source("set", "masks").prepare()
+
+
+def test_split_folders_are_not_taken_for_classes():
+    class_folders("set", {"images": {"train": 3, "val": 2}})
+    with pytest.raises(InputError, match="images but no labels"):
+        source("set", "labels").prepare()
+
+
+def test_unlabelled_validation_images_are_not_a_new_class():
+    class_folders("set", {"train": PETS, "val": {"images": 2}})
+    with pytest.raises(InputError, match=r"no validation class \('images'"):
+        source("set", "labels").prepare()
+
+
+def test_doubled_split_folders_are_not_classes():
+    class_folders("set", {"seg_train/seg_train": PETS, "seg_test/seg_test": PETS})
+    assert source("set", "labels").prepare().classes == ["cat", "dog"]
+
+
+def test_voc_trains_on_trainval_where_there_is_no_train_list():
+    write_voc("voc")
+    Path("voc/ImageSets/Main/train.txt").rename("voc/ImageSets/Main/trainval.txt")
+    Path("voc/ImageSets/Main/val.txt").rename("voc/ImageSets/Main/test.txt")
+    assert counts(source("voc", "boxes").prepare()) == [2, 1]
+
+
+def test_one_coco_file_keeps_the_splits_of_the_image_folders():
+    names = ["train/a.png", "val/b.png", "val/c.png"]
+    for name in names:
+        save(f"set/{name}", noise(0))
+    images = [{"id": name, "file_name": name} for name in names]
+    save("set/all.json", {"images": images, "categories": [{"id": 1, "name": "cat"}]})
+    assert counts(source("set", "boxes").prepare()) == [1, 2]
+
+
 def test_colour_masks_are_refused():
     write_masks("set", [0, 1], convert=lambda mask: with_palette(mask).convert("RGB"))
     with pytest.raises(InputError, match=r"the mask masks/train/0\.png has colours"):

@@ -134,7 +134,16 @@ def test_workload_defaults_never_change():
     assert fingerprint_of(RESNET | defaults) == fingerprint_of()
 
 
-def test_spelling_and_paths_are_not_in_the_fingerprint():
+def test_spelling_paths_and_queues_are_not_in_the_fingerprint():
+    queue = {
+        "gpu_type": "a",
+        "gpu_product": "b",
+        "partition": "c",
+        "image": "d",
+        "memory_gb": 1,
+        "hours": 1,
+    }
+    assert fingerprint_of(target=ONE_THREAD | queue) == fingerprint_of()
     assert fingerprint_of(path="/a") == fingerprint_of(path="/b")
     assert fingerprint_of(RESNET | {"image_size": 32}) == fingerprint_of(
         RESNET | {"image_size": [32, 32]}

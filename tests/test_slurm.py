@@ -77,12 +77,18 @@ def test_the_papers_targets_get_their_gpus_and_never_the_cpu(slurm):
     assert records() == {}
 
 
-def test_a_preempted_run_is_resubmitted_and_resumed(slurm):
+def test_a_run_is_resumed_after_a_requeue_and_after_a_resubmission(slurm):
     long = TINY_VIT | {"steps": 600}
     write_study(STUDY | {"workloads": {"vit": long}, "targets": {"one": ONE_THREAD}})
     with slurm.start(*SUBMIT, log="output", env=in_every_python(SLOW_STEPS)) as snakemake:
         testbeds.wait_for(Path("training").exists)
-        slurm.run("scancel", "--user=root")  # SIGTERM and then SIGKILL, as in a preemption
+        job = slurm.run("squeue", "--noheader", "--format=%i").strip()
+        slurm.run("scontrol", "requeue", job)  # as in a preemption
+        testbeds.wait_for(lambda: "PENDING" in slurm.run("squeue", "--format=%T"))
+        Path("training").unlink()
+        slurm.run("scontrol", "update", f"job={job}", "StartTime=now")
+        testbeds.wait_for(Path("training").exists)
+        slurm.run("scancel", job)  # SIGTERM and then SIGKILL, as at the time limit
     assert snakemake.returncode == 0, Path("output").read_text()
-    assert (records()["one"].resumes, records()["one"].samples) == (1, 600 * 8)
+    assert (records()["one"].resumes, records()["one"].samples) == (2, 600 * 8)
     assert table("s", "speedup")[0]["note"] == "resumed from a checkpoint in 1 run"

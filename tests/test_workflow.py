@@ -153,6 +153,8 @@ def test_a_crash_leaves_the_rest_of_the_report_and_is_tried_again(measured):
         1
     ]
     assert Path(log).read_text() == "last words\n"
+    state = command("timetrial", "status", "--configfile", "study.yaml").stdout
+    assert re.search(r"fragile +one +tuned +0 of 1 +failed +it was killed", state)
     assert "Run 1 of 1: fragile on one" in call("--config", "measure=one")
 
 

@@ -16,6 +16,8 @@ import pytest
 
 import commands
 
+KILLED = 137
+
 
 def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
@@ -74,7 +76,7 @@ SLURM_CONF = """
 ClusterName=testbed
 SlurmctldHost=testbed(127.0.0.1)
 SlurmUser=root
-AuthInfo=socket={folder}/munge.socket
+AuthInfo=socket={folder}/munge.socket,cred_expire=5
 StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
@@ -85,6 +87,7 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 SlurmdParameters=config_overrides
 MinJobAge=3600
+SchedulerParameters=sched_interval=1,batch_sched_delay=0
 GresTypes=gpu
 NodeName=DEFAULT CPUs=64 RealMemory=300000
 NodeName=ampere NodeHostname=testbed NodeAddr=127.0.0.1 Port=7001 Gres=gpu:a100:4
@@ -220,6 +223,8 @@ class Kubelet(threading.Thread):
             self._set_status(name, {"phase": "Running"})
         elif (code := self.processes[name].poll()) is not None:
             ended = {"name": "run", "state": {"terminated": {"exitCode": code}}}
+            if code == KILLED:
+                ended["state"]["terminated"]["reason"] = "OOMKilled"
             self._set_status(
                 name, {"phase": "Failed" if code else "Succeeded", "containerStatuses": [ended]}
             )

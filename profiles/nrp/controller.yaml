@@ -6,6 +6,11 @@ metadata:
   generateName: timetrial-controller-
 spec:
   backoffLimit: 0
+  # An evicted controller is replaced, and goes on where it was.
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget}]
   template:
     metadata:
       labels:
@@ -27,7 +32,7 @@ spec:
               test -d timetrial || git clone ${REPOSITORY} timetrial
               cd timetrial
               git pull --ff-only
-              ${COMMAND}
+              exec ${COMMAND}
           resources:
             requests: {cpu: "2", memory: 12G}
             limits: {cpu: "2", memory: 12G}

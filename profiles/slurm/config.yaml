@@ -7,8 +7,8 @@ keep-going: true
 latency-wait: 60
 scheduler: greedy
 quiet: [host, reason]
-# Snakemake resubmits a preempted job, so Slurm must not do that too.
-slurm-no-requeue: true
+# The plugin leaves a preempted job for Slurm to start again. Snakemake resubmits after a time limit.
+slurm-requeue: true
 
 # Your site's account and partition. A target's `partition` overrides the second.
 # Where nodes are shared, add "slurm_extra: --exclusive": neighbours change the timings.

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from timetrial.cluster.kubectl import KubectlError, get, kubectl
-from timetrial.cluster.manifest import LOG_NOTE, Cluster, job_manifest
+from timetrial.cluster.manifest import LOG_NOTE, RECEIPT_NOTE, RUN_NOTE, Cluster, job_manifest
+from timetrial.study.crash import Crash
 from timetrial.study.errors import about, exit_on_input_error
-from timetrial.study.files import CALL_VARIABLE, SUBMITTED
+from timetrial.study.files import CALL_VARIABLE, SUBMITTED, write_atomically
 from timetrial.study.loading import read_yaml, validated
 
 WAITING_NOTE = "timetrial/waiting"
@@ -46,8 +47,7 @@ def status(name: str) -> str:
             return "success"
         pods = get("pods", f"--selector=job-name={name}")["items"]
         if "Failed" in ended:
-            _report_failure(job, pods)
-            return "failed"
+            return _after_failure(job, pods)
         _report_waiting(job, pods)
     except KubectlError as error:
         if "(NotFound)" in str(error):
@@ -57,27 +57,44 @@ def status(name: str) -> str:
     return "running"
 
 
-def _report_failure(job: Any, pods: list[Any]) -> None:
-    name = job["metadata"]["name"]
+def _after_failure(job: Any, pods: list[Any]) -> str:
+    name, notes = job["metadata"]["name"], job["metadata"]["annotations"]
     if not pods:
         _say(f"Job {name} failed, and its pod is gone: it was probably preempted.")
-    for pod in pods:
-        ends = [
-            c["state"].get("terminated", {}) for c in pod["status"].get("containerStatuses", [])
-        ]
-        reasons = [pod["status"].get("reason"), pod["status"].get("message")]
-        reasons += [f"{end.get('reason', 'exit')} (code {end['exitCode']})" for end in ends if end]
-        why = ", ".join(filter(None, reasons))
-        try:
-            text = kubectl("logs", pod["metadata"]["name"])
-        except KubectlError as error:
-            text = f"The pod's log could not be read: {error}\n"
-        # The pod is gone in a day, and Snakemake clears the run's log when it resubmits.
-        saved = Path(job["metadata"]["annotations"][LOG_NOTE]).with_name(f"{name}.log")
-        saved.parent.mkdir(parents=True, exist_ok=True)
-        saved.write_text(text, encoding="utf-8")
-        _say(f"Job {name} failed: {why}. Its log, kept in {saved}, ends:")
-        _say("\n".join(f"  {line}" for line in text.splitlines()[-LOG_LINES_SHOWN:]))
+        return "failed"
+    why, saved = _why_ended(pods[-1]["status"]), _save_logs(pods[-1], Path(notes[LOG_NOTE]))
+    _say(f"Job {name} failed: {why}. Its log, kept in {saved}, ends:")
+    lines = saved.read_text(encoding="utf-8").splitlines()[-LOG_LINES_SHOWN:]
+    _say("\n".join(f"  {line}" for line in lines))
+    if "OOMKilled" not in why:
+        return "failed"
+    # Resubmitting would fail the same way, so it ends as any crash does: with a receipt.
+    reason = "its pod ran out of host memory. Raise the target's 'memory_gb'."
+    crash = Crash(run=notes[RUN_NOTE], reason=reason, log=str(saved))
+    write_atomically(Path(notes[RECEIPT_NOTE]), crash.model_dump_json())
+    return "success"
+
+
+def _why_ended(state: Any) -> str:
+    ends = [
+        container["state"].get("terminated") for container in state.get("containerStatuses", [])
+    ]
+    reasons = [state.get("reason"), state.get("message")]
+    reasons += [f"{end.get('reason', 'exit')} (code {end['exitCode']})" for end in ends if end]
+    return ", ".join(filter(None, reasons))
+
+
+def _save_logs(pod: Any, run_log: Path) -> Path:
+    """The pod will be deleted, and Snakemake clears the run's own log when it resubmits."""
+    name = pod["metadata"]["name"]
+    try:
+        text = kubectl("logs", name)
+    except KubectlError as error:
+        text = f"The pod's log could not be read: {error}\n"
+    with suppress(OSError):
+        text += run_log.read_text(encoding="utf-8", errors="replace")
+    write_atomically(saved := run_log.with_name(f"{name}.log"), text)
+    return saved
 
 
 def _report_waiting(job: Any, pods: list[Any]) -> None:
@@ -97,7 +114,9 @@ def _why_waiting(job: Any, pods: list[Any]) -> str | None:
         return None
     for condition in state.get("conditions", []):
         if condition["type"] == "PodScheduled" and condition["status"] == "False":
-            return str(condition.get("message", "")).partition(" preemption:")[0]
+            return str(condition.get("message", "")).partition(". ")[
+                0
+            ]  # the rest is about preemption
     for container in state.get("containerStatuses", []):
         if (waiting := container["state"].get("waiting", {})).get("message"):
             return f"{waiting.get('reason')}: {waiting['message']}"

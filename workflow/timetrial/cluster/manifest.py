@@ -11,7 +11,7 @@ from timetrial.study.errors import InputError
 from timetrial.study.files import PACKAGE
 from timetrial.study.settings import Count, Settings
 
-LOG_NOTE = "timetrial/log"
+LOG_NOTE, RECEIPT_NOTE, RUN_NOTE = "timetrial/log", "timetrial/receipt", "timetrial/run"
 STAGE = "/stage"
 LONGEST_NAME = 40
 DAY = 24 * 3600
@@ -47,7 +47,11 @@ def job_manifest(
         "metadata": {
             "name": name,
             "labels": labels,
-            "annotations": {LOG_NOTE: properties["log"][0]},
+            "annotations": {
+                RUN_NOTE: properties["wildcards"]["run"],
+                LOG_NOTE: properties["log"][0],
+                RECEIPT_NOTE: properties["output"][0],
+            },
         },
         "spec": {
             "backoffLimit": 0,  # Snakemake resubmits

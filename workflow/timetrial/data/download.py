@@ -4,11 +4,10 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from filelock import FileLock
-
 from timetrial.data.archives import unpack
 from timetrial.study.catalog import named_datasets
 from timetrial.study.errors import InputError
+from timetrial.study.files import exclusively
 
 WEIGHTS_FILE = "model.safetensors"
 
@@ -47,9 +46,8 @@ def unpack_own(archives: Sequence[Path], folder: Path) -> None:
 
 def _make_whole(folder: Path, fill: Callable[[Path], None]) -> None:
     """The folder appears complete or not at all, and once, however many studies ask for it."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
     partial = folder.with_name(f".{folder.name}.partial")
-    with FileLock(folder.with_name(f".{folder.name}.lock")):
+    with exclusively(folder.with_name(f".{folder.name}.lock")):
         if not folder.exists():
             shutil.rmtree(partial, ignore_errors=True)
             fill(partial)

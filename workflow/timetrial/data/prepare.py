@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from timetrial.data.classes import find_classes
 from timetrial.data.folder import Folder
@@ -19,7 +18,7 @@ from timetrial.data.listing import Item, Listing, Problem
 from timetrial.data.splits import train_and_val
 from timetrial.data.store import IGNORED_PIXEL, MANIFEST, Manifest, read_manifest
 from timetrial.study.errors import InputError
-from timetrial.study.files import HASH_LENGTH, require_space, write_atomically
+from timetrial.study.files import HASH_LENGTH, exclusively, require_space, write_atomically
 from timetrial.study.machine import usable_cores
 from timetrial.study.record import DatasetFacts, SplitCounts
 
@@ -28,8 +27,7 @@ IMAGES_IN_MEMORY = 128
 
 def prepare(folder: Folder, layout: str, ignore_label: int | None, store: Path) -> Manifest:
     """Build the store unless it is there, and remove its siblings, which hold older data."""
-    store.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(store.parent / ".lock"):
+    with exclusively(store.parent / ".lock"):
         if manifest := read_manifest(store):
             return manifest
         store.mkdir(exist_ok=True)

@@ -19,28 +19,34 @@ class Pauses:
     The vote runs between the hosts, about once a second, and never waits for a device.
     """
 
-    def __init__(self, team: Team, minutes_between: float, step_seconds: float) -> None:
+    def __init__(self, team: Team, minutes_between: float) -> None:
         self.stopping = False
         self._signalled = False
         self._interval = minutes_between * 60
         self._hosts: Any = dist.new_group(backend="gloo") if team.size > 1 else None
-        self._stride = max(1, int(SECONDS_BETWEEN_VOTES / step_seconds)) if self._hosts else 1
+        self._stride = self._steps_to_vote = 1
         self.restart()
         for number in STOP_SIGNALS:
             signal.signal(number, self._note_signal)
 
     def restart(self) -> None:
-        self._next = time.monotonic() + self._interval
+        self._last_vote = time.monotonic()
+        self._next_pause = self._last_vote + self._interval
 
-    def is_due(self, step: int) -> bool:
-        if step % self._stride:
+    def is_due(self) -> bool:
+        """Call it after every step."""
+        self._steps_to_vote -= 1
+        if self._steps_to_vote:
             return False
-        stop, due = self._signalled, time.monotonic() >= self._next
+        now = time.monotonic()
+        stop, due = self._signalled, now >= self._next_pause
         if self._hosts:
-            votes = torch.tensor([stop, due], dtype=torch.uint8)
+            votes = torch.tensor([stop, due, (now - self._last_vote) / self._stride])
             dist.all_reduce(votes, dist.ReduceOp.MAX, self._hosts)
-            stop, due = map(bool, votes.tolist())
-        self.stopping = stop
+            stop, due, step_seconds = bool(votes[0]), bool(votes[1]), float(votes[2])
+            # It grows by steps, since at first a host runs ahead of its device.
+            self._stride = max(1, min(2 * self._stride, int(SECONDS_BETWEEN_VOTES / step_seconds)))
+        self.stopping, self._last_vote, self._steps_to_vote = stop, now, self._stride
         return stop or due
 
     def _note_signal(self, *_: object) -> None:

@@ -28,6 +28,7 @@ from timetrial.tasks.parts.shape import Shape, input_size
 
 # DDP regroups its buckets in the second step. A GPU also autotunes and raises its clocks.
 WARMUP_STEPS = {"cpu": 2, "cuda": 10, "mps": 10}
+SECONDS_WORTH_SAVING = 120
 TRIAL_STEPS = {"cpu": 3, "cuda": 60, "mps": 20}
 TRIAL_EVALUATION_BATCHES = {"cpu": 1, "cuda": 20, "mps": 5}
 
@@ -97,12 +98,13 @@ class Run:
         model = task.build(workload, Shape(len(self.manifest.classes), size, weights))
         effective |= provenance.model_facts(model)
         self.trainer = Trainer(task, workload, recipe, team, model)
-        self.trace = Trace(min(steps, TRIAL_STEPS[device.type]) if spec.trial else steps, team)
+        self.trace = Trace(steps, team)
 
     def _train(self) -> None:
         trace, team, seconds = self.trace, self.team, self.seconds
-        step_seconds = seconds["warmup"] / self.record.effective["warmup_steps"]
-        pauses = Pauses(team, self.spec.checkpoint_minutes, step_seconds)
+        # A trial takes the first steps of the real schedule, so its learning rate rises as slowly.
+        last = min(trace.steps, TRIAL_STEPS[team.device.type]) if self.spec.trial else trace.steps
+        pauses = Pauses(team, self.spec.checkpoint_minutes)
         checkpoint = Checkpoint(
             self.spec.checkpoint, identity(self.spec, self.record), self.trainer, trace
         )
@@ -111,22 +113,22 @@ class Run:
         seconds |= {name: seconds.get(name, 0) + value for name, value in earlier.items()}
 
         def should_pause() -> bool:
-            self.report("training", trace.done, trace.steps)
-            return pauses.is_due(trace.done)
+            self.report("training", trace.done, last)
+            return pauses.is_due()
 
-        # A long run also saves after its last step, so that a kill in evaluation costs no training.
-        saves = self.spec.trial or self.record.resumes > 0
-        while trace.done < trace.steps:
+        while trace.done < last:
             pauses.restart()
             with phase("train", seconds, team):
-                self.trainer.train(self._batches(trace.done, trace.steps), trace, should_pause)
+                self.trainer.train(self._batches(trace.done, last), trace, should_pause)
             trace.read_stretch()
             if not self.trainer.is_finite():
                 return
-            if saves := saves or pauses.stopping or trace.done < trace.steps:
+            # A long run also saves after its last step, so that a kill in evaluation costs nothing.
+            is_long = seconds["train"] > SECONDS_WORTH_SAVING
+            if trace.done < last or pauses.stopping or is_long or self.spec.trial:
                 with phase("checkpoint", seconds, team):
                     checkpoint.save(seconds | {"total": self._total()}, self.record.resumes)
-            if pauses.stopping and trace.done < trace.steps:
+            if pauses.stopping and trace.done < last:
                 raise InterruptedRunError(f"stopped after step {trace.done:,} of {trace.steps:,}")
 
     def _batches(self, first: int, end: int) -> Iterator[Batch]:

@@ -72,6 +72,7 @@ def environment(spec: Spec) -> dict[str, str]:
     variables = {
         name: value for name, value in os.environ.items() if name not in TORCHRUN_VARIABLES
     }
+    variables.setdefault("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", "120")  # seconds to save a checkpoint
     if spec.target.nodes == 1:
         variables.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     variables |= dict.fromkeys(THREAD_VARIABLES, str(this_machine().threads_for(spec.target)))

@@ -24,6 +24,7 @@ class Call:
     scratch: Scratch
     published: Scratch  # this call's; or an earlier call's, while its report is still true
     to_prepare: list[Source] = field(default_factory=list)
+    interrupted: bool = False
 
     def command(self, own_environment: bool) -> str:
         """How a job starts. With conda or a container, `python` is that environment's."""

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from timetrial.pipeline import console
-from timetrial.pipeline.scratch import Crash, Scratch, Work
+from timetrial.pipeline.scratch import Scratch, Work
+from timetrial.study.crash import Crash
 from timetrial.study.record import Record
 from timetrial.study.shelf import read_shelf
 from timetrial.study.spec import Spec

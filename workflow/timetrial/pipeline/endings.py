@@ -3,23 +3,28 @@
 import atexit
 import logging
 import re
+import signal
 import subprocess
 import sys
 
 from timetrial.cluster.kubectl import delete_jobs_of
 from timetrial.pipeline import check, console
 from timetrial.pipeline.call import Call
-from timetrial.pipeline.scratch import Crash
+from timetrial.study.crash import Crash
 from timetrial.study.files import PROJECT, SUBMITTED
 
 SCHEDULER_CHATTER = re.compile(r"Select jobs to execute\.\.\.|Execute \d+ jobs\.\.\.")
+CTRL_C = "Terminating processes on user request"
 JOB_FAILED = ("RuleException", "Shutting down", "Exiting because a job execution failed")
 
 
 def is_news(call: Call, record: logging.LogRecord) -> bool:
     """A filter for Snakemake's log, whose chatter would break up a run's progress line."""
     message = str(record.msg)
-    if message.startswith(JOB_FAILED) and call.published.problem_file.exists():
+    call.interrupted |= message.startswith(CTRL_C)  # Snakemake's hooks are not told of it
+    if message.startswith(JOB_FAILED) and (
+        call.interrupted or call.published.problem_file.exists()
+    ):
         return False  # `after_failure` says why, in the user's terms
     return not SCHEDULER_CHATTER.fullmatch(message)
 
@@ -42,6 +47,8 @@ def after_success(call: Call) -> None:
 
 def after_failure(call: Call) -> None:
     _delete_kubernetes_jobs(call)
+    if call.interrupted:
+        sys.exit("Interrupted. No record is lost, and the same command goes on from here.")
     if call.published.problem_file.exists():
         sys.exit(f"\nError: {call.published.problem_file.read_text(encoding='utf-8')}")
     crashes = _crashes(call)
@@ -61,8 +68,11 @@ def after_failure(call: Call) -> None:
 
 
 def leave_no_jobs(call: Call) -> None:
-    """Also on Ctrl-C, when Snakemake may call neither of the functions above."""
+    """However the call ends: on an error of its own, Snakemake calls neither function above."""
     atexit.register(_delete_kubernetes_jobs, call)
+    if call.work.scheduler:
+        # Like Ctrl-C. Snakemake would wait for its jobs, be killed, and leave them and its lock.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def _delete_kubernetes_jobs(call: Call) -> None:

@@ -8,8 +8,6 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from filelock import FileLock
-
 from timetrial.data.source import sources_of
 from timetrial.data.store import MANIFEST
 from timetrial.pipeline import console, preflight
@@ -17,7 +15,7 @@ from timetrial.pipeline.freshness import caveats, find_stale, report_digest
 from timetrial.pipeline.scratch import Outcome, Scratch, run_name
 from timetrial.pipeline.training import train
 from timetrial.study.errors import InputError
-from timetrial.study.files import write_atomically
+from timetrial.study.files import exclusively, write_atomically
 from timetrial.study.loading import shown
 from timetrial.study.shelf import read_shelf
 
@@ -84,7 +82,7 @@ def notebook(scratch: Scratch, log: Path, source: str, executed: str) -> None:
     from timetrial.publish.notebooks import run_notebook
 
     # Kernels that start side by side race for ports.
-    with FileLock(Path(tempfile.gettempdir()) / f"timetrial-notebooks-{os.getuid()}.lock"):
+    with exclusively(Path(tempfile.gettempdir()) / f"timetrial-notebooks-{os.getuid()}.lock"):
         run_notebook(Path(source), Path(executed), _outcome(scratch).study.results)
 
 

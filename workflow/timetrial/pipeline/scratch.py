@@ -30,15 +30,6 @@ class Work(BaseModel):
         return any(spec.trial for spec in self.runs)
 
 
-class Crash(BaseModel):
-    run: str
-    reason: str
-    log: str | None = None
-
-    def __str__(self) -> str:
-        return f"{self.run}: {self.reason}" + (f"\n    log: {self.log}" if self.log else "")
-
-
 class Outcome(BaseModel):
     """What one call left behind, and the digest of all that the report was built from."""
 

@@ -7,13 +7,15 @@ from timetrial.analysis.checks import FAILURES
 from timetrial.data.source import sources_of
 from timetrial.pipeline import console
 from timetrial.pipeline.freshness import caveats, find_stale
-from timetrial.pipeline.scratch import Crash, Scratch, crash_file
+from timetrial.pipeline.scratch import Scratch, crash_file
+from timetrial.study.crash import Crash
 from timetrial.study.machine import this_machine
 from timetrial.study.plan import cell_fingerprint, matching_records, plan_runs, with_targets
 from timetrial.study.record import Record
 from timetrial.study.settings import Study
 from timetrial.study.shelf import read_shelf
 from timetrial.study.spec import Cell, checkpoint_folder
+from timetrial.study.words import counted
 
 
 def status(typed: Study) -> str:
@@ -49,9 +51,9 @@ def _findings(
         last = Crash.model_validate_json(text)
         yield "failed", f"{last.reason} (log: {last.log})"
     for failure, count in Counter(FAILURES[r.status] for r in records if r.status != "ok").items():
-        yield "failed", f"{failure} in {count}"
+        yield "failed", f"{failure} in {counted(count, 'run')}"
     for changed, count in Counter(stale[r.run_id] for r in records if r.run_id in stale).items():
-        yield "stale", f"{changed} has changed since {count}"
+        yield "stale", f"{changed} has changed since {counted(count, 'run')}"
     if not is_short:
         return
     if any(checkpoint_folder(study.runs_dir, cell).glob(f"{fingerprint}-r*.pt")):

@@ -1,17 +1,14 @@
 """The job of one run. A crash goes into its receipt, as a failed job would block the report."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-
-from filelock import FileLock
 
 from timetrial.measure.handover import InterruptedRunError
 from timetrial.measure.launch import CrashError, launch
 from timetrial.pipeline import console
-from timetrial.pipeline.scratch import Crash, Scratch, crash_file, run_number
-from timetrial.study.files import write_atomically
+from timetrial.pipeline.scratch import Scratch, crash_file, run_number
+from timetrial.study.crash import Crash
+from timetrial.study.files import exclusively, write_atomically
 from timetrial.study.shelf import read_record, read_shelf
 from timetrial.study.spec import Spec, read_spec
 
@@ -23,7 +20,8 @@ def train(scratch: Scratch, log: Path, run: str, runs: str) -> None:
     noun = "Trial" if spec.trial else "Run"
     display = console.RunDisplay(f"{noun} {run_number(run)} of {runs}: {spec.label}")
     try:
-        with _alone(spec):
+        # A job of a controller that has died may still be on this run, and on its checkpoint.
+        with exclusively(spec.checkpoint.with_suffix(".lock")):
             display.finish(_measure_unless_done(spec, log, display))
     except InterruptedRunError as stop:
         display.finish(f"{stop}; the next try goes on from its last checkpoint")
@@ -44,13 +42,3 @@ def _measure_unless_done(spec: Spec, log: Path, display: console.RunDisplay) -> 
         record = launch(spec, output, display.update)
     assert record
     return "done" if spec.trial else console.run_result(read_record(record))
-
-
-@contextmanager
-def _alone(spec: Spec) -> Iterator[None]:
-    """A job of a controller that has died may still be on this run, and on its checkpoint."""
-    spec.checkpoint.parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        with suppress(NotImplementedError):  # some network file systems have no locks
-            stack.enter_context(FileLock(spec.checkpoint.with_suffix(".lock")))
-        yield

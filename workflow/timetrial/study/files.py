@@ -1,11 +1,13 @@
 """Where the project's files are, and how files are written and hashed."""
 
+import fcntl
 import hashlib
 import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from timetrial.study.errors import InputError
@@ -39,6 +41,16 @@ def require_space(folder: Path, needed: int, purpose: str) -> None:
             f"{purpose} needs {needed / 1e9:,.1f} GB, and {folder} has {free / 1e9:,.1f} GB free. "
             "Make room, or set 'data_dir' to a larger disk."
         )
+
+
+@contextmanager
+def exclusively(lock: Path) -> Iterator[None]:
+    """Wait for other holders. The kernel frees this kind of lock even when its holder is killed."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with lock.open("a") as file:
+        with suppress(OSError):  # some cluster file systems have no locks; the work must go on
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def write_atomically(path: Path, text: str, *, overwrite: bool = True) -> None:
