@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Two files at a time. Threads must sleep while they wait, or runs side by side slow down tenfold.
+PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: results setup test test-slow lint
 
@@ -16,10 +18,10 @@ $(INSTALLED): pyproject.toml envs/constraints.txt
 	touch $@
 
 test: $(INSTALLED)
-	$(BIN)/pytest -m 'not slow'
+	$(PYTEST) -m 'not slow'
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

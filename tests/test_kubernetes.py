@@ -169,7 +169,7 @@ def test_waiting_jobs_say_why_and_stopping_leaves_none(cluster, stop):
     assert listed(cluster, "jobs") == []
     assert output().count("exceeded quota") == 1
     assert "Interrupted. No record is lost" in output()
-    assert list(Path(".snakemake/locks").iterdir()) == []
+    assert list(Path(".snakemake").glob("locks/*")) == []
 
 
 def test_a_failed_pods_log_reaches_the_user_and_the_report_is_still_made(cluster):

@@ -35,7 +35,8 @@ def test_each_workload_takes_a_step_and_an_evaluation_at_its_real_size(name):
     for files in DOWNLOADS[workload.dataset]:
         for path, content in files.items():
             made_up.save(Path("set", path), "").write_bytes(content)
-    small = {"batch_size": 2, "steps": 1, "epochs": None, "weights": None}
+    batch = 1 if workload.task == "detection" else 2  # elsewhere BatchNorm may see a single pixel
+    small = {"batch_size": batch, "steps": 1, "epochs": None, "weights": None}
     target = {"device": "cpu", "threads": min(4, usable_cores())}
     record = run(workload.model_dump() | small, target, dataset={"path": Path("set").absolute()})
     assert (record.status, record.quality.samples) == ("ok", 2)

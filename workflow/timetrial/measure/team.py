@@ -96,8 +96,6 @@ def assemble(name: str, target: Target) -> Team:
         busy = is_busy(device)
     cores = this_machine().threads_for(target)
     torch.set_num_threads(cores)
-    if size > 1 and target.device == "cuda":
-        dist.init_process_group("nccl", device_id=device)
-    elif size > 1:
-        dist.init_process_group("gloo")
+    if size > 1:
+        dist.init_process_group("nccl" if target.device == "cuda" else "gloo")
     return Team(device, rank, size, cores, busy)
