@@ -107,6 +107,8 @@ def test_touch_and_force_measure_nothing(measured):
     assert "Stale" not in call()
     REPORT.write_text("outdated")
     call("-F")
+    Path("results/mini/figures/speedup.pdf").unlink()
+    assert "speedup.pdf" in call("--dry-run", "--quiet", "host")
     assert "<h1>" in REPORT.read_text(encoding="utf-8")
     snakemake("--delete-all-output", "--configfile", "study.yaml")
     assert records() == measured

@@ -27,11 +27,14 @@ for notebook_name, figure_names in FIGURES_BY_NOTEBOOK.items():
             "{params.job} notebook {log.text:q} {input.notebook:q} {log.executed:q} 2>> {log.text:q}"
 
 
+FIGURES = [*rules.notebook_speedup.output, *rules.notebook_learning.output]
+
+
 rule report_page:
     input:
         outcome=CALL.published.outcome_file,
         tables=rules.aggregate.output,
-        figures=[rules.notebook_speedup.output, rules.notebook_learning.output],
+        figures=FIGURES,
     output:
         RESULTS / "report.html",
     log:

@@ -3,7 +3,7 @@ rule freeze:
     input:
         data=CALL.data_receipts,
     output:
-        specs=[SCRATCH.spec_file(run) for run in CALL.run_names],
+        specs=CALL.spec_files,
     log:
         LOGS / "freeze.log",
     localrule: True

@@ -51,7 +51,7 @@ def cell_notes(records: Sequence[Record], repeats: int) -> list[str]:
     if len({(record.hardware.cpu, *record.hardware.gpus) for record in records}) > 1:
         notes.append("mixed hardware under one target name")
     if len({record.effective.get("threads") for record in records}) > 1:
-        notes.append("runs had different numbers of cores; set the target's 'threads'")
+        notes.append("runs had different numbers of cores (set the target's 'threads')")
     for note, applies in EVENTS.items():
         if count := sum(bool(applies(record)) for record in records):
             notes.append(f"{note} in {counted(count, 'run')}")

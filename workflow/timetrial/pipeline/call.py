@@ -54,6 +54,10 @@ class Call:
         return [run_name(number, spec) for number, spec in enumerate(self.work.runs, 1)]
 
     @property
+    def spec_files(self) -> list[Path]:
+        return [self.scratch.spec_file(run) for run in self.run_names]
+
+    @property
     def run_receipts(self) -> list[Path]:
         return [self.scratch.receipt("train", run) for run in self.run_names]
 

@@ -35,11 +35,8 @@ def projected_seconds(trial: Record, checkpoint_minutes: float) -> float:
     """One full run, if it keeps the pace of its trial."""
     clocks, samples = trial.clocks, trial.effective["steps"] * trial.effective["global_batch"]
     training = samples / (trial.samples_per_second or 1)
-    evaluation = (
-        (clocks.evaluation or 0)
-        * trial.dataset.splits["val"].samples
-        / (trial.quality.samples or 1)
-    )
+    share_scored = (trial.quality.samples or 1) / trial.dataset.splits["val"].samples
+    evaluation = (clocks.evaluation or 0) / share_scored
     checkpoints = (clocks.checkpoint or 0) * training / (checkpoint_minutes * 60)
     return (clocks.startup or 0) + (clocks.warmup or 0) + training + evaluation + checkpoints
 
@@ -57,11 +54,8 @@ def conclude(work: Work, crashes: Sequence[Crash]) -> None:
                 continue
             seconds = projected_seconds(trial, spec.checkpoint_minutes)
             totals[spec.target_name] += seconds * left
-            note = (
-                "longer than 'hours', so it will be resumed"
-                if work.scheduler and seconds > spec.target.hours * 3600
-                else ""
-            )
+            outlasts_a_job = work.scheduler and seconds > spec.target.hours * 3600
+            note = "longer than 'hours', so it will be resumed" if outlasts_a_job else ""
             rows.append([*spec.cell, str(left), console.duration(seconds), note])
     if rows:
         header = ["Workload", "Target", "Recipe", "Runs left", "Each", "Note"]
@@ -72,12 +66,9 @@ def conclude(work: Work, crashes: Sequence[Crash]) -> None:
         )
     if problems:
         lines = "".join(f"\n  {problem}" for problem in problems)
-        hint = (
-            "\nTo check only some targets, name them, as in `timetrial check gh200`."
-            if work.unserved
-            else ""
-        )
-        sys.exit(f"\nError: the check found {counted(len(problems), 'problem')}:{lines}{hint}")
+        if work.unserved:
+            lines += "\nTo check only some targets, name them, as in `timetrial check gh200`."
+        sys.exit(f"\nError: the check found {counted(len(problems), 'problem')}:{lines}")
     console.say("The check passed." if rows else "Nothing is left to measure.")
 
 

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 from timetrial.cluster.kubectl import delete_jobs_of
 from timetrial.pipeline import check, console
@@ -22,9 +23,8 @@ def is_news(call: Call, record: logging.LogRecord) -> bool:
     """A filter for Snakemake's log, whose chatter would break up a run's progress line."""
     message = str(record.msg)
     call.interrupted |= message.startswith(CTRL_C)  # Snakemake's hooks are not told of it
-    if message.startswith(JOB_FAILED) and (
-        call.interrupted or call.published.problem_file.exists()
-    ):
+    is_explained = call.interrupted or call.published.problem_file.exists()
+    if is_explained and message.startswith(JOB_FAILED):
         return False  # `after_failure` says why, in the user's terms
     return not SCHEDULER_CHATTER.fullmatch(message)
 
@@ -32,17 +32,17 @@ def is_news(call: Call, record: logging.LogRecord) -> bool:
 def after_success(call: Call) -> None:
     """Show the result, and fail if a run crashed, now that the rest is in the report."""
     if call.work.is_trial:
-        return check.conclude(call.work, _crashes(call))
+        check.conclude(call.work, _crashes(call))
+        return
     outcome = call.published.outcome()
     if outcome is None or not (outcome.study.results / "report.html").exists():
-        return None  # the user asked for an earlier file
+        return  # the user asked for an earlier file
     if call.published == call.scratch:
         console.warnings(call.work, outcome.caveats)
     if crashes := _crashes(call):
         console.summary(outcome.study.results)
         sys.exit(_crash_message(call, crashes))
     atexit.register(console.summary, outcome.study.results)  # after Snakemake's own last words
-    return None
 
 
 def after_failure(call: Call) -> None:
@@ -52,14 +52,11 @@ def after_failure(call: Call) -> None:
     if call.published.problem_file.exists():
         sys.exit(f"\nError: {call.published.problem_file.read_text(encoding='utf-8')}")
     crashes = _crashes(call)
-    if (
-        not call.work.scheduler
-        or not crashes
-        or not call.scratch.spec_file(call.run_names[0]).exists()
-    ):
+    were_submitted = call.work.scheduler and any(map(Path.exists, call.spec_files))
+    if not (were_submitted and crashes):
         return
     if call.work.is_trial:
-        return check.conclude(call.work, crashes)
+        check.conclude(call.work, crashes)  # which exits, since there are problems
     # A job that the scheduler ended for good blocks the report, so it is built by a second call.
     words = console.study_arguments(call.work.files, [*call.work.settings, "measure=none"])
     snakemake = [sys.executable, "-m", "snakemake", "--snakefile", str(PROJECT / "Snakefile")]
