@@ -154,6 +154,16 @@ def test_cut_off_coco_json_is_named():
         source("coco", "boxes").prepare()
 
 
+def test_coco_names_are_trimmed_and_must_exist():
+    write_coco("coco")
+    file = Path("coco/val/_annotations.coco.json")
+    save(file, file.read_text().replace('"dog"', '" dog "'))
+    assert source("coco", "boxes").prepare().classes == ["cat", "dog"]
+    save(file, file.read_text().replace('" dog "', "null"))
+    with pytest.raises(InputError, match="category 1 has no name"):
+        source("coco", "boxes").prepare()
+
+
 def test_an_image_in_both_splits_is_refused():
     write_voc("voc")
     save("voc/ImageSets/Main/val.txt", "a\nc")

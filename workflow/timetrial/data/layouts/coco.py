@@ -52,6 +52,13 @@ def _annotation_files(folder: Folder) -> list[File]:
     return [file for file in files if file.name.startswith("instances_")] or files
 
 
+def _name(category: dict[str, Any]) -> str:
+    """Classes are matched by name, so categories with none would merge into one."""
+    if category["name"] is None or not (name := str(category["name"]).strip()):
+        raise ValueError(f"category {category['id']} has no name")
+    return name
+
+
 def _add(
     listing: Listing,
     document: dict[str, Any],
@@ -59,7 +66,7 @@ def _add(
     split: str | None,
     images_by_name: dict[str, list[File]],
 ) -> None:
-    names = {str(category["id"]): str(category["name"]) for category in document["categories"]}
+    names = {str(category["id"]): _name(category) for category in document["categories"]}
     listing.declared_classes.update(names.values())
     entries = {str(entry["id"]): entry for entry in document["images"]}
     if len(entries) < len(document["images"]):
