@@ -5,6 +5,13 @@ import pytest
 
 # Resolved now, because every test runs in a folder of its own.
 SAMPLES = os.environ.get("TIMETRIAL_SAMPLES") and Path(os.environ["TIMETRIAL_SAMPLES"]).resolve()
+LONGEST_FILES = ["workflow", "studies", "kubernetes", "paper", "slurm", "runs", "resuming"]
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that two workers end at about the same time."""
+    places = {f"test_{name}.py": place for place, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: places.get(item.path.name, len(places)))
 
 
 @pytest.fixture(scope="session")

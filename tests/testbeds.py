@@ -19,7 +19,7 @@ import commands
 KILLED = 137
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=400):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -119,7 +119,7 @@ def slurm(folder):
         bed.start("slurmctld", "-D", log=folder / "slurmctld.log")
         for node in ("ampere", "hopper"):
             bed.start("slurmd", "-D", "-N", node, log=folder / f"{node}.log")
-        wait_for(lambda: bed.run("sinfo", "--noheader", "--format=%t").split() == ["idle"], 60)
+        wait_for(lambda: bed.run("sinfo", "--noheader", "--format=%t").split() == ["idle"])
         yield bed
 
 
