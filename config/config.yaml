@@ -5,7 +5,7 @@
 name: default
 # One core and all cores; with GPUs, the CPU, one GPU and all GPUs.
 targets: auto
-# Two is the fewest that gives an interval; three makes it about a third as wide.
+# Two is the fewest that gives an interval; three makes it about half as wide.
 repeats: 3
 
 workloads:
