@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # Two files at a time. Threads must sleep while they wait, or runs side by side slow down tenfold.
 PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: results setup test test-slow lint
+.PHONY: results setup test test-slow lint bench
 
 results: $(INSTALLED)
 	$(BIN)/snakemake --cores all
@@ -22,6 +22,9 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(PYTEST) -m slow
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(BENCH)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

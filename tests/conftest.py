@@ -3,15 +3,31 @@ from pathlib import Path
 
 import pytest
 
+from timetrial.study.machine import this_machine
+
 # Resolved now, because every test runs in a folder of its own.
 SAMPLES = os.environ.get("TIMETRIAL_SAMPLES") and Path(os.environ["TIMETRIAL_SAMPLES"]).resolve()
-LONGEST_FILES = ["workflow", "studies", "kubernetes", "paper", "slurm", "runs", "resuming"]
+LONGEST_FILES = [
+    "workflow",
+    "studies",
+    "kubernetes",
+    "paper",
+    "slurm",
+    "runs",
+    "resuming",
+    "recipes",
+]
 
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that two workers end at about the same time."""
     places = {f"test_{name}.py": place for place, name in enumerate(LONGEST_FILES)}
     items.sort(key=lambda item: places.get(item.path.name, len(places)))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not this_machine().gpus:
+        pytest.skip("needs an NVIDIA GPU")
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from made_up import noise
 from timetrial.data.store import IGNORED_PIXEL, Objects, Sample
 from timetrial.study.settings import Workload
 from timetrial.tasks import load_task
+from timetrial.tasks.parts.ranks import with_divisors
 from timetrial.tasks.parts.shape import Shape
 from timetrial.tasks.parts.views import View
 
@@ -35,7 +36,7 @@ def losses(samples):
         workload = Workload(task=task_name, model=name, backbone="resnet18", dataset="x")
         model = task.build(workload, Shape(2, (32, 32))).eval()  # no dropout, and fixed BatchNorm
         batch = task.collate(samples, [View((32, 32))] * len(samples), training=True)
-        found[name] = task.loss(model, batch).item()
+        found[name] = task.loss(model, *with_divisors(task, model, [batch])).item()
     return found
 
 

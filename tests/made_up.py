@@ -36,18 +36,21 @@ ONE_THREAD = {"device": "cpu", "threads": 1}
 TWO_THREADS = {"device": "cpu", "threads": 2}
 TWO_PROCESSES = {"device": "cpu", "threads": 1, "processes": 2}
 
-# For `in_every_python`: loader workers, as on a GPU, and steps slow enough to be interrupted.
+# For `in_every_python`: steps slow enough to be interrupted.
 # The file `training` appears once the timed loop has begun.
 SLOW_STEPS = """
 import sys, time
 if "timetrial.measure" in sys.orig_argv and "torch.distributed.run" not in sys.orig_argv:
-    from timetrial.measure import batches, loop
+    from timetrial.measure import loop
     def slowly(*arguments, rate=loop.learning_rate):
         open("training", "w").close()
         time.sleep(0.02)
         return rate(*arguments)
-    batches.loader_workers, loop.learning_rate = lambda team: 1, slowly
+    loop.learning_rate = slowly
 """
+
+WITH_WORKERS = {"base": "stock", "loader_workers": 1}  # a recipe with processes, as on a GPU
+FP32 = {"recipe": "fp32", "recipe_settings": {"precision": "fp32"}}  # also on a CPU with AMX
 
 _minutes = count()
 
@@ -74,6 +77,7 @@ def record(of, workload="net", target="slow", rate=100.0, repeat=1, recipe="tune
         target_name=target,
         target=of.targets[target],
         recipe=recipe,
+        recipe_settings=of.recipes.get(recipe),
         dataset=of.dataset(work.dataset),
         repeat=repeat,
         runs_dir=of.runs_dir,
@@ -151,3 +155,29 @@ def class_folders(root, splits):
 def source(root, annotation, **options):
     dataset = Dataset(path=Path(root).absolute(), **options)
     return Source("mine", annotation, dataset, Path("data").absolute())
+
+
+def scenes(annotation, samples=8):
+    """Images of several sizes, each with white rectangles on black, as boxes or as masks.
+
+    In the masks a rectangle is class 1, and a margin that grows with each image is ignored.
+    """
+    random = np.random.RandomState(0)
+    for split in ("train", "val"):
+        coco = {"images": [], "annotations": [], "categories": [{"id": 1, "name": "white"}]}
+        for number in range(samples):
+            pixels, name = np.zeros((60 + 4 * number, 100 - 5 * number), np.uint8), f"{number}.png"
+            coco["images"].append({"id": number, "file_name": f"images/{split}/{name}"})
+            for place in range(1 + number % 2):
+                left, top = 5 + 30 * place, int(random.randint(10, 25))
+                pixels[top : top + 25, left : left + 20] = 255
+                box = {"image_id": number, "category_id": 1, "bbox": [left, top, 20, 25]}
+                coco["annotations"].append(box)
+            save(f"scenes/images/{split}/{name}", pixels)
+            if annotation == "masks":
+                mask = pixels // 255
+                mask[: 1 + number] = 9
+                save(f"scenes/masks/{split}/{name}", mask)
+        if annotation == "boxes":
+            save(f"scenes/{split}.json", coco)
+    return source("scenes", annotation, **({"ignore_label": 9} if annotation == "masks" else {}))

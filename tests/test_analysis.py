@@ -160,3 +160,35 @@ def test_names_that_look_like_values_stay_names():
     study = made_up.study(targets={"4090": ONE_THREAD, "NA": TWO_THREADS})
     aggregate(study)
     assert read_table(study.results, "speedup").target.tolist() == ["4090", "NA"]
+
+
+def two_recipes():
+    """On `net`, the hardware gives 2×, and the software 1.5× on `slow` and 3× on `fast`."""
+    study = made_up.study(
+        repeats=2, recipes=["tuned", "stock"], workloads={"net": RESNET, "half-done": RESNET}
+    )
+    rates = {"slow": {"stock": 100, "tuned": 150}, "fast": {"stock": 200, "tuned": 600}}
+    for target, by_recipe in rates.items():
+        for recipe, rate in by_recipe.items():
+            precision = {"precision": "bf16" if recipe == "tuned" else "fp32"}
+            for noise in (1.01, 1 / 1.01):
+                made_up.record(study, "net", target, rate * noise, 1, recipe, effective=precision)
+        made_up.record(study, "half-done", target, 1000)
+    return study
+
+
+def test_the_gains_from_hardware_and_software_multiply():
+    aggregate(two_recipes())
+    gains = read_table("results/made-up", "gains").set_index(["workload", "target"])
+    assert set(gains.index) == {(w, t) for w in ("", "net") for t in ("slow", "fast")}
+    assert set(gains.baseline_recipe) == {"stock"}
+    assert set(gains.comparable) == {"true"}  # another precision is what a recipe is for
+    steps = ["hardware", "software", "combined"]
+    assert list(gains.loc[("net", "fast"), steps]) == pytest.approx([2, 3, 6])
+    assert list(gains.loc[("net", "slow"), steps]) == pytest.approx([1, 1.5, 1.5])
+    assert np.isnan(gains.hardware_low["net", "slow"])
+    logs = np.log([600 * 1.01, 600 / 1.01]), np.log([200 * 1.01, 200 / 1.01])
+    welch = np.exp(stats.ttest_ind(*logs, equal_var=False).confidence_interval())
+    assert list(gains.loc[("net", "fast"), ["software_low", "software_high"]]) == pytest.approx(
+        welch
+    )

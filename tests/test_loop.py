@@ -1,36 +1,33 @@
 import copy
-import shutil
 from itertools import islice
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torchvision.transforms.functional import normalize
 
-from made_up import RESNET, TINY_VIT, class_folders, source
+from feeding import CPU, LONG_JOB, feeder_for, steps_of
+from made_up import RESNET, TINY_VIT, class_folders, scenes, source
 from timetrial.data.store import Objects, Sample
-from timetrial.measure import batches, recipes
-from timetrial.measure.batches import Batch, Feeder, require_shared_memory
+from timetrial.measure import recipes
 from timetrial.measure.loop import Trainer, learning_rate
-from timetrial.measure.order import evaluation_orders, training_orders
+from timetrial.measure.order import Batch, evaluation_orders, training_orders
 from timetrial.measure.team import Team, is_busy, require_hardware
 from timetrial.measure.trace import Trace
 from timetrial.study.errors import InputError
+from timetrial.study.recipe import Recipe
 from timetrial.study.settings import Target, Workload
 from timetrial.tasks import classification, load_task
 from timetrial.tasks.parts.shape import Shape
-from timetrial.tasks.parts.views import View, normalised
+from timetrial.tasks.parts.views import View
 
-CPU = Team(torch.device("cpu"))
+IMAGENET_STATISTICS = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 @pytest.fixture
-def store():
-    found = source(class_folders("set", {"train": {"a": 10, "b": 11}, "val": {"a": 3}}), "labels")
-    found.prepare()
-    return found.store
+def pictures():
+    return source(class_folders("set", {"train": {"a": 10, "b": 11}, "val": {"a": 3}}), "labels")
 
 
 @pytest.mark.parametrize("ranks", [2, 4])
@@ -52,8 +49,7 @@ def test_an_epoch_shows_no_sample_twice_and_the_next_is_reshuffled():
 
 @pytest.mark.parametrize(("samples", "ranks"), [(21, 2), (1, 4), (33, 4)])
 def test_evaluation_covers_each_sample_once(samples, ranks):
-    workload = Workload(**RESNET, batch_size=4)
-    orders = [o for rank in range(ranks) for o in evaluation_orders(workload, samples, rank, ranks)]
+    orders = [o for rank in range(ranks) for o in evaluation_orders(samples, 2, rank, ranks)]
     assert sorted(index for order in orders for index in order.indices) == list(range(samples))
 
 
@@ -62,35 +58,19 @@ def test_the_learning_rate_rises_and_then_falls():
     assert rates == pytest.approx([0.5, 1, 1, 0.5, 0.007596], abs=1e-6)
 
 
-def test_loader_workers_change_no_pixel(store, monkeypatch):
-    workload = Workload(**TINY_VIT, crop=0.3)
-
-    def load(workers):
-        monkeypatch.setattr(batches, "loader_workers", lambda _: workers)
-        feeder = Feeder(store, workload, (16, 16), CPU, channels_last=True)
-        phases = (
-            islice(training_orders(workload, 21, 0, 1), 5),
-            evaluation_orders(workload, 3, 0, 1),
-        )
-        return torch.cat([b.content["images"] for orders in phases for b in feeder.batches(orders)])
-
-    assert len(load(0)) == 5 * 8 + 3
-    assert torch.equal(load(0), load(2))
-
-
 @pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
 @pytest.mark.parametrize("recipe_name", ["stock", "tuned"])
-def test_after_warm_up_the_loop_matches_a_plain_one(store, recipe_name, optimizer):
+def test_after_warm_up_the_loop_matches_a_plain_one(pictures, recipe_name, optimizer):
     workload = Workload(**TINY_VIT, optimizer=optimizer, weight_decay=0, clip_grad=1, lr=0.01)
-    recipe = recipes.choose(recipe_name, "cpu", 0, workload.task)
-    feeder = Feeder(store, workload, (16, 16), CPU, channels_last=recipe.channels_last)
-    data = list(feeder.batches(islice(training_orders(workload, 21, 0, 1), 6)))
+    recipe = Recipe(base=recipe_name, precision="fp32")
+    data = steps_of(feeder_for(pictures, workload, (16, 16), recipe), workload, 6)
+    choices = recipes.choose(recipe, CPU, LONG_JOB)
     torch.manual_seed(0)
     model = classification.build(workload, Shape(2, (16, 16)))
     model.head = torch.nn.Sequential(torch.nn.BatchNorm1d(24), model.head)
     plain = copy.deepcopy(model)
 
-    trainer, trace = Trainer(classification, workload, recipe, CPU, model), Trace(6, CPU)
+    trainer, trace = Trainer(classification, workload, choices, CPU, model), Trace(6, CPU)
     trainer.warm_up(data[:3])
     trainer.train(data, trace, lambda: False)
     trace.read_stretch()
@@ -98,9 +78,9 @@ def test_after_warm_up_the_loop_matches_a_plain_one(store, recipe_name, optimize
     expected, stepper = [], torch.optim.SGD(plain.parameters(), momentum=0.9)
     if optimizer == "adamw":
         stepper = torch.optim.AdamW(plain.parameters(), weight_decay=0)
-    for step, batch in enumerate(data):
+    for step, (batch,) in enumerate(data):
         stepper.param_groups[0]["lr"] = learning_rate(workload, step, 6)
-        logits = plain(normalised(batch.content["images"]))
+        logits = plain(normalize(batch.content["images"] / 255, *IMAGENET_STATISTICS))
         loss = torch.nn.functional.cross_entropy(logits, batch.content["labels"])
         stepper.zero_grad()
         loss.backward()
@@ -122,35 +102,10 @@ def test_the_timed_loop_never_reads_from_the_device(settings):
     content = task.collate([sample] * 2, [View((32, 32))] * 2, training=True)
     batch = Batch({key: value.to("meta") for key, value in content.items()}, [0, 1], 0)
     trainer = Trainer(
-        task, workload, recipes.Recipe(), team, task.build(workload, Shape(2, (32, 32)))
+        task, workload, recipes.Choices(), team, task.build(workload, Shape(2, (32, 32)))
     )
-    trainer.train([batch] * 2, trace, lambda: False)
+    trainer.train([[batch], [batch, batch]], trace, lambda: False)
     assert trace.done == 2
-
-
-def test_tuned_uses_what_the_gpu_has():
-    assert recipes.choose("tuned", "cuda", 8, "classification").precision == "bf16"
-    assert recipes.choose("tuned", "cuda", 7, "classification").precision == "fp16"
-    assert recipes.choose("tuned", "cuda", 9, "segmentation").cudnn_autotune
-    assert not recipes.choose("tuned", "cuda", 9, "detection").cudnn_autotune
-    assert recipes.choose("stock", "cuda", 9, "detection").precision == "fp32"
-
-
-@pytest.mark.parametrize(
-    ("name", "environment", "in_effect"),
-    [
-        ("tuned", {}, [True, True]),
-        ("tuned", {"NVIDIA_TF32_OVERRIDE": "0"}, [False, False]),
-        ("stock", {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}, [True, True]),
-        ("stock", {}, [False, True]),
-    ],
-)
-def test_the_tf32_in_effect_is_recorded(monkeypatch, name, environment, in_effect):
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
-    for variable in recipes.TF32_OVERRIDES:
-        monkeypatch.setenv(variable, environment.get(variable, ""))
-    flags = recipes.apply_flags(recipes.choose(name, "cuda", 9, "detection"), torch.device("cuda"))
-    assert [flags["tf32_matmul"], flags["tf32_cudnn"]] == in_effect
 
 
 def test_a_cpu_only_torch_is_named(monkeypatch):
@@ -176,8 +131,27 @@ def test_orders_go_on_at_the_same_sample(first_step):
     assert [order.draws.tolist() for order in resumed] == [o.draws.tolist() for o in unbroken]
 
 
-def test_a_small_dev_shm_is_named(monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=64 * 2**20))
-    require_shared_memory(0, 256, (224, 224), Path())
-    with pytest.raises(InputError, match=r"has 67 MB free.*--shm-size"):
-        require_shared_memory(8, 256, (224, 224), Path())
+@pytest.mark.parametrize(
+    ("task_name", "model_name", "annotation"),
+    [("segmentation", "unet", "masks"), ("detection", "detr", "boxes")],
+)
+def test_micro_batches_give_the_gradient_of_the_whole_batch(task_name, model_name, annotation):
+    """The samples differ in their counts of boxes and pixels, so a mean of means would not."""
+    workload = Workload(
+        task=task_name, model=model_name, backbone="resnet18", dataset="x", batch_size=4
+    )
+    feeder, task = feeder_for(scenes(annotation), workload, (32, 32)), load_task(task_name)
+    trainer = Trainer(
+        task, workload, recipes.Choices(), CPU, task.build(workload, Shape(3, (32, 32)))
+    )
+    trainer.model.eval()  # no dropout, and fixed BatchNorm
+
+    def loss_and_gradient(size):
+        trainer.model.zero_grad()
+        loss = trainer._backward(*steps_of(feeder, workload, 1, size))
+        grads = [p.grad.ravel() for p in trainer.model.parameters() if p.grad is not None]
+        return loss.item(), torch.cat(grads)
+
+    (whole_loss, whole), (loss, accumulated) = loss_and_gradient(4), loss_and_gradient(1)
+    assert loss == pytest.approx(whole_loss, rel=1e-5)
+    assert (accumulated - whole).norm() < 1e-3 * whole.norm()

@@ -9,6 +9,7 @@ import yaml
 
 from timetrial.analysis.columns import COLUMNS, column_types
 from timetrial.study.files import PROJECT
+from timetrial.study.recipe import Recipe
 from timetrial.study.record import Record
 from timetrial.study.settings import Dataset, Study, Target, Workload
 
@@ -33,6 +34,7 @@ def test_the_conda_environment_pins_every_dependency_as_pip_does():
             [k for m in (Study, Workload, Target, Dataset) for k in m.model_fields],
         ),
         ("docs/results.md", [column for table in COLUMNS for column in column_types(table)]),
+        ("docs/recipes.md", list(Recipe.model_fields)),
         ("docs/records.md", list(Record.model_fields)),
     ],
 )

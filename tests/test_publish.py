@@ -5,7 +5,7 @@ import pytest
 
 import made_up
 from made_up import ONE_THREAD, RESNET
-from test_analysis import aggregate
+from test_analysis import aggregate, two_recipes
 from timetrial.analysis.tables import read_table
 from timetrial.publish.curves import learning_figure
 from timetrial.publish.dot_plots import speedup_figure, throughput_figure
@@ -118,3 +118,12 @@ def test_the_same_records_give_the_same_files():
         return {path: path.read_bytes() for path in Path("results").rglob("*.*")}
 
     assert files() == files()
+
+
+def test_the_report_separates_hardware_from_software():
+    page = publish(two_recipes())
+    assert re.search(
+        r"fast with tuned trains 6.00× \(.*\) as fast as slow with stock over 1 workload: "
+        r"2.00× \(.*\) from hardware, times 3.00× \(.*\) from software",
+        page,
+    )

@@ -7,6 +7,7 @@ import pytest
 
 import made_up
 from timetrial.study.errors import InputError
+from timetrial.study.recipe import Recipe
 from timetrial.study.record import FORMAT
 from timetrial.study.settings import Dataset, Target, Workload
 from timetrial.study.shelf import read_record, read_shelf, retire, write_record
@@ -31,7 +32,7 @@ def test_a_real_record_of_each_format_opens_whole(version):
     assert record.fingerprint == fingerprint(
         Workload(**settings["workload"]),
         Target(**settings["target"]),
-        record.recipe,
+        Recipe(**settings["recipe"]),
         Dataset(**settings["dataset"]),
     )
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from commands import command, in_every_python, needs_two_cores, run, write_spec
-from made_up import ONE_THREAD, SLOW_STEPS, TINY_VIT, TWO_PROCESSES
+from made_up import FP32, ONE_THREAD, SLOW_STEPS, TINY_VIT, TWO_PROCESSES, WITH_WORKERS
 from timetrial.study.shelf import read_shelf
 
 pytestmark = needs_two_cores
@@ -51,14 +51,18 @@ def stop_after_a_checkpoint(spec, number, *, everyone):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", [ONE_THREAD, TWO_PROCESSES])
-def test_a_run_killed_and_resumed_gives_the_losses_of_an_unbroken_one(target):
-    unbroken = run(LONG, target, runs_dir="unbroken/runs")
-    spec = write_spec(LONG, target, checkpoint_minutes=1.2 / 60)
+@pytest.mark.parametrize(
+    ("target", "settings"),
+    [(ONE_THREAD | {"micro_batch": 4}, {}), (TWO_PROCESSES, {}), (TWO_PROCESSES, WITH_WORKERS)],
+)
+def test_a_run_killed_and_resumed_gives_the_losses_of_an_unbroken_one(target, settings):
+    recipe = {"recipe": "mine", "recipe_settings": settings}
+    unbroken = run(LONG, target, runs_dir="unbroken/runs", **recipe)
+    spec = write_spec(LONG, target, checkpoint_minutes=1.2 / 60, **recipe)
     stop_after_a_checkpoint(spec, signal.SIGTERM, everyone=True)  # as Slurm does
     stop_after_a_checkpoint(spec, signal.SIGKILL, everyone=True)
     stop_after_a_checkpoint(spec, signal.SIGTERM, everyone=False)  # as `kill` does
-    resumed = run(LONG, target, env=in_every_python(SLOW_STEPS))
+    resumed = run(LONG, target, env=in_every_python(SLOW_STEPS), **recipe)
 
     assert (unbroken.resumes, resumed.resumes) == (0, 3)
     assert resumed.losses.first == unbroken.losses.first
@@ -78,7 +82,10 @@ def test_a_checkpoint_of_other_work_or_a_damaged_one_is_not_used():
     stop_after_a_checkpoint(spec, signal.SIGINT, everyone=True)  # as Ctrl-C does
     (path,) = checkpoints()
     saved = path.read_bytes()
-    assert "other data, code or hardware" in command("timetrial", "run", spec).stdout  # no workers
+    other_tf32 = {"NVIDIA_TF32_OVERRIDE": "0"}
+    assert (
+        "other data, code or hardware" in command("timetrial", "run", spec, env=other_tf32).stdout
+    )
     path.write_bytes(saved[:1000])
     assert "is damaged" in command("timetrial", "run", spec).stdout
     assert [record.resumes for record in read_shelf(Path("runs")).live] == [0, 0]
@@ -86,8 +93,8 @@ def test_a_checkpoint_of_other_work_or_a_damaged_one_is_not_used():
 
 @pytest.mark.slow
 def test_two_nodes_give_the_losses_of_one():
-    one_node = run(TINY_VIT, ONE_THREAD, runs_dir="one/runs")
-    spec = write_spec(TINY_VIT, ONE_THREAD | {"nodes": 2})
+    one_node = run(TINY_VIT, ONE_THREAD, runs_dir="one/runs", **FP32)
+    spec = write_spec(TINY_VIT, ONE_THREAD | {"nodes": 2}, **FP32)
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         meeting = f"--rendezvous=127.0.0.1:{probe.getsockname()[1]}"

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from commands import command, in_every_python, needs_two_cores, run, write_spec
-from made_up import ONE_THREAD, RESNET, TINY_VIT, TWO_PROCESSES, TWO_THREADS, class_folders
+from made_up import FP32, ONE_THREAD, RESNET, TINY_VIT, TWO_PROCESSES, TWO_THREADS, class_folders
 from timetrial.study.machine import this_machine
 
 DETECTOR = {"task": "detection", "dataset": "digit-boxes", "backbone": "resnet18"}
@@ -36,7 +36,9 @@ def test_a_vit_does_the_same_work_on_one_and_two_processes():
     splits = {"train": {"a": 20, "b": 23}, "val": {"a": 10, "b": 11}}
     workload = TINY_VIT | {"dataset": "mine", "crop": 0.5}
     dataset = {"path": class_folders("set", splits)}
-    one, two = (run(workload, target, dataset=dataset) for target in (ONE_THREAD, TWO_PROCESSES))
+    one, two = (
+        run(workload, target, dataset=dataset, **FP32) for target in (ONE_THREAD, TWO_PROCESSES)
+    )
     assert (one.effective["processes"], two.effective["processes"]) == (1, 2)
     assert len(set(one.losses.first)) == 20
     assert two.losses.first == pytest.approx(one.losses.first, abs=1e-4)
@@ -131,7 +133,6 @@ def test_every_named_model_trains_under_ddp(model):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not this_machine().gpus, reason="needs an NVIDIA GPU")
 @pytest.mark.parametrize("recipe", ["stock", "tuned"])
 @pytest.mark.parametrize("model", NAMED_MODELS)
 def test_every_named_model_trains_on_a_gpu(model, recipe):
@@ -141,3 +142,29 @@ def test_every_named_model_trains_on_a_gpu(model, recipe):
     assert (record.status, record.effective["pinned"]) == ("ok", True)
     assert (record.effective["precision"] == "fp32") == (recipe == "stock")
     assert record.clocks.train_by_events == pytest.approx(record.clocks.train, rel=0.02)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("model", ["resnet50", "fasterrcnn", "detr", "segformer"])
+def test_models_compile_on_a_gpu_before_the_clock_starts(model):
+    size = {"model": model, "image_size": 64, "batch_size": 16, "steps": 50}
+    target = {"device": "cuda", "processes": min(2, len(this_machine().gpus))}
+    record = run(NAMED_MODELS[model] | size, target, recipe="c", recipe_settings={"compile": True})
+    assert record.status == "ok"
+    assert (record.effective["compile"], record.effective["compiled_on_the_clock"]) == (True, 0)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_a_gpu_gives_the_losses_of_the_cpu(precision):
+    recipe = {"recipe": "mine", "recipe_settings": {"precision": precision, "tf32": False}}
+    on_gpu, on_cpu = run(TINY_VIT, {"device": "cuda"}, **recipe), run(TINY_VIT, ONE_THREAD, **FP32)
+    assert (on_gpu.effective["precision"], on_gpu.effective["data_in"]) == (precision, "device")
+    tolerance = 2e-3 if precision == "fp32" else 0.1
+    assert on_gpu.losses.first[:5] == pytest.approx(on_cpu.losses.first[:5], abs=tolerance)
+
+
+@pytest.mark.gpu
+def test_running_out_of_gpu_memory_is_a_result():
+    huge = {"model": "resnet152", "image_size": 1024, "batch_size": 256, "steps": 2}
+    assert run(RESNET | huge, {"device": "cuda"}).status == "oom"

@@ -6,6 +6,7 @@ import made_up
 from made_up import ONE_THREAD, RESNET
 from timetrial.study.errors import InputError
 from timetrial.study.loading import load_study
+from timetrial.study.recipe import Recipe
 from timetrial.study.settings import Dataset, Target, Workload
 from timetrial.study.spec import fingerprint
 
@@ -99,7 +100,9 @@ def test_a_repeated_key_is_refused_with_its_line():
 
 
 def fingerprint_of(workload=RESNET, target=ONE_THREAD, recipe="tuned", **dataset):
-    return fingerprint(Workload(**workload), Target(**target), recipe, Dataset(**dataset))
+    return fingerprint(
+        Workload(**workload), Target(**target), Recipe(base=recipe), Dataset(**dataset)
+    )
 
 
 def test_known_fingerprints_never_change():
@@ -119,6 +122,7 @@ def test_workload_defaults_never_change():
         "model_args": {},
         "image_size": None,
         "batch_size": 32,
+        "micro_batch": None,
         "epochs": 1,
         "steps": None,
         "optimizer": "adamw",

@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
-from made_up import ONE_THREAD, RESNET, TWO_PROCESSES
+from made_up import ONE_THREAD, RESNET, TWO_PROCESSES, noise
 from timetrial.data.store import IGNORED_PIXEL, Objects, Sample
 from timetrial.measure.provenance import model_facts
 from timetrial.measure.rehearsal import rehearse
@@ -17,7 +17,7 @@ from timetrial.study.spec import Spec
 from timetrial.tasks import detection, load_task, segmentation
 from timetrial.tasks.parts.coco_score import Detections, coco_scores
 from timetrial.tasks.parts.shape import Shape, input_size
-from timetrial.tasks.parts.views import View, random_view
+from timetrial.tasks.parts.views import View, random_windows, views_of
 
 BOX = np.array([[20.0, 10, 60, 40]])
 ONE_OBJECT = Objects(BOX, np.array([0]), np.array([False]))
@@ -29,15 +29,16 @@ def test_image_mask_and_boxes_stay_together(seed):
     mask = np.zeros((60, 100), np.int16)
     mask[10:40, 20:60] = 1
     image = Image.fromarray(mask.astype(np.uint8) * 255).convert("RGB")
-    view = random_view(Workload(**RESNET, crop=0.4), (48, 64), np.random.RandomState(seed).rand(5))
+    draws = np.random.RandomState(seed).rand(1, 5)
+    (view,) = views_of(random_windows(Workload(**RESNET, crop=0.4), draws), (48, 64))
     for shown in (view.mask(mask) == 1, view.image(image)[..., 0] > 127):
         rows, columns = np.nonzero(shown)
         edges = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
-        assert view.boxes(BOX, image)[0] == pytest.approx(edges, abs=1)
+        assert view.boxes(BOX, (60, 100))[0] == pytest.approx(edges, abs=1)
 
 
 def test_a_flip_mirrors_left_and_right():
-    flipped = View((60, 100), flip=True).boxes(BOX, Image.new("RGB", (100, 60)))
+    flipped = View((60, 100), flip=True).boxes(BOX, (60, 100))
     assert flipped[0] == pytest.approx([40, 10, 80, 40])
 
 
@@ -53,7 +54,7 @@ def test_crowds_and_boxes_outside_the_crop_are_not_trained_on():
     ("typical", "size"), [((32, 32), (32, 32)), ((8, 8), (32, 32)), ((375, 500), (160, 224))]
 )
 def test_the_default_image_size_follows_the_data(typical, size):
-    assert input_size(Workload(**RESNET), typical, longest_side=224) == size
+    assert input_size(Workload(**RESNET), typical) == size
 
 
 def test_mean_iou_by_hand():
@@ -96,6 +97,22 @@ def test_mixed_precision_does_not_round_box_coordinates(model):
             (found,) = built(torch.rand(1, 3, 64, 608))
     assert torch.equal(*anchors)
     assert not torch.equal(found["boxes"], found["boxes"].bfloat16().float())
+
+
+@pytest.mark.parametrize("model", ["fasterrcnn", "retinanet"])
+def test_static_shapes_change_no_loss(model):
+    size, small = (48, 80), {"model": model, "model_args": {"fpn_channels": 8}}  # so it is padded
+    built = detection.build(Workload(**RESNET | DETECTOR | small), Shape(1, size))
+    sample = Sample(Image.fromarray(noise(0, 60, 100)), -1, ONE_OBJECT, None)
+    batch = detection.collate([sample] * 2, [View(size), View(size, flip=True)], training=True)
+
+    def loss():
+        torch.manual_seed(0)
+        return detection.loss(built, batch).item()
+
+    by_torchvision = loss()
+    built.fix_shapes()
+    assert [loss(), loss()] == pytest.approx([by_torchvision] * 2, rel=1e-4)
 
 
 def test_enlarging_a_few_classes_at_a_time_changes_nothing():

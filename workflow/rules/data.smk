@@ -1,7 +1,7 @@
 # Data is fetched where Snakemake itself runs: a cluster's compute nodes may have no network.
 rule prepare:
     input:
-        data=CALL.data_receipts,
+        data=SCRATCH.receipt("decode", "all"),
     localrule: True
 
 
@@ -48,3 +48,20 @@ rule prepare_store:
         job=JOB,
     shell:
         "{params.job} prepare {log:q} {wildcards.source:q}"
+
+
+rule decode:
+    input:
+        data=CALL.data_receipts,
+    output:
+        SCRATCH.receipt("decode", "all"),
+    log:
+        LOGS / "decode.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    threads: WHOLE_MACHINE
+    params:
+        job=JOB,
+    shell:
+        "{params.job} decode {log:q}"

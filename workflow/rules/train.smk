@@ -1,7 +1,7 @@
 # One job for all runs, so that every check has passed before the first of them starts.
 rule freeze:
     input:
-        data=CALL.data_receipts,
+        data=rules.decode.output,
     output:
         specs=CALL.spec_files,
     log:

@@ -11,18 +11,21 @@ CLOCK_TOLERANCE = 0.02
 
 Aspects = dict[str, Callable[[Record], object]]
 
-SAME_WORK: Aspects = {
+SAME_SAMPLES: Aspects = {
     "data": lambda record: record.hashes.data,
     "sample order": lambda record: record.hashes.order,
     "pretrained weights": lambda record: record.hashes.weights,
     "global batch": lambda record: record.effective.get("global_batch"),
     "image size": lambda record: record.effective.get("image_size"),
+}
+SAME_WORK: Aspects = SAME_SAMPLES | {
     "precision": lambda record: record.effective.get("precision"),
     "TF32": lambda record: [record.effective.get(f"tf32_{op}") for op in ("matmul", "cudnn")],
 }
 SAME_SOFTWARE: Aspects = {
     "measuring code": lambda record: record.hashes.code,
     "torch versions": lambda record: record.libraries.get("torch"),
+    "compilation": lambda record: record.effective.get("compile", False),
 }
 
 
@@ -30,6 +33,8 @@ EVENTS: Aspects = {
     "resumed from a checkpoint": lambda record: record.resumes,
     "evaluation failed": lambda record: record.quality.error,
     "the GPU was busy at the start": lambda record: record.hardware.gpu_busy,
+    "compiled again on the training clock": lambda r: r.effective.get("compiled_on_the_clock"),
+    "the data was read from disk": lambda record: record.effective.get("data_in") == "disk",
 }
 
 

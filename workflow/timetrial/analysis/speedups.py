@@ -35,18 +35,18 @@ def speedup_rows(study: Study, cells: Cells) -> Iterator[Row]:
         if runs:
             qualities = [run.quality.value for run in runs if run.quality.value is not None]
             row |= {
-                "samples_per_second": geometric_mean(_rates(runs)),
+                "samples_per_second": geometric_mean(rates(runs)),
                 "total_seconds": _mean_total(runs),
                 "quality_metric": runs[0].quality.metric,
                 "quality": fmean(qualities) if qualities else None,
             }
         if runs and base:
-            ratio = mean_ratio([(_rates(runs), _rates(base))])
+            ratio = mean_ratio([(rates(runs), rates(base))])
             unlike = differing([*runs, *base], SAME_WORK)
             row |= {
                 "speedup": ratio.value,
                 "speedup_total": _mean_total(base) / _mean_total(runs),
-                "comparable": _word(not unlike),
+                "comparable": word(not unlike),
             }
             if target != study.baseline:  # against itself, the baseline is exactly 1
                 row |= {"ci_low": ratio.low, "ci_high": ratio.high}
@@ -88,7 +88,7 @@ def group_rows(study: Study, cells: Cells) -> Iterator[Row]:
 
 
 def _average_row(study: Study, target: str, recipe: str, pairs: Sequence[Pair]) -> Row:
-    ratio = mean_ratio([(_rates(runs), _rates(base)) for runs, base in pairs])
+    ratio = mean_ratio([(rates(runs), rates(base)) for runs, base in pairs])
     return {
         "target": target,
         "recipe": recipe,
@@ -97,7 +97,7 @@ def _average_row(study: Study, target: str, recipe: str, pairs: Sequence[Pair]) 
         "speedup": ratio.value,
         "ci_low": ratio.low,
         "ci_high": ratio.high,
-        "comparable": _word(not any(differing(runs + base, SAME_WORK) for runs, base in pairs)),
+        "comparable": word(not any(differing(runs + base, SAME_WORK) for runs, base in pairs)),
     }
 
 
@@ -109,7 +109,7 @@ def _finished_pair(study: Study, cells: Cells, cell: Cell) -> Pair:
     return runs, base
 
 
-def _rates(runs: Sequence[Record]) -> list[float]:
+def rates(runs: Sequence[Record]) -> list[float]:
     return [run.samples_per_second for run in runs if run.samples_per_second]
 
 
@@ -118,5 +118,5 @@ def _mean_total(runs: Sequence[Record]) -> float:
     return geometric_mean(totals) if totals else math.nan
 
 
-def _word(flag: bool) -> str:
+def word(flag: bool) -> str:
     return str(flag).lower()

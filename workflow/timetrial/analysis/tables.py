@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from timetrial.analysis.columns import column_types
-from timetrial.analysis.speedups import Row, group_rows, overall_rows, speedup_rows
+from timetrial.analysis.gains import gain_rows
+from timetrial.analysis.speedups import Row, group_rows, overall_rows, speedup_rows, word
 from timetrial.study.files import write_atomically
 from timetrial.study.plan import matching_records
 from timetrial.study.record import Record
@@ -21,6 +22,7 @@ def build_tables(study: Study, records: Iterable[Record]) -> dict[str, pd.DataFr
         "speedup": speedup_rows(study, cells),
         "overall": overall_rows(study, cells),
         "groups": group_rows(study, cells),
+        "gains": gain_rows(study, cells),
         "datasets": _dataset_rows(runs),
         "systems": _system_rows(runs),
         "curves": _curve_rows(runs),
@@ -51,7 +53,7 @@ def _frame(name: str, rows: Iterable[Row]) -> pd.DataFrame:
 
 
 def _run_row(record: Record) -> Row:
-    workload, clocks = record.settings["workload"], record.clocks
+    workload, clocks, effective = record.settings["workload"], record.clocks, record.effective
     return {
         **record.model_dump(include=set(column_types("runs")) - {"dataset", "quality"}),
         **{key: workload[key] for key in ("task", "model", "dataset")},
@@ -62,6 +64,8 @@ def _run_row(record: Record) -> Row:
         "quality_metric": record.quality.metric,
         "quality": record.quality.value,
         "ap50": record.quality.scores.get("ap50"),
+        **{key: effective.get(key) for key in ("precision", "input", "data_in", "micro_batch")},
+        "compile": word(effective["compile"]) if "compile" in effective else None,
     }
 
 

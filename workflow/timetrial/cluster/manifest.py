@@ -8,8 +8,8 @@ from typing import Any
 
 from timetrial.cluster.kubectl import CALL_LABEL
 from timetrial.study.errors import InputError
+from timetrial.study.fields import Count, Settings
 from timetrial.study.files import PACKAGE
-from timetrial.study.settings import Count, Settings
 
 LOG_NOTE, RECEIPT_NOTE, RUN_NOTE = "timetrial/log", "timetrial/receipt", "timetrial/run"
 STAGE = "/stage"

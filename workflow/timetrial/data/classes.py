@@ -33,10 +33,10 @@ def _names(split: list[Inspected]) -> set[str]:
 
 
 def _mask_classes(samples: list[Inspected], ignore_label: int | None) -> list[int]:
-    values = set().union(*(sample.mask_values for sample in samples))
+    values = {value for sample in samples for value in sample.mask_values}
     if ignore_label is None and values != BLACK_AND_WHITE:
         ignore_label = USUAL_IGNORE_LABEL
-        others = [sample for sample in samples if not sample.mask_values <= BLACK_AND_WHITE]
+        others = [sample for sample in samples if set(sample.mask_values) - BLACK_AND_WHITE]
         is_binary = USUAL_IGNORE_LABEL in values and len(others) * 2 < len(samples)
         # Smoothed edges bring a grey next to white, which no real list of classes reaches.
         if is_binary or {USUAL_IGNORE_LABEL - 1, USUAL_IGNORE_LABEL} <= values:

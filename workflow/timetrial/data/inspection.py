@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +17,20 @@ from timetrial.study.settings import Size
 
 @dataclass(slots=True)
 class Inspected:
+    """One is kept for every image, so its empty parts are shared tuples."""
+
     item: Item
     size: Size
     apply_exif: bool
-    content_hash: str
-    boxes: list[Box]
-    mask_values: set[int]
-    repairs: list[Problem]
-    blobs: list[bytes] = field(default_factory=list)  # the image, then the mask
+    content_hash: bytes
+    boxes: tuple[Box, ...]
+    mask_values: tuple[int, ...]
+    repairs: tuple[Problem, ...]
+    blobs: tuple[bytes, ...]  # the image, then the mask
+
+
+def inspect_all(root: Path, items: Sequence[Item]) -> list[Inspected | Problem]:
+    return [inspect(root, item) for item in items]
 
 
 def inspect(root: Path, item: Item) -> Inspected | Problem:
@@ -40,12 +47,12 @@ def inspect(root: Path, item: Item) -> Inspected | Problem:
 
 def _inspect(root: Path, item: Item) -> Inspected:
     encoded, encoded_mask = item.encoded or (root / item.image).read_bytes(), b""
-    content, values, stated = hashlib.sha256(), set(), item.stated_size
+    content, values, stated = hashlib.sha256(), tuple[int, ...](), item.stated_size
     if item.mask:
         encoded_mask = (root / item.mask).read_bytes()
         with about(f"the mask {item.mask} "):
             mask = mask_values(open_image(encoded_mask))
-        values = set(np.flatnonzero(np.bincount(mask.ravel())).tolist())
+        values = tuple(np.flatnonzero(np.bincount(mask.ravel())).tolist())
         stated = mask.shape[0], mask.shape[1]
         content.update(mask.astype("<u2").tobytes())
     stored = open_image(encoded)
@@ -56,7 +63,7 @@ def _inspect(root: Path, item: Item) -> Inspected:
     size = image.height, image.width
     boxes, repairs = _boxes_inside(item, size)
     return Inspected(
-        item, size, apply_exif, content.hexdigest(), boxes, values, repairs, [encoded, encoded_mask]
+        item, size, apply_exif, content.digest(), boxes, values, repairs, (encoded, encoded_mask)
     )
 
 
@@ -74,7 +81,7 @@ def _follows_exif(image: Image.Image, stated: Size | None) -> bool:
     )
 
 
-def _boxes_inside(item: Item, size: Size) -> tuple[list[Box], list[Problem]]:
+def _boxes_inside(item: Item, size: Size) -> tuple[tuple[Box, ...], tuple[Problem, ...]]:
     kept, repairs = [], []
     limits = (size[1], size[0], size[1], size[0])
     for box in item.boxes:
@@ -88,4 +95,4 @@ def _boxes_inside(item: Item, size: Size) -> tuple[list[Box], list[Problem]]:
         if math.dist(inside, box.corners) > 1e-6:  # x + width may overshoot by a rounding error
             repairs.append(Problem(str(item.image), item.split, f"clamped a {box.name} box"))
         kept.append(box._replace(corners=(left, top, right, bottom)))
-    return kept, repairs
+    return tuple(kept), tuple(repairs)

@@ -1,5 +1,6 @@
 """What a layout reader returns: files and their labels, before any image is opened."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ class Item:
     image: File
     split: str | None
     label: str | None = None
-    boxes: list[Box] = field(default_factory=list)
+    boxes: Sequence[Box] = ()
     mask: File | None = None
     stated_size: tuple[int, int] | None = None  # height and width, as the annotation gives them
     encoded: bytes | None = None  # for an image that has no file of its own

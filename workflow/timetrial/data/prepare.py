@@ -3,26 +3,26 @@
 import hashlib
 import json
 import shutil
+from array import array
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from timetrial.data.classes import find_classes
 from timetrial.data.folder import Folder
-from timetrial.data.inspection import Inspected, inspect
+from timetrial.data.inspection import Inspected, inspect_all
 from timetrial.data.layouts import layouts
 from timetrial.data.listing import Item, Listing, Problem
+from timetrial.data.parallel import on_all_cores
 from timetrial.data.splits import train_and_val
 from timetrial.data.store import IGNORED_PIXEL, MANIFEST, Manifest, read_manifest
 from timetrial.study.errors import InputError
 from timetrial.study.files import HASH_LENGTH, exclusively, require_space, write_atomically
-from timetrial.study.machine import usable_cores
 from timetrial.study.record import DatasetFacts, SplitCounts
-
-IMAGES_IN_MEMORY = 128
 
 
 def prepare(folder: Folder, layout: str, ignore_label: int | None, store: Path) -> Manifest:
@@ -68,13 +68,14 @@ def _write(folder: Folder, layout: str, ignore_label: int | None, store: Path) -
         notes.append(
             f"Boxes dropped as empty: {dropped}; clamped to the image: {len(repairs) - dropped}."
         )
-    height, width = np.median([sample.size for sample in splits["train"]], axis=0)
+    sizes = np.array([sample.size for sample in splits["train"]])
     return Manifest(
         facts=DatasetFacts(
             layout=layout, annotation=annotation, classes=len(classes), splits=counts, notes=notes
         ),
         classes=classes,
-        typical_size=(int(height), int(width)),
+        typical_size=np.median(sizes, axis=0).astype(int).tolist(),
+        largest_size=sizes.max(axis=0).tolist(),
         data_hash=_data_hash(splits, classes),
         skipped=listing.skipped,
         repaired=repairs,
@@ -83,18 +84,18 @@ def _write(folder: Folder, layout: str, ignore_label: int | None, store: Path) -
 
 def _copy_blobs(
     root: Path, items: list[Item], listing: Listing, path: Path
-) -> tuple[list[Inspected], list[int]]:
-    kept, offsets, failures = [], [0], []
-    with path.open("wb") as blobs, ThreadPoolExecutor(usable_cores()) as pool:
-        for start in range(0, len(items), IMAGES_IN_MEMORY):
-            for result in pool.map(partial(inspect, root), items[start : start + IMAGES_IN_MEMORY]):
-                if isinstance(result, Problem):
-                    failures.append(result)
-                    continue
-                for blob in result.blobs:
-                    offsets.append(offsets[-1] + blobs.write(blob))
-                result.blobs = []
-                kept.append(result)
+) -> tuple[list[Inspected], Sequence[int]]:
+    kept, offsets, failures = [], array("q", [0]), []
+    results = chain.from_iterable(on_all_cores(partial(inspect_all, root), items))
+    with path.open("wb") as blobs:
+        for item, result in zip(items, results, strict=True):
+            if isinstance(result, Problem):
+                failures.append(result)
+                continue
+            for blob in result.blobs:
+                offsets.append(offsets[-1] + blobs.write(blob))
+            result.item, result.blobs, item.boxes = item, (), ()  # no second copy of anything
+            kept.append(result)
     if len(failures) >= len(kept):
         raise InputError(
             f"{len(failures)} of {len(items)} {path.stem} images cannot be used. "
@@ -134,6 +135,6 @@ def _data_hash(splits: dict[str, list[Inspected]], classes: list[str]) -> str:
     for name, split in splits.items():
         for sample in split:
             boxes = [(b.name, [round(c, 3) for c in b.corners], b.ignored) for b in sample.boxes]
-            entry = [name, sample.content_hash, sample.size, sample.item.label, boxes]
+            entry = [name, sample.content_hash.hex(), sample.size, sample.item.label, boxes]
             running.update(json.dumps(entry).encode())
     return running.hexdigest()[:HASH_LENGTH]

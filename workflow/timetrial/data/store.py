@@ -4,7 +4,8 @@ For each split, `<split>.blobs` holds the encoded images and masks end to end, a
 holds their offsets and the labels. `manifest.json` is written last. A store is only a cache.
 """
 
-import mmap
+import os
+import weakref
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +28,7 @@ class Manifest(BaseModel):
     facts: DatasetFacts
     classes: list[str]
     typical_size: Size
+    largest_size: Size
     data_hash: str
     skipped: list[Problem]
     repaired: list[Problem]
@@ -60,7 +62,7 @@ class Split:
             self._arrays = dict(arrays)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Split, (self.store, self.name)  # a memory map cannot be sent to a loader worker
+        return Split, (self.store, self.name)  # an open file cannot be sent to a loader worker
 
     def __len__(self) -> int:
         return len(self._arrays["sizes"])
@@ -68,6 +70,9 @@ class Split:
     def size(self, index: int) -> Size:
         height, width = self._arrays["sizes"][index]
         return int(height), int(width)
+
+    def labels(self, indices: np.ndarray) -> np.ndarray:
+        return self._arrays["labels"][indices]
 
     def objects(self, index: int) -> Objects:
         arrays = self._arrays
@@ -79,13 +84,17 @@ class Split:
     def sample(self, index: int) -> Sample:
         arrays = self._arrays
         start, middle, end = arrays["blob_offsets"][2 * index : 2 * index + 3]
-        image = rgb(open_image(self._blobs[start:middle]), apply_exif=arrays["apply_exif"][index])
+        image = rgb(self._open(start, middle), apply_exif=arrays["apply_exif"][index])
         mask = None
         if end > middle:
-            mask = arrays["class_of_value"][mask_values(open_image(self._blobs[middle:end]))]
+            mask = arrays["class_of_value"][mask_values(self._open(middle, end))]
         return Sample(image, int(arrays["labels"][index]), self.objects(index), mask)
 
+    def _open(self, start: int, end: int) -> Image.Image:
+        return open_image(os.pread(self._blobs, end - start, start))
+
     @cached_property
-    def _blobs(self) -> mmap.mmap:
-        with (self.store / f"{self.name}.blobs").open("rb") as file:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    def _blobs(self) -> int:
+        descriptor = os.open(self.store / f"{self.name}.blobs", os.O_RDONLY)
+        weakref.finalize(self, os.close, descriptor)
+        return descriptor

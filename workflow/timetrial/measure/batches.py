@@ -1,121 +1,66 @@
 """From the prepared store to batches on the device."""
 
-import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, Dataset
 
+from timetrial.data.decoded import Decoded
 from timetrial.data.store import Split
-from timetrial.measure.order import Order
-from timetrial.measure.pauses import ignore_stop_signals
+from timetrial.measure.copies import copied, overlapped
+from timetrial.measure.decoded_input import DecodedInput
+from timetrial.measure.file_input import FileInput
+from timetrial.measure.order import Batch, Order
+from timetrial.measure.recipes import Choices
 from timetrial.measure.team import Team
-from timetrial.study.errors import InputError
 from timetrial.study.settings import Size, Workload
-from timetrial.tasks import load_task
-from timetrial.tasks.parts.views import View, random_view
-
-MOST_WORKERS = 16
-BATCHES_AHEAD = 2  # for each worker
-BYTES_PER_PIXEL = 5  # an RGB pixel, and a mask's
-SHARED_MEMORY = Path("/dev/shm")
-
-
-class Batch(NamedTuple):
-    content: dict[str, Any]
-    indices: list[int]
-    checksum: int
-
-
-class _Maker(Dataset[Batch]):
-    def __init__(self, store: Path, workload: Workload, size: Size) -> None:
-        self.splits = {name: Split(store, name) for name in ("train", "val")}
-        self.workload, self.size = workload, size
-
-    def __getitem__(self, order: Order) -> Batch:
-        training, indices = order.draws is not None, order.indices.tolist()
-        samples = [self.splits["train" if training else "val"].sample(index) for index in indices]
-        views = [View(self.size)] * len(samples)
-        if order.draws is not None:
-            views = [random_view(self.workload, self.size, row) for row in order.draws.tolist()]
-        content = load_task(self.workload.task).collate(samples, views, training)
-        return Batch(content, indices, order.checksum)
-
-
-def _unchanged(batch: Batch) -> Batch:
-    return batch
 
 
 class Feeder:
-    """One set of loader workers for warm-up, training and evaluation.
-
-    Nothing is loaded before `batches` is called, so all of a phase's input is on its own clock.
-    """
+    """Nothing is loaded before batches are asked for, so a phase's input is on its own clock."""
 
     def __init__(
-        self, store: Path, workload: Workload, size: Size, team: Team, *, channels_last: bool
+        self,
+        store: Path,
+        decoded: Decoded | None,
+        workload: Workload,
+        size: Size,
+        choices: Choices,
+        team: Team,
     ) -> None:
-        self.device, self.channels_last = team.device, channels_last
-        self.workers = loader_workers(team)
+        self.device, self.channels_last = team.device, choices.channels_last
+        self.splits = {name: Split(store, name) for name in ("train", "val")}
+        self.files = FileInput(self.splits, workload, size, team, choices.loader_workers)
+        self.decoded = decoded and DecodedInput(decoded, self.splits["train"], workload, size, team)
         self.pinned: bool | None = None
-        require_shared_memory(self.workers, workload.batch_size, size)
-        maker, self._orders = _Maker(store, workload, size), _Orders()
-        self.splits = maker.splits
-        self._loader = DataLoader(
-            maker,
-            batch_size=None,
-            sampler=self._orders,
-            collate_fn=_unchanged,  # type: ignore[arg-type]
-            num_workers=self.workers,
-            worker_init_fn=ignore_stop_signals,
-            persistent_workers=self.workers > 0,
-            prefetch_factor=BATCHES_AHEAD if self.workers else None,
-            pin_memory=team.device.type == "cuda",
-            generator=torch.Generator(),  # or it would draw from the generator that dropout uses
-        )
+        self._stream = torch.cuda.Stream(team.device) if choices.overlap_copies else None
 
-    def batches(self, orders: Iterable[Order]) -> Iterator[Batch]:
-        self._orders.source = orders
-        for batch in self._loader:
-            if self.pinned is None:
-                tensors = filter(torch.is_tensor, batch.content.values())
-                self.pinned = self.device.type == "cuda" and all(
-                    tensor.is_pinned() for tensor in tensors if tensor.numel()
-                )
-            yield batch._replace(content={k: self._placed(v) for k, v in batch.content.items()})
+    def for_training(self, orders: Iterable[Order]) -> Iterator[Batch]:
+        if self.decoded:
+            made = map(self.decoded.finished, self._on_device(self.decoded.batches(orders)))
+            return map(self._in_layout, made)
+        return self.from_files(orders)
 
-    def _placed(self, value: Any) -> Any:
-        if not torch.is_tensor(value):
-            return value
-        value = value.to(self.device, non_blocking=self.device.type == "cuda")
-        return value if self.channels_last else value.contiguous()
+    def from_files(self, orders: Iterable[Order]) -> Iterator[Batch]:
+        """Evaluation always comes this way, so that every recipe is scored on the same pixels."""
+        return map(self._in_layout, self._on_device(self.files.batches(orders)))
 
+    def _on_device(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        checked = map(self._note_pinning, batches)
+        if self._stream:
+            return overlapped(checked, self._stream)
+        return (copied(batch, self.device) for batch in checked)
 
-class _Orders:
-    """A sampler whose content can change while the loader keeps its workers."""
+    def _note_pinning(self, batch: Batch) -> Batch:
+        if self.pinned is None:
+            self.pinned = self.device.type == "cuda" and all(
+                tensor.is_pinned() for tensor in batch.tensors() if tensor.numel()
+            )
+        return batch
 
-    source: Iterable[Order] = ()
-
-    def __iter__(self) -> Iterator[Order]:
-        return iter(self.source)
-
-
-def loader_workers(team: Team) -> int:
-    """None on a CPU target, where they would use cores that the target does not have."""
-    return 0 if team.device.type == "cpu" else min(team.cores - 1, MOST_WORKERS)
-
-
-def require_shared_memory(
-    workers: int, global_batch: int, size: Size, folder: Path = SHARED_MEMORY
-) -> None:
-    if not workers or not folder.exists():
-        return
-    needed = (workers * BATCHES_AHEAD + 1) * global_batch * size[0] * size[1] * BYTES_PER_PIXEL
-    if (free := shutil.disk_usage(folder).free) < needed:
-        raise InputError(
-            f"{folder} has {free / 1e6:,.0f} MB free, and the loader needs {needed / 1e6:,.0f} MB. "
-            "Enlarge it (docker: --shm-size; Kubernetes: an emptyDir with medium: Memory), or "
-            "lower the target's 'threads'."
-        )
+    def _in_layout(self, batch: Batch) -> Batch:
+        content: dict[str, Any] = batch.content
+        if not self.channels_last:
+            content["images"] = content["images"].contiguous()
+        return batch

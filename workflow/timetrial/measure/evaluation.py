@@ -1,6 +1,7 @@
 """Score the trained model on the validation split."""
 
 import traceback
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -8,12 +9,12 @@ import torch.distributed as dist
 
 from timetrial.measure.batches import Feeder
 from timetrial.measure.loop import Trainer
-from timetrial.measure.order import evaluation_orders
+from timetrial.measure.order import Batch, evaluation_orders
 from timetrial.study.record import Quality
 
 
 @torch.no_grad()
-def evaluate(trainer: Trainer, feeder: Feeder, most: int | None = None) -> Quality:
+def evaluate(trainer: Trainer, feeder: Feeder, batch_size: int, most: int | None = None) -> Quality:
     """Every rank takes part, and rank 0 gets the scores. A trial scores only the first `most`.
 
     A failure here is noted in the result: it must not cost the hours of training before it.
@@ -26,7 +27,8 @@ def evaluate(trainer: Trainer, feeder: Feeder, most: int | None = None) -> Quali
             dist.broadcast(shared, src=0)
             buffer.copy_(shared)
     try:
-        mine, failure = _assess_share(trainer, feeder, samples), None
+        orders = evaluation_orders(samples, batch_size, team.rank, team.size)
+        mine, failure = _assess_share(trainer, feeder.from_files(orders)), None
     except Exception as error:
         mine, failure = [], _noted(error)
     shares, failures = zip(*team.gather((mine, failure)), strict=True)
@@ -42,11 +44,12 @@ def evaluate(trainer: Trainer, feeder: Feeder, most: int | None = None) -> Quali
         return Quality(metric=task.METRIC, error=_noted(error))
 
 
-def _assess_share(trainer: Trainer, feeder: Feeder, samples: int) -> list[tuple[int, Any]]:
+def _assess_share(trainer: Trainer, batches: Iterable[Batch]) -> list[tuple[int, Any]]:
     """Without the DDP wrapper, which would wait for ranks that have no batch left."""
     team, model, share = trainer.team, trainer.model.eval(), list[tuple[int, Any]]()
-    for batch in feeder.batches(evaluation_orders(trainer.workload, samples, team.rank, team.size)):
-        with trainer.recipe.autocast(team.device):
+    # One pass cannot repay compiling again for evaluation's graphs.
+    with torch.compiler.set_stance("force_eager"), trainer.choices.autocast(team.device):
+        for batch in batches:
             share += zip(batch.indices, trainer.task.assess(model, batch.content), strict=True)
     return share
 

@@ -9,9 +9,12 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from timetrial.data.decoded import DECODED
+from timetrial.measure.decoding import decoded_for
 from timetrial.measure.handover import Assignment, Handover, InterruptedRunError, Progress
 from timetrial.measure.torchrun import Node, environment, python_command
 from timetrial.study.files import HASH_LENGTH
@@ -19,6 +22,7 @@ from timetrial.study.spec import Spec
 
 WATCH_SECONDS = 0.5
 STAGE_VARIABLE = "TIMETRIAL_STAGE_DIR"
+COMPILER_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 
 
 class CrashError(Exception):
@@ -39,7 +43,9 @@ def launch(
         handover = Handover(folder)
         handover.assign(Assignment(spec=spec, run_id=run_id, launched=time.time()))
         command = [*python, "-m", "timetrial.measure", str(folder)]
-        process = subprocess.Popen(command, stdout=log, stderr=log, env=environment(spec))
+        # With a shared cache, only the first repeat would pay for compiling.
+        variables = environment(spec) | dict.fromkeys(COMPILER_CACHES, str(folder / "compiled"))
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=variables)
         with process, _passing_on_signals(process, via_srun=python[0] == "srun") as received:
             while process.poll() is None:
                 on_progress(handover.progress())
@@ -54,13 +60,19 @@ def launch(
 
 
 def _staged(spec: Spec, stack: ExitStack) -> Spec:
-    """Copy the store to the node's own disk, before any clock starts."""
+    """Before any clock starts: decode if need be, and copy the store to the node's own disk."""
+    if decoded := decoded_for(spec.workload, spec.software, spec.store):
+        decoded.write()
     stage = os.environ.get(STAGE_VARIABLE)
     if not stage or not spec.store or spec.target.nodes > 1:
         return spec
     try:
         copy = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=stage))) / "store"
-        return spec.model_copy(update={"store": shutil.copytree(spec.store, copy)})
+        unread = [DECODED, "train.blobs"] if decoded else [DECODED]
+        shutil.copytree(spec.store, copy, ignore=shutil.ignore_patterns(*unread))
+        if decoded:
+            shutil.copytree(decoded.folder, replace(decoded, store=copy).folder)
+        return spec.model_copy(update={"store": copy})
     except OSError as error:
         raise CrashError(
             f"the prepared data could not be copied to {stage} ({error}). "

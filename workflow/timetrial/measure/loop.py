@@ -1,47 +1,55 @@
 """The one training loop, for every task and device."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from types import ModuleType
+from typing import Any
 
 import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from timetrial.measure.batches import Batch
-from timetrial.measure.recipes import Recipe
+from timetrial.measure.compiling import compile_model
+from timetrial.measure.order import Batch
+from timetrial.measure.recipes import Choices
 from timetrial.measure.team import Team
 from timetrial.measure.trace import Trace
 from timetrial.study.settings import Workload
+from timetrial.tasks.parts.ranks import with_divisors
 
 SGD_MOMENTUM = 0.9
+
+Step = Sequence[Batch]  # its micro-batches; most often one
 
 
 @dataclass
 class Trainer:
     task: ModuleType
     workload: Workload
-    recipe: Recipe
+    choices: Choices
     team: Team
     model: nn.Module
 
     def __post_init__(self) -> None:
-        layout = torch.channels_last if self.recipe.channels_last else torch.preserve_format
+        layout = torch.channels_last if self.choices.channels_last else torch.preserve_format
         self.model.to(self.team.device, memory_format=layout)  # type: ignore[call-overload]
         self.model.train()
+        if self.choices.static_shapes:
+            getattr(self.model, "fix_shapes", lambda: None)()
         self.parallel = self.model  # `warm_up` wraps it for DDP
-        self.optimizer = _optimizer(self.model, self.workload, self.recipe)
-        self.scaler = torch.GradScaler("cuda", enabled=self.recipe.precision == "fp16")
+        self.optimizer = _optimizer(self.model, self.workload, self.choices)
+        self.scaler = torch.GradScaler(
+            self.team.device.type, enabled=self.choices.precision == "fp16"
+        )
 
-    def train(
-        self, batches: Iterable[Batch], trace: Trace, should_pause: Callable[[], bool]
-    ) -> None:
+    def train(self, steps: Iterable[Step], trace: Trace, should_pause: Callable[[], bool]) -> None:
         """The timed loop. Nothing here may wait for the device: no `.item()`, and no print."""
         trace.start_stretch()
-        for batch in batches:
-            loss = self._step(batch, learning_rate(self.workload, trace.done, trace.steps))
-            trace.add(loss, batch.checksum)
+        for step in steps:
+            loss = self._step(step, learning_rate(self.workload, trace.done, trace.steps))
+            trace.add(loss, sum(batch.checksum for batch in step))
             if should_pause():
                 break
         trace.end_stretch()
@@ -50,10 +58,10 @@ class Trainer:
         """The same on every rank, since they share their gradients. It waits for the device."""
         return all(parameter.isfinite().all() for parameter in self.model.parameters())
 
-    def _step(self, batch: Batch, lr: float) -> torch.Tensor:
+    def _step(self, step: Step, lr: float) -> torch.Tensor:
         for group in self.optimizer.param_groups:
             group["lr"] = lr
-        loss = self._backward(batch)
+        loss = self._backward(step)
         if self.workload.clip_grad:
             self.scaler.unscale_(self.optimizer)
             nn.utils.clip_grad_norm_(self.model.parameters(), self.workload.clip_grad)
@@ -62,35 +70,50 @@ class Trainer:
         self.optimizer.zero_grad()
         return loss
 
-    def _backward(self, batch: Batch) -> torch.Tensor:
-        with self.recipe.autocast(self.team.device):
-            loss = self.task.loss(self.parallel, batch.content)
+    def _backward(self, step: Step) -> torch.Tensor:
+        *earlier, last = with_divisors(self.task, self.model, [batch.content for batch in step])
+        quietly = getattr(self.parallel, "no_sync", nullcontext)
+        with quietly() if earlier and self.choices.reduce_once else nullcontext():
+            losses = [self._accumulate(content, len(step)) for content in earlier]
+        return sum(losses, self._accumulate(last, len(step)))
+
+    def _accumulate(self, content: dict[str, Any], parts: int) -> torch.Tensor:
+        with self.choices.autocast(self.team.device):
+            loss = self.task.loss(self.parallel, content)
+        loss = loss / parts if parts > 1 else loss
         self.scaler.scale(loss).backward()
         return loss.detach()
 
-    def warm_up(self, batches: Iterable[Batch]) -> None:
+    def warm_up(self, steps: Iterable[Step]) -> None:
         """Take real steps, then undo them, so that training is all on the training clock."""
         initial = {
             name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()
         }
-        for batch in batches:
-            if self.team.size > 1 and self.parallel is self.model:
-                self.parallel = self._distributed(batch)
-            self._step(batch, lr=0)
+        for number, step in enumerate(steps):
+            if number == 0 and self.team.size > 1:
+                self.parallel = self._distributed(step)
+            if number == 0 and self.choices.compile:  # inside DDP, which then splits the graph
+                compile_model(self.model, static=self.choices.static_shapes)
+            self._step(step, lr=0)
         self.model.load_state_dict(initial)
         for state in self.optimizer.state.values():
             for value in filter(torch.is_tensor, state.values()):
                 value.zero_()  # for AdamW and SGD, the same as new, but already allocated
         torch.manual_seed(self.workload.seed + self.team.rank)
 
-    def _distributed(self, batch: Batch) -> DistributedDataParallel:
+    def _distributed(self, step: Step) -> DistributedDataParallel:
         """Looking for unused parameters slows every step, so only models with some do it."""
-        self._backward(batch)
+        self._backward(step[:1])
         unused = any(p.requires_grad and p.grad is None for p in self.model.parameters())
         self.optimizer.zero_grad()
-        return DistributedDataParallel(
-            self.model, find_unused_parameters=any(self.team.gather(unused))
+        parallel = DistributedDataParallel(
+            self.model,
+            find_unused_parameters=any(self.team.gather(unused)),
+            gradient_as_bucket_view=self.choices.lean_ddp,
         )
+        # Training reads no running statistics, and evaluation takes rank 0's anyway.
+        parallel.broadcast_buffers = not self.choices.lean_ddp
+        return parallel
 
 
 def learning_rate(workload: Workload, step: int, steps: int) -> float:
@@ -101,13 +124,13 @@ def learning_rate(workload: Workload, step: int, steps: int) -> float:
     return workload.lr * (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
 
 
-def _optimizer(model: nn.Module, workload: Workload, recipe: Recipe) -> torch.optim.Optimizer:
+def _optimizer(model: nn.Module, workload: Workload, choices: Choices) -> torch.optim.Optimizer:
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     groups = [  # biases and normalisation scales are not decayed
         {"params": [p for p in trained if p.ndim > 1], "weight_decay": workload.weight_decay},
         {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
     ]
-    fused = recipe.fused_optimizer or None  # False would also turn off the default `foreach`
+    fused = choices.fused_optimizer or None  # False would also turn off the default `foreach`
     if workload.optimizer == "sgd":
         return torch.optim.SGD(groups, workload.lr, momentum=SGD_MOMENTUM, fused=fused)
     return torch.optim.AdamW(groups, workload.lr, fused=fused)

@@ -1,10 +1,11 @@
 """Which samples each rank sees in each step. The global batches never depend on the hardware."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from timetrial.study.settings import Workload
 from timetrial.tasks.parts.views import DRAWS_PER_SAMPLE
@@ -23,6 +24,27 @@ class Order(NamedTuple):
         places = range(self.first_place + 1, self.first_place + 1 + len(self.indices))
         return sum(p * (index + 1) for p, index in zip(places, self.indices.tolist(), strict=True))
 
+    def in_parts(self, size: int) -> Iterator["Order"]:
+        for start in range(0, len(self.indices), size):
+            part = slice(start, start + size)
+            draws = None if self.draws is None else self.draws[part]
+            yield Order(self.indices[part], draws, self.first_place + start)
+
+
+class Batch(NamedTuple):
+    """An order, filled."""
+
+    content: dict[str, Any]
+    indices: list[int]
+    checksum: int
+
+    def tensors(self) -> Iterator[torch.Tensor]:
+        return filter(torch.is_tensor, self.content.values())
+
+    def changed(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Batch":
+        content = {k: change(v) if torch.is_tensor(v) else v for k, v in self.content.items()}
+        return self._replace(content=content)
+
 
 def training_orders(
     workload: Workload, samples: int, rank: int, ranks: int, first_step: int = 0
@@ -40,7 +62,6 @@ def training_orders(
         skipped = 0
 
 
-def evaluation_orders(workload: Workload, samples: int, rank: int, ranks: int) -> Iterator[Order]:
+def evaluation_orders(samples: int, size: int, rank: int, ranks: int) -> Iterator[Order]:
     """Every sample once, with no padding, so ranks may get different numbers of batches."""
-    mine, share = np.arange(rank, samples, ranks), workload.batch_size // ranks
-    return (Order(mine[start : start + share]) for start in range(0, len(mine), share))
+    return Order(np.arange(rank, samples, ranks)).in_parts(size)

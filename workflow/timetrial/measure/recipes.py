@@ -1,26 +1,49 @@
 """What each recipe means on each device. Fixed rules: nothing is raced at run time."""
 
+import ctypes
 import os
-from dataclasses import dataclass
-from typing import Any
+import platform
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, NamedTuple
 
 import torch
+
+from timetrial.measure.team import Team
+from timetrial.study.recipe import Recipe
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 TF32_OVERRIDES = ("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "NVIDIA_TF32_OVERRIDE")
 AMPERE = 8  # the first CUDA generation with bf16 and TF32
+MOST_WORKERS = 16
+# Either keeps a current GPU busy for some minutes, which is what compiling needs to repay itself.
+PIXELS_WORTH_COMPILING = 5e10
+STEPS_WORTH_COMPILING = 20_000
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+class Job(NamedTuple):
+    """All that the rules know of the work. None of it depends on the target."""
+
+    steps: int
+    pixels: int  # over the whole run
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Choices:
     """The defaults are PyTorch's own, which is `stock`."""
 
     precision: str = "fp32"
-    tf32_matmul: bool = False
-    tf32_cudnn: bool = True
+    tf32: bool | None = None  # PyTorch has it on for convolutions, and off for matrix products
     cudnn_autotune: bool = False
     channels_last: bool = False
     fused_optimizer: bool = False
+    compile: bool = False
+    static_shapes: bool = False
+    lean_ddp: bool = False
+    reduce_once: bool = False
+    keep_memory: bool = False
+    overlap_copies: bool = False
+    loader_workers: int = 0
 
     def autocast(self, device: torch.device) -> torch.autocast:
         mixed = self.precision != "fp32"
@@ -28,41 +51,67 @@ class Recipe:
         return torch.autocast(device_type, DTYPES[self.precision] if mixed else None, enabled=mixed)
 
 
-def choose(name: str, device_type: str, cuda_generation: int, task: str) -> Recipe:
-    if name == "stock":
-        return Recipe()
-    if device_type == "mps":
-        return Recipe(fused_optimizer=True)
-    if device_type == "cpu":
-        return Recipe(channels_last=True, fused_optimizer=True)
-    return Recipe(
-        precision="bf16" if cuda_generation >= AMPERE else "fp16",
-        tf32_matmul=True,
-        # A detector's heads see a new shape whenever the number of proposals changes.
-        cudnn_autotune=task != "detection",
-        channels_last=True,
-        fused_optimizer=True,
+def choose(recipe: Recipe, team: Team, job: Job) -> Choices:
+    """The base's rules, then the user's keys, less what this system does not have."""
+    device = team.device
+    # On a CPU target, workers would use cores that the target does not have.
+    workers = 0 if device.type == "cpu" else min(team.cores - 1, MOST_WORKERS)
+    by_rule = _tuned(device, job) if recipe.base == "tuned" else Choices()
+    given = recipe.model_dump(include={key.name for key in fields(Choices)}, exclude_none=True)
+    choices = replace(by_rule, **{"loader_workers": workers} | given)
+    return replace(
+        choices,
+        overlap_copies=choices.overlap_copies and device.type == "cuda",
+        keep_memory=choices.keep_memory and platform.libc_ver()[0] == "glibc",
     )
+
+
+def _tuned(device: torch.device, job: Job) -> Choices:
+    anywhere = Choices(fused_optimizer=True, static_shapes=True, lean_ddp=True, reduce_once=True)
+    if device.type == "mps":
+        return anywhere
+    if device.type == "cpu":
+        precision = "bf16" if has_matrix_units() else "fp32"
+        return replace(anywhere, precision=precision, channels_last=True, keep_memory=True)
+    return replace(
+        anywhere,
+        precision="bf16" if cuda_generation(device) >= AMPERE else "fp16",
+        tf32=True,
+        cudnn_autotune=True,  # every convolution has one shape, also in the detectors
+        channels_last=True,
+        compile=job.pixels >= PIXELS_WORTH_COMPILING or job.steps >= STEPS_WORTH_COMPILING,
+        overlap_copies=True,
+    )
+
+
+def has_matrix_units() -> bool:
+    """Intel's AMX, if the kernel lets a process use it."""
+    return torch.cpu._is_amx_tile_supported() and torch.cpu._init_amx()
 
 
 def cuda_generation(device: torch.device) -> int:
     return torch.cuda.get_device_capability(device)[0] if device.type == "cuda" else 0
 
 
-def apply_flags(recipe: Recipe, device: torch.device) -> dict[str, Any]:
+def apply_flags(choices: Choices, device: torch.device) -> dict[str, Any]:
     """Set every global switch, whatever the environment's default, and read each one back."""
-    torch.backends.cuda.matmul.allow_tf32 = recipe.tf32_matmul
-    torch.backends.cudnn.allow_tf32 = recipe.tf32_cudnn
-    torch.backends.cudnn.benchmark = recipe.cudnn_autotune
+    torch.backends.cuda.matmul.allow_tf32 = choices.tf32 is True
+    torch.backends.cudnn.allow_tf32 = choices.tf32 is not False
+    torch.backends.cudnn.benchmark = choices.cudnn_autotune
     overrides = {name: os.environ.get(name) for name in TF32_OVERRIDES}
     has_tf32 = cuda_generation(device) >= AMPERE and overrides["NVIDIA_TF32_OVERRIDE"] != "0"
     forced = overrides["TORCH_ALLOW_TF32_CUBLAS_OVERRIDE"] == "1"
     return {
-        "precision": recipe.precision,
+        **{key: value for key, value in asdict(choices).items() if key != "tf32"},
         "tf32_matmul": has_tf32 and (torch.backends.cuda.matmul.allow_tf32 or forced),
         "tf32_cudnn": has_tf32 and torch.backends.cudnn.allow_tf32,
         "tf32_overrides": overrides,
         "cudnn_autotune": device.type == "cuda" and torch.backends.cudnn.benchmark,
-        "channels_last": recipe.channels_last,
-        "fused_optimizer": recipe.fused_optimizer,
+        "keep_memory": choices.keep_memory and _keep_freed_memory(),
     }
+
+
+def _keep_freed_memory() -> bool:
+    """By default, large tensors go back to the kernel, and the next step faults them in again."""
+    mallopt = ctypes.CDLL(None).mallopt
+    return bool(mallopt(M_MMAP_MAX, 0) and mallopt(M_TRIM_THRESHOLD, -1))

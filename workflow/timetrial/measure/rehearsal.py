@@ -17,8 +17,10 @@ from timetrial.data.store import Objects, Sample, read_manifest
 from timetrial.measure.team import require_hardware
 from timetrial.measure.worker import is_out_of_memory
 from timetrial.study.errors import InputError, about
+from timetrial.study.settings import micro_batch
 from timetrial.study.spec import Spec
 from timetrial.tasks import load_task
+from timetrial.tasks.parts.ranks import with_divisors
 from timetrial.tasks.parts.shape import STRIDE, Shape, input_size
 from timetrial.tasks.parts.views import View
 
@@ -30,14 +32,15 @@ def rehearse(spec: Spec) -> None:
     workload, task = spec.workload, load_task(spec.workload.task)
     manifest = read_manifest(spec.store) if spec.store else None
     typical = manifest.typical_size if manifest else (7 * STRIDE, 7 * STRIDE)
-    shape = Shape(2, input_size(workload, typical, task.LONGEST_SIDE))
+    shape = Shape(2, input_size(workload, typical))
     # One sample a process is a case of its own: BatchNorm cannot train on a single value.
-    count = min(2, workload.batch_size // spec.target.ranks)
+    count = min(2, micro_batch(workload, spec.target))
     content = task.collate([_blank_sample()] * count, [View(shape.size)] * count, training=True)
     key, fix = "model", "Check 'model_args', 'backbone' and 'image_size'."
     try:
         with about(f"workloads.{spec.workload_name}."), torch.no_grad():
-            task.loss(task.build(workload, shape).train(), content)
+            model = task.build(workload, shape).train()
+            task.loss(model, *with_divisors(task, model, [content]))
             if manifest and workload.weights:
                 key, fix = "weights", "Name weights for this classifier or backbone."
                 weights = weights_path(workload.weights, spec.data_dir)
@@ -48,7 +51,9 @@ def rehearse(spec: Spec) -> None:
         if is_out_of_memory(error):
             return  # that is for the run to find, on its own hardware
         if "more than 1 value per channel" in str(error):
-            key, fix = "batch_size", "BatchNorm needs at least 2 samples for each process here."
+            is_split = workload.batch_size > spec.target.ranks
+            key = "micro_batch" if is_split else "batch_size"
+            fix = "BatchNorm needs at least 2 samples in each forward pass here."
         reason = " ".join(str(error).split())[:LONGEST_REASON]
         raise InputError(
             f"workloads.{spec.workload_name}.{key}: '{workload.model}' fails at "
@@ -68,9 +73,8 @@ def main() -> None:
             if "--models-only" not in sys.argv:
                 for name, target in {spec.target_name: spec.target for spec in specs}.items():
                     require_hardware(name, target)
-            # For each workload, the target with the most processes has the smallest share.
-            by_processes = sorted(specs, key=lambda spec: spec.target.ranks)
-            for spec in {spec.workload_name: spec for spec in by_processes}.values():
+            smallest_last = sorted(specs, key=lambda s: -micro_batch(s.workload, s.target))
+            for spec in {spec.workload_name: spec for spec in smallest_last}.values():
                 rehearse(spec)
     except InputError as error:
         print(error)

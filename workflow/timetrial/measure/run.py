@@ -1,9 +1,10 @@
 """The phases of one run, in order, as one rank goes through them."""
 
 import gc
+import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import torch
@@ -11,17 +12,20 @@ import torch
 from timetrial.data.download import weights_path
 from timetrial.data.store import Manifest
 from timetrial.measure import provenance, recipes
-from timetrial.measure.batches import Batch, Feeder
+from timetrial.measure.batches import Feeder
 from timetrial.measure.checkpoint import Checkpoint, identity
 from timetrial.measure.clocks import phase
+from timetrial.measure.compiling import can_compile, compiled_graphs, explaining_failures
+from timetrial.measure.decoding import decoded_for
 from timetrial.measure.evaluation import evaluate
 from timetrial.measure.handover import InterruptedRunError
-from timetrial.measure.loop import Trainer
+from timetrial.measure.loop import Step, Trainer
 from timetrial.measure.order import training_orders
 from timetrial.measure.pauses import Pauses
 from timetrial.measure.team import Team
 from timetrial.measure.trace import Trace
 from timetrial.study.record import Record
+from timetrial.study.settings import micro_batch
 from timetrial.study.spec import Spec
 from timetrial.tasks import load_task
 from timetrial.tasks.parts.shape import Shape, input_size
@@ -47,18 +51,14 @@ class Run:
 
     def measure(self) -> None:
         record, team, seconds = self.record, self.team, self.seconds
-        self._set_up()
-        gc.freeze()  # collections in the timed loop need not visit the libraries' objects
-        gc.enable()
-        team.meet()
-        seconds["startup"] = time.time() - self.launched
-        self.report("warming up")
-        with phase("warmup", seconds, team):
-            self.trainer.warm_up(self._batches(0, record.effective["warmup_steps"]))
+        self.get_ready()
         self._train()
         record.samples = self.trace.done * self.spec.workload.batch_size
         record.losses, record.hashes.order = self.trace.losses(), self.trace.order_hash()
         record.effective["pinned"] = self.feeder.pinned
+        record.effective["compiled_on_the_clock"] = max(
+            team.gather(compiled_graphs() - self.graphs)
+        )
         if team.device.type == "cuda":
             seconds["train_by_events"] = max(team.gather(self.trace.device_seconds))
         if record.losses.last is None or not self.trainer.is_finite():
@@ -67,44 +67,97 @@ class Run:
         self.report("evaluating")
         most = TRIAL_EVALUATION_BATCHES[team.device.type] * self.spec.workload.batch_size
         with phase("evaluation", seconds, team):
-            record.quality = evaluate(self.trainer, self.feeder, most if self.spec.trial else None)
+            record.quality = evaluate(
+                self.trainer, self.feeder, self.micro_batch, most if self.spec.trial else None
+            )
         seconds["total"] = self._total()
         record.status = "ok"
+
+    def get_ready(self) -> None:
+        self._set_up()
+        gc.freeze()  # collections in the timed loop need not visit the libraries' objects
+        gc.enable()
+        self.team.meet()
+        self.seconds["startup"] = time.time() - self.launched
+        self.report("warming up")
+        with phase("warmup", self.seconds, self.team):
+            self._warm_up()
+        self.pauses = Pauses(self.team, self.spec.checkpoint_minutes)
+
+    def train_towards(self, last: int) -> None:
+        """On the training clock, until that step or until a checkpoint is due."""
+        trace = self.trace
+
+        def should_pause() -> bool:
+            self.report("training", trace.done, last)
+            return self.pauses.is_due()
+
+        self.pauses.restart()
+        with phase("train", self.seconds, self.team):
+            self.trainer.train(self.steps(trace.done, last), trace, should_pause)
+        trace.read_stretch()
+
+    def steps(self, first: int, end: int) -> Iterator[Step]:
+        workload, team, size = self.spec.workload, self.team, self.micro_batch
+        samples = len(self.feeder.splits["train"])
+        orders = islice(
+            training_orders(workload, samples, team.rank, team.size, first), end - first
+        )
+        batches = self.feeder.for_training(part for o in orders for part in o.in_parts(size))
+        return zip(*[batches] * (workload.batch_size // team.size // size), strict=True)
 
     def _set_up(self) -> None:
         spec, team, effective = self.spec, self.team, self.record.effective
         assert spec.store
         workload, task, device = spec.workload, load_task(spec.workload.task), team.device
-        recipe = recipes.choose(
-            spec.recipe, device.type, recipes.cuda_generation(device), workload.task
-        )
-        size = input_size(workload, self.manifest.typical_size, task.LONGEST_SIDE)
+        size = input_size(workload, self.manifest.typical_size)
         steps = workload.total_steps(self.manifest.facts.splits["train"].samples)
-        self.feeder = Feeder(spec.store, workload, size, team, channels_last=recipe.channels_last)
+        job = recipes.Job(steps, steps * workload.batch_size * math.prod(size))
+        choices = recipes.choose(spec.software, team, job)
+        decoded = decoded_for(workload, spec.software, spec.store)
+        self.micro_batch = micro_batch(workload, spec.target)
+        self.feeder = Feeder(spec.store, decoded, workload, size, choices, team)
         effective |= {
             "device": device.type,
             "processes": team.size,
             "threads": torch.get_num_threads(),
-            "loader_workers": self.feeder.workers,
             "global_batch": workload.batch_size,
+            "micro_batch": self.micro_batch,
             "image_size": list(size),
             "steps": steps,
             # Each loader worker makes a batch first, since it may still have imports to do.
-            "warmup_steps": max(WARMUP_STEPS[device.type], self.feeder.workers),
-            **recipes.apply_flags(recipe, device),
+            "warmup_steps": max(
+                WARMUP_STEPS[device.type], 0 if decoded else choices.loader_workers
+            ),
+            "input": "decoded" if decoded else "files",
+            "decoded_size": list(decoded.size) if decoded else None,
+            **recipes.apply_flags(choices, device),
         }
         weights = weights_path(workload.weights, spec.data_dir) if workload.weights else None
         torch.manual_seed(workload.seed)  # and built on the CPU: the same weights for every device
         model = task.build(workload, Shape(len(self.manifest.classes), size, weights))
         effective |= provenance.model_facts(model)
-        self.trainer = Trainer(task, workload, recipe, team, model)
+        self.trainer = Trainer(task, workload, choices, team, model)
         self.trace = Trace(steps, team)
 
+    def _warm_up(self) -> None:
+        trainer, effective, recipe = self.trainer, self.record.effective, self.spec.software
+        if trainer.choices.compile and not can_compile(self.team, insist=bool(recipe.compile)):
+            trainer.choices = replace(trainer.choices, compile=False)
+        before = compiled_graphs()
+        with explaining_failures():
+            trainer.warm_up(self.steps(0, effective["warmup_steps"]))
+        self.graphs = compiled_graphs()
+        effective["compile"] = self.graphs > before
+        if decoded := self.feeder.decoded:
+            decoded.settle(recipe.data_in)
+            effective["data_in"] = decoded.place
+            list(self.steps(0, 1))  # once through the path that training will take
+
     def _train(self) -> None:
-        trace, team, seconds = self.trace, self.team, self.seconds
+        trace, team, seconds, pauses = self.trace, self.team, self.seconds, self.pauses
         # A trial takes the first steps of the real schedule, so its learning rate rises as slowly.
         last = min(trace.steps, TRIAL_STEPS[team.device.type]) if self.spec.trial else trace.steps
-        pauses = Pauses(team, self.spec.checkpoint_minutes)
         checkpoint = Checkpoint(
             self.spec.checkpoint, identity(self.spec, self.record), self.trainer, trace
         )
@@ -112,15 +165,8 @@ class Run:
             earlier, self.record.resumes = checkpoint.restore()
         seconds |= {name: seconds.get(name, 0) + value for name, value in earlier.items()}
 
-        def should_pause() -> bool:
-            self.report("training", trace.done, last)
-            return pauses.is_due()
-
         while trace.done < last:
-            pauses.restart()
-            with phase("train", seconds, team):
-                self.trainer.train(self._batches(trace.done, last), trace, should_pause)
-            trace.read_stretch()
+            self.train_towards(last)
             if not self.trainer.is_finite():
                 return
             # A long run also saves after its last step, so that a kill in evaluation costs nothing.
@@ -130,11 +176,6 @@ class Run:
                     checkpoint.save(seconds | {"total": self._total()}, self.record.resumes)
             if pauses.stopping and trace.done < last:
                 raise InterruptedRunError(f"stopped after step {trace.done:,} of {trace.steps:,}")
-
-    def _batches(self, first: int, end: int) -> Iterator[Batch]:
-        samples, team = len(self.feeder.splits["train"]), self.team
-        orders = training_orders(self.spec.workload, samples, team.rank, team.size, first)
-        return self.feeder.batches(islice(orders, end - first))
 
     def _total(self) -> float:
         """This attempt so far, on top of the earlier ones."""

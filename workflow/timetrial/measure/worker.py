@@ -24,14 +24,8 @@ BUSY_GPU = "another program is using the GPU. End it (`nvidia-smi` lists it), or
 
 
 def work(handover: Handover) -> None:
-    assignment = handover.assignment()
-    spec = assignment.spec
-    team = assemble(spec.target_name, spec.target)
-    manifest = read_manifest(spec.store) if spec.store else None
-    if manifest is None:
-        raise InputError(f"the prepared data in {spec.store} is gone. Run the study again.")
-    report = handover.report if team.rank == 0 else lambda *_: None
-    run = Run(spec, team, manifest, _draft(assignment, team, manifest), assignment.launched, report)
+    run = new_run(handover)
+    spec, team = run.spec, run.team
     if spec.trial and run.record.hardware.gpu_busy:
         raise InputError(BUSY_GPU)
     try:
@@ -50,6 +44,19 @@ def work(handover: Handover) -> None:
         _save(run)
     team.meet()  # a rank that failed while leaving would get rank 0 killed before it has saved
     team.disband()
+
+
+def new_run(handover: Handover) -> Run:
+    assignment = handover.assignment()
+    spec = assignment.spec
+    team = assemble(spec.target_name, spec.target)
+    manifest = read_manifest(spec.store) if spec.store else None
+    if manifest is None:
+        raise InputError(f"the prepared data in {spec.store} is gone. Run the study again.")
+    report = handover.report if team.rank == 0 else lambda *_: None
+    return Run(
+        spec, team, manifest, _draft(assignment, team, manifest), assignment.launched, report
+    )
 
 
 def _draft(assignment: Assignment, team: Team, manifest: Manifest) -> Record:

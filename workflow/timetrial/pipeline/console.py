@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from timetrial.data.decoded import Decoded
 from timetrial.data.store import Manifest
 from timetrial.measure.handover import Progress
 from timetrial.pipeline.freshness import STALE
@@ -77,6 +78,12 @@ def dataset_result(name: str, manifest: Manifest, details: str) -> str:
     if manifest.skipped or manifest.repaired:
         sentences.append(f"Each is listed in {details}.")
     return " ".join(sentences)
+
+
+def decoded_result(name: str, decoded: Decoded, seconds: float) -> str:
+    height, width = decoded.size
+    size = f"{decoded.nbytes / 1e6:,.1f} MB"
+    return f"Decoded {name} at {height}×{width}: {size} in {duration(seconds)}."
 
 
 def warnings(work: Work, caveats: Sequence[str]) -> None:

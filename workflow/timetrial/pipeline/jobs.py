@@ -4,17 +4,20 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 from timetrial.data.source import sources_of
 from timetrial.data.store import MANIFEST
+from timetrial.measure.decoding import decoded_for
 from timetrial.pipeline import console, preflight
 from timetrial.pipeline.freshness import caveats, find_stale, report_digest
 from timetrial.pipeline.scratch import Outcome, Scratch, run_name
 from timetrial.pipeline.training import train
-from timetrial.study.errors import InputError
+from timetrial.study.errors import InputError, about
 from timetrial.study.files import exclusively, write_atomically
 from timetrial.study.loading import shown
 from timetrial.study.shelf import read_shelf
@@ -44,6 +47,22 @@ def prepare(scratch: Scratch, log: Path, key: str) -> None:
             raise
         console.say(f"Could not tell whether the data has changed since it was measured: {error}")
     write_atomically(scratch.receipt("prepare", key), "")
+
+
+def decode(scratch: Scratch, log: Path) -> None:
+    """Here and now, so that no cluster job holds a GPU while it decodes."""
+    work = scratch.work()
+    sources = sources_of(work.study)
+    for name, recipe in product(work.needs_data, work.study.recipes.values()):
+        source = sources[name]
+        source.prepare()
+        decoded = decoded_for(work.study.workloads[name], recipe, source.store)
+        if decoded and not decoded.is_written():
+            start = time.monotonic()
+            with about(f"datasets.{source.name}: "):
+                decoded.write()
+            console.say(console.decoded_result(source.name, decoded, time.monotonic() - start))
+    write_atomically(scratch.receipt("decode", "all"), "")
 
 
 def freeze(scratch: Scratch, log: Path) -> None:
@@ -98,7 +117,7 @@ def _outcome(scratch: Scratch) -> Outcome:
 
 
 STAGES: list[Callable[..., None]] = [
-    *(download, weights, prepare, freeze, train),
+    *(download, weights, prepare, decode, freeze, train),
     *(collect, aggregate, notebook, report),
 ]
 

@@ -8,6 +8,7 @@ from timetrial.measure.launch import CrashError, launch
 from timetrial.pipeline import console
 from timetrial.pipeline.scratch import Scratch, crash_file, run_number
 from timetrial.study.crash import Crash
+from timetrial.study.errors import InputError
 from timetrial.study.files import exclusively, write_atomically
 from timetrial.study.shelf import read_record, read_shelf
 from timetrial.study.spec import Spec, read_spec
@@ -26,7 +27,7 @@ def train(scratch: Scratch, log: Path, run: str, runs: str) -> None:
     except InterruptedRunError as stop:
         display.finish(f"{stop}; the next try goes on from its last checkpoint")
         sys.exit(TRY_AGAIN)
-    except CrashError as error:
+    except (CrashError, InputError) as error:
         display.finish(f"crashed: {error}")
         receipt = Crash(run=spec.label, reason=str(error), log=str(log)).model_dump_json()
     if not spec.trial:  # kept beyond this call, for `timetrial status`

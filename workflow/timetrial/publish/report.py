@@ -18,13 +18,14 @@ FIGURES = ("speedup", "throughput", "learning")
 NUMERIC = {
     *("Runs", "Samples/s", "Speedup", "95% interval", "Total (s)", "Total speedup"),
     *("Processes", "Threads each", "Host memory", "Training", "Validation", "Classes", "Skipped"),
-    *("Global batch", "Workloads"),
+    *("Global batch", "Workloads", "Hardware gain", "Software gain", "Both"),
 }
 
 
 def write_report(study: Study, caveats: Sequence[str]) -> None:
     results = study.results
     speedup, systems = read_table(results, "speedup"), read_table(results, "systems")
+    gains = read_table(results, "gains")
     environment = Environment(
         loader=PackageLoader("timetrial.publish", "."),
         autoescape=True,
@@ -39,6 +40,9 @@ def write_report(study: Study, caveats: Sequence[str]) -> None:
         figures={name: _embedded(results / "figures" / f"{name}.svg") for name in FIGURES},
         speedup=wording.speedup_table(speedup),
         groups=_groups(read_table(results, "groups")),
+        gains=wording.gains_table(gains),
+        gain_sentences=wording.gain_sentences(gains),
+        plain_recipe=next(iter(gains.baseline_recipe), None),
         systems=_systems(systems, study),
         workloads=_workloads(study),
         datasets=_datasets(read_table(results, "datasets"), study),

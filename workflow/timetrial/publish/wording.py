@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from timetrial.study.words import counted
+
 METRICS = {"top1": "top-1", "map": "mAP", "miou": "mIoU"}
 MISSING = "–"
 
@@ -25,9 +27,11 @@ def times(ratio: Any) -> str:
 
 
 def interval(row: Any) -> str:
-    if pd.isna(row.ci_low):
-        return MISSING
-    return f"{times(row.ci_low).removesuffix('×')}–{times(row.ci_high)}"
+    return MISSING if pd.isna(row.ci_low) else _span(row.ci_low, row.ci_high)
+
+
+def _span(low: float, high: float) -> str:
+    return f"{times(low).removesuffix('×')}–{times(high)}"
 
 
 def answers(overall: pd.DataFrame, speedup: pd.DataFrame) -> list[str]:
@@ -67,6 +71,48 @@ def _no_answer(speedup: pd.DataFrame) -> str:
     if baseline not in finished:
         return f"There is no speedup yet: the baseline, {baseline}, has no finished run."
     return f"There is no speedup yet: no other target has finished a workload that {baseline} has."
+
+
+def gain_sentences(gains: pd.DataFrame) -> list[str]:
+    sentences = []
+    for row in gains[gains.workload == ""].itertuples():
+        scope = f"over {counted(row.workloads, 'workload')}"
+        if row.comparable == "false":
+            scope += " (not like for like)"
+        if row.target == row.baseline:
+            sentences.append(
+                f"On {row.target}, {row.recipe} trains {_gain(row, 'software')} as fast as "
+                f"{row.baseline_recipe} {scope}, from software alone."
+            )
+        else:
+            sentences.append(
+                f"{row.target} with {row.recipe} trains {_gain(row, 'combined')} as fast as "
+                f"{row.baseline} with {row.baseline_recipe} {scope}: {_gain(row, 'hardware')} from "
+                f"hardware, times {_gain(row, 'software')} from software."
+            )
+    return sentences
+
+
+def gains_table(gains: pd.DataFrame) -> pd.DataFrame:
+    each = gains[gains.workload != ""]
+    order = {name: place for place, name in enumerate(each.workload.unique())}
+    return pd.DataFrame(
+        {
+            "Workload": row.workload,
+            "Target": row.target,
+            "Recipe": row.recipe,
+            "Hardware gain": MISSING if row.target == row.baseline else _gain(row, "hardware"),
+            "Software gain": _gain(row, "software"),
+            "Both": _gain(row, "combined"),
+            "": "not like for like" if row.comparable == "false" else "",
+        }
+        for row in sorted(each.itertuples(), key=lambda row: order[row.workload])
+    )
+
+
+def _gain(row: Any, step: str) -> str:
+    value, low, high = (getattr(row, step + end) for end in ("", "_low", "_high"))
+    return times(value) if pd.isna(low) else f"{times(value)} ({_span(low, high)})"
 
 
 def speedup_table(speedup: pd.DataFrame) -> pd.DataFrame:

@@ -36,14 +36,20 @@ def named_datasets() -> dict[str, NamedDataset]:
     return {name: NamedDataset(**entry) for name, entry in entries.items()}
 
 
-@cache
 def task_annotations() -> dict[str, str]:
-    """Each task, and the kind of annotation that it trains on.
+    """Each task, and the kind of annotation that it trains on."""
+    return _task_constants("ANNOTATION")
 
-    Task files are read as text, because importing one takes seconds and needs torch.
-    """
+
+def longest_side(task: str) -> int:
+    return int(_task_constants("LONGEST_SIDE")[task])
+
+
+@cache
+def _task_constants(name: str) -> dict[str, str]:
+    """Task files are read as text, because importing one takes seconds and needs torch."""
     tasks = {}
     for path in sorted((PACKAGE / "tasks").glob("[a-z]*.py")):
-        if found := re.search(r'^ANNOTATION = "(\w+)"', path.read_text(encoding="utf-8"), re.M):
+        if found := re.search(rf'^{name} = "?(\w+)', path.read_text(encoding="utf-8"), re.M):
             tasks[path.stem.replace("_", "-")] = found[1]
     return tasks

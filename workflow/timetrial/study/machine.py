@@ -78,6 +78,16 @@ def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
     return max(1, math.floor(min([visible, allotted, *_quotas(cgroups)])))
 
 
+def usable_memory(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """The bytes that the host, Slurm and the cgroup allow, however many are in use."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    limits.append(int(os.environ.get("SLURM_MEM_PER_NODE") or 0) * 2**20)  # 0: all of it
+    for group in _own_groups():
+        files = cgroups / group / "memory.max", cgroups / "memory" / group / "memory.limit_in_bytes"
+        limits += [int(text) for text in map(_text, files) if text.isdigit()]
+    return min(filter(None, limits))
+
+
 def gpu_driver() -> str | None:
     import pynvml
 
@@ -87,10 +97,14 @@ def gpu_driver() -> str | None:
     return None
 
 
-def _quotas(cgroups: Path) -> Iterator[float]:
+def _own_groups() -> list[Path]:
     memberships = [line.split(":", 2)[2] for line in _text(Path("/proc/self/cgroup")).splitlines()]
     groups = {group for path in ["/", *memberships] for group in (Path(path), *Path(path).parents)}
-    for group in (group.relative_to("/") for group in groups):
+    return [group.relative_to("/") for group in groups]
+
+
+def _quotas(cgroups: Path) -> Iterator[float]:
+    for group in _own_groups():
         v1 = [cgroups / "cpu" / group / f"cpu.cfs_{name}_us" for name in ("quota", "period")]
         for limit in (_text(cgroups / group / "cpu.max"), " ".join(map(_text, v1))):
             if found := re.fullmatch(r"(\d+) (\d+)", limit):

@@ -7,6 +7,7 @@ from itertools import count, islice, product
 
 from timetrial.study.errors import InputError, about, require_choice
 from timetrial.study.machine import Machine, automatic_targets, why_not
+from timetrial.study.recipe import Recipe
 from timetrial.study.record import Record
 from timetrial.study.settings import NO_RUNS, Study, Target, require_distinct, uneven_batch
 from timetrial.study.shelf import Shelf
@@ -36,8 +37,10 @@ def _recorded_and_local_targets(study: Study, shelf: Shelf, machine: Machine) ->
     for record in shelf.live:
         known = {k: v for k, v in record.settings["target"].items() if k in Target.model_fields}
         target = Target(**known)
-        if record.workload in study.workloads and record.fingerprint == cell_fingerprint(
-            study, record.cell, target
+        workload = study.workloads.get(record.workload)
+        chosen = {k: v for k, v in record.settings["recipe"].items() if k in Recipe.model_fields}
+        if workload and record.fingerprint == fingerprint(
+            workload, target, Recipe(**chosen), study.dataset(workload.dataset)
         ):
             targets[record.target] = target
     if study.measure != (NO_RUNS,) or not targets:
@@ -48,9 +51,9 @@ def _recorded_and_local_targets(study: Study, shelf: Shelf, machine: Machine) ->
     return {name: targets[name] for name in order if name in targets}
 
 
-def cell_fingerprint(study: Study, cell: Cell, target: Target | None = None) -> str:
-    workload, target = study.workloads[cell[0]], target or (study.targets or {})[cell[1]]
-    return fingerprint(workload, target, cell[2], study.dataset(workload.dataset))
+def cell_fingerprint(study: Study, cell: Cell) -> str:
+    workload, target = study.workloads[cell[0]], (study.targets or {})[cell[1]]
+    return fingerprint(workload, target, study.recipes[cell[2]], study.dataset(workload.dataset))
 
 
 def matching_records(study: Study, records: Iterable[Record]) -> dict[Cell, list[Record]]:
@@ -130,6 +133,7 @@ def _spec(study: Study, cell: Cell, target: Target, repeat: int) -> Spec:
         target_name=cell[1],
         target=target,
         recipe=cell[2],
+        recipe_settings=study.recipes[cell[2]],
         dataset=study.dataset(workload.dataset),
         repeat=repeat,
         runs_dir=study.runs_dir.absolute(),

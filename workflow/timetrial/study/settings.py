@@ -9,77 +9,20 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    JsonValue,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from timetrial.study.catalog import named_datasets, task_annotations
-from timetrial.study.errors import InputError, about, require_choice, suggest
+from timetrial.study.errors import InputError, about, require_choice
+from timetrial.study.fields import Count, Minutes, Name, Names, Number, Settings, one_of
+from timetrial.study.recipe import Recipe, by_name, require_unchanged_built_in
 
-RECIPES = ("stock", "tuned")
 NO_RUNS = "none"
 CORES_PER_GPU = 8
 CHECKPOINT_MINUTES = 15
 # What a target asks of a scheduler. These keys are in no fingerprint and no record.
 QUEUE_KEYS = {"gpu_type", "gpu_product", "partition", "image", "memory_gb", "hours"}
 
-# Words from other training scripts that are too far from ours for a spelling match.
-SYNONYMS = {"learning_rate": "lr", "gpus": "processes", "cores": "threads", "encoder": "backbone"}
-
-
-def _safe_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,79}", name):
-        raise InputError(
-            f"'{name}' cannot be a name, because names become folders. Start with a letter or "
-            "digit, and use at most 80 of A-Z, a-z, 0-9, '.', '_', '+' and '-'."
-        )
-    return name
-
-
-def _not_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise InputError("must be a number, not true or false.")
-    return value
-
-
-def _one_of(what: str, *choices: str) -> AfterValidator:
-    return AfterValidator(lambda value: require_choice(value, choices, what))
-
-
-def _as_list(value: object) -> object:
-    if isinstance(value, str | int | float):
-        return [part.strip() for part in str(value).split(",") if part.strip()]
-    return value
-
-
-Name = Annotated[str, AfterValidator(_safe_name)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
-Number = Annotated[float, BeforeValidator(_not_boolean)]
-Minutes = Annotated[Number, Field(gt=0)]
 Size = tuple[int, int]  # height, width
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, protected_namespaces=()
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
-        for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                meant = SYNONYMS[key] if SYNONYMS.get(key) in cls.model_fields else key
-                raise InputError(f"unknown key '{key}'. {suggest(meant, cls.model_fields)}")
-        return data
 
 
 class Dataset(Settings):
@@ -100,9 +43,10 @@ class Workload(Settings):
     model_args: dict[str, JsonValue] = {}
     image_size: Size | None = None
     batch_size: Count = 32
+    micro_batch: Count | None = None
     epochs: Count | None = None
     steps: Count | None = None
-    optimizer: Annotated[str, _one_of("optimizer", "adamw", "sgd")] = "adamw"
+    optimizer: Annotated[str, one_of("optimizer", "adamw", "sgd")] = "adamw"
     lr: Annotated[Number, Field(gt=0)] = 1e-3
     weight_decay: Annotated[Number, Field(ge=0)] = 0.01
     lr_warmup: Annotated[Number, Field(ge=0, le=1)] = 0.1
@@ -155,12 +99,13 @@ class Workload(Settings):
 
 
 class Target(Settings):
-    device: Annotated[str, _one_of("device", "cpu", "cuda", "mps")]
+    device: Annotated[str, one_of("device", "cpu", "cuda", "mps")]
     processes: Count = 1
     nodes: Count = 1
     threads: Count | None = None
+    micro_batch: Count | None = None
     expect: str | None = None
-    arch: Annotated[str, _one_of("architecture", "amd64", "arm64")] | None = None
+    arch: Annotated[str, one_of("architecture", "amd64", "arm64")] | None = None
     gpu_type: Annotated[str, Field(pattern=r"^[\w.]+$")] | None = None
     gpu_product: str | None = None
     partition: str | None = None
@@ -192,7 +137,7 @@ class Study(Settings):
     workloads: Annotated[dict[Name, Workload], Field(min_length=1)]
     targets: Annotated[dict[Name, Target], Field(min_length=1)] | None = None  # None is `auto`
     datasets: dict[Name, Dataset] = {}
-    recipes: Names = ("tuned",)
+    recipes: Annotated[dict[Name, Recipe], Field(min_length=1)] = {"tuned": Recipe()}
     baseline: str | None = None
     repeats: Count = 3
     measure: Names | None = None
@@ -206,10 +151,10 @@ class Study(Settings):
             raise InputError("write 'auto', or names with settings, such as `gpu: {device: cuda}`.")
         return None if targets == "auto" else targets
 
-    @field_validator("recipes")
+    @field_validator("recipes", mode="before")
     @classmethod
-    def _known_recipes(cls, recipes: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(require_choice(name, RECIPES, "recipe") for name in dict.fromkeys(recipes))
+    def _recipes_by_name(cls, recipes: Any) -> Any:
+        return by_name(recipes)
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
@@ -222,6 +167,11 @@ class Study(Settings):
             for target_name, target in (self.targets or {}).items():
                 if problem := uneven_batch(workload, target_name, target):
                     raise InputError(f"workloads.{name}.batch_size: {problem}")
+        for name, recipe in self.recipes.items():
+            with about(f"recipes.{name}: "):
+                require_unchanged_built_in(name, recipe)
+        if len({name.lower() for name in self.recipes}) < len(self.recipes):
+            raise InputError("recipes: two names differ only in letter case. Rename one of them.")
         require_distinct([*self.workloads, *(self.targets or {})])
         return self
 
@@ -247,6 +197,13 @@ def uneven_batch(workload: Workload, target_name: str, target: Target) -> str | 
         f"{batch} does not divide among the {processes} processes of target '{target_name}'. "
         f"Did you mean {nearest}?"
     )
+
+
+def micro_batch(workload: Workload, target: Target) -> int:
+    """Samples in one forward pass: a process's share, in the fewest equal parts allowed."""
+    share = workload.batch_size // target.ranks
+    most = min(filter(None, [share, workload.micro_batch, target.micro_batch]))
+    return next(size for size in range(most, 0, -1) if share % size == 0)
 
 
 def require_distinct(names: Iterable[str]) -> None:

@@ -5,23 +5,14 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import model_validator
 
-from timetrial.study.errors import InputError, about, require_choice
+from timetrial.study.errors import InputError, about
+from timetrial.study.fields import Count, Minutes, Name, Settings
 from timetrial.study.files import PACKAGE, digest, source_digest
 from timetrial.study.loading import validated
-from timetrial.study.settings import (
-    CHECKPOINT_MINUTES,
-    RECIPES,
-    Count,
-    Dataset,
-    Minutes,
-    Name,
-    Settings,
-    Target,
-    Workload,
-    uneven_batch,
-)
+from timetrial.study.recipe import Recipe, built_in, require_unchanged_built_in
+from timetrial.study.settings import CHECKPOINT_MINUTES, Dataset, Target, Workload, uneven_batch
 
 Cell = tuple[str, str, str]  # workload, target and recipe names
 
@@ -31,7 +22,8 @@ class Spec(Settings):
     workload: Workload
     target_name: Name
     target: Target
-    recipe: str = "tuned"
+    recipe: Name = "tuned"
+    recipe_settings: Recipe | None = None  # for a recipe of the user's own
     dataset: Dataset = Dataset()
     repeat: Count = 1
     runs_dir: Path
@@ -40,16 +32,21 @@ class Spec(Settings):
     checkpoint_minutes: Minutes = CHECKPOINT_MINUTES
     trial: bool = False  # a few steps for `timetrial check`; its record never joins a study
 
-    @field_validator("recipe")
-    @classmethod
-    def _known_recipe(cls, recipe: str) -> str:
-        return require_choice(recipe, RECIPES, "recipe")
+    @model_validator(mode="after")
+    def _known_recipe(self) -> Self:
+        with about("recipe: "):
+            require_unchanged_built_in(self.recipe, self.software)
+        return self
 
     @model_validator(mode="after")
     def _even_batch(self) -> Self:
         if problem := uneven_batch(self.workload, self.target_name, self.target):
             raise InputError(f"workload.batch_size: {problem}")
         return self
+
+    @property
+    def software(self) -> Recipe:
+        return self.recipe_settings or built_in(self.recipe)
 
     @property
     def cell(self) -> Cell:
@@ -61,7 +58,7 @@ class Spec(Settings):
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.workload, self.target, self.recipe, self.dataset)
+        return fingerprint(self.workload, self.target, self.software, self.dataset)
 
     @property
     def folder(self) -> Path:
@@ -78,7 +75,7 @@ class Spec(Settings):
         return {
             "workload": self.workload.model_dump(mode="json"),
             "target": self.target.hardware_settings(),
-            "recipe": {"base": self.recipe},
+            "recipe": self.software.model_dump(mode="json"),
             "dataset": self.dataset.model_dump(mode="json", exclude={"path"}),
         }
 
@@ -96,13 +93,13 @@ def read_spec(path: Path) -> Spec:
         return validated(Spec, data)
 
 
-def fingerprint(workload: Workload, target: Target, recipe: str, dataset: Dataset) -> str:
+def fingerprint(workload: Workload, target: Target, recipe: Recipe, dataset: Dataset) -> str:
     """A hash of what the user chose. Defaults are left out, so a new key orphans no record."""
     return digest(
         {
             "workload": workload.model_dump(mode="json", exclude_defaults=True),
             "target": target.hardware_settings(exclude_defaults=True),
-            "recipe": {"base": recipe},
+            "recipe": recipe.chosen(),
             "dataset": dataset.reading_options(),
         }
     )
@@ -116,7 +113,6 @@ def measuring_code_hash(task: str) -> str:
             *(path for path in (PACKAGE / "measure").glob("*.py") if path.stem != "rehearsal"),
             *(PACKAGE / "tasks" / "parts").glob("[a-z]*.py"),
             PACKAGE / "tasks" / f"{task.replace('-', '_')}.py",
-            PACKAGE / "data" / "store.py",
-            PACKAGE / "data" / "images.py",
+            *(PACKAGE / "data" / f"{name}.py" for name in ("store", "images", "decoded")),
         ]
     )

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
 from timetrial.data.store import Sample, Split
 from timetrial.study.errors import InputError
-from timetrial.study.settings import Workload
+from timetrial.study.settings import Size, Workload
 from timetrial.tasks.parts.shape import Shape
 from timetrial.tasks.parts.timm_models import timm_model
 from timetrial.tasks.parts.views import View, normalised, stacked
@@ -31,6 +32,12 @@ def collate(samples: Sequence[Sample], views: Sequence[View], training: bool) ->
         "images": stacked([sample.image for sample in samples], views),
         "labels": torch.tensor([sample.label for sample in samples]),
     }
+
+
+def annotations(
+    split: Split, indices: np.ndarray, windows: np.ndarray, size: Size
+) -> dict[str, Any]:
+    return {"labels": torch.from_numpy(split.labels(indices))}
 
 
 def loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from timetrial.data.store import Sample, Split
+from timetrial.data.store import Objects, Sample, Split
 from timetrial.study.errors import about, require_choice
-from timetrial.study.settings import Workload
+from timetrial.study.settings import Size, Workload
 from timetrial.tasks.parts.coco_score import Detections, coco_scores
 from timetrial.tasks.parts.shape import Shape
-from timetrial.tasks.parts.views import View, normalised, stacked
+from timetrial.tasks.parts.views import View, normalised, stacked, views_of
 
 ANNOTATION = "boxes"
 METRIC = "map"
@@ -39,25 +39,42 @@ def build(workload: Workload, shape: Shape) -> nn.Module:
 
 
 def collate(samples: Sequence[Sample], views: Sequence[View], training: bool) -> dict[str, Any]:
+    found = [(sample.objects, (sample.image.height, sample.image.width)) for sample in samples]
+    return {"images": stacked([sample.image for sample in samples], views), **_seen(found, views)}
+
+
+def annotations(
+    split: Split, indices: np.ndarray, windows: np.ndarray, size: Size
+) -> dict[str, Any]:
+    found = [(split.objects(index), split.size(index)) for index in indices]
+    return _seen(found, views_of(windows, size))
+
+
+def _seen(found: Sequence[tuple[Objects, Size]], views: Sequence[View]) -> dict[str, Any]:
     """All boxes go in one tensor: one copy to the device, however many images there are."""
     boxes, labels = [], []
-    for sample, view in zip(samples, views, strict=True):
-        seen = view.boxes(sample.objects.boxes, sample.image)
-        kept = (seen[:, 2:] - seen[:, :2] >= SMALLEST_BOX).all(axis=1) & ~sample.objects.ignored
+    for (objects, image_size), view in zip(found, views, strict=True):
+        seen = view.boxes(objects.boxes, image_size)
+        kept = (seen[:, 2:] - seen[:, :2] >= SMALLEST_BOX).all(axis=1) & ~objects.ignored
         boxes.append(seen[kept])
-        labels.append(sample.objects.labels[kept])
+        labels.append(objects.labels[kept])
     return {
-        "images": stacked([sample.image for sample in samples], views),
         "boxes": torch.from_numpy(np.concatenate(boxes)),
         "labels": torch.from_numpy(np.concatenate(labels)),
         "counts": [len(each) for each in labels],
     }
 
 
+def tally(model: Any, batch: dict[str, Any]) -> torch.Tensor | None:
+    """torchvision's detectors average over images or fixed numbers of proposals, and need none."""
+    return model.tally(batch["counts"]) if hasattr(model, "tally") else None
+
+
 def loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
     boxes, labels = (batch[key].split(batch["counts"]) for key in ("boxes", "labels"))
     targets = [{"boxes": b, "labels": n} for b, n in zip(boxes, labels, strict=True)]
-    return model(normalised(batch["images"]), targets)
+    divisor = [batch["divisor"]] if "divisor" in batch else []
+    return model(normalised(batch["images"]), targets, *divisor)
 
 
 def assess(model: nn.Module, batch: dict[str, Any]) -> list[Detections]:

@@ -15,7 +15,6 @@ from timetrial.data.store import IGNORED_PIXEL, Sample, Split
 from timetrial.study.errors import InputError, about, require_choice
 from timetrial.study.settings import Size, Workload
 from timetrial.tasks.parts.arguments import require_known
-from timetrial.tasks.parts.ranks import mean_over_ranks
 from timetrial.tasks.parts.shape import Shape
 from timetrial.tasks.parts.views import View, normalised, stacked
 
@@ -56,13 +55,23 @@ def collate(samples: Sequence[Sample], views: Sequence[View], training: bool) ->
     return {"images": images, "masks": torch.from_numpy(seen)}
 
 
+def annotations(
+    split: Split, indices: np.ndarray, windows: np.ndarray, size: Size
+) -> dict[str, Any]:
+    return {}  # masks are decoded and cut along with the images
+
+
+def tally(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
+    return (batch["masks"] != IGNORED_PIXEL).sum()
+
+
 def loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
     masks = batch["masks"].long()
     logits = model(normalised(batch["images"]))
     if logits.shape[2:] != masks.shape[1:]:
         raise InputError("image_size: this model needs sides that are multiples of 32.")
     summed = cross_entropy(logits.float(), masks, ignore_index=IGNORED_PIXEL, reduction="sum")
-    return summed / mean_over_ranks((masks != IGNORED_PIXEL).sum())
+    return summed / batch["divisor"]
 
 
 def assess(model: nn.Module, batch: dict[str, Any]) -> list[np.ndarray]:

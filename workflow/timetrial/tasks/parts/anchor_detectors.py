@@ -9,9 +9,11 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.functional import pad
 from torchvision.models.detection import FasterRCNN, RetinaNet
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
+from torchvision.models.detection.image_list import ImageList
 from torchvision.ops.feature_pyramid_network import (
     FeaturePyramidNetwork,
     LastLevelMaxPool,
@@ -19,7 +21,7 @@ from torchvision.ops.feature_pyramid_network import (
 )
 
 from timetrial.tasks.parts.arguments import require_known
-from timetrial.tasks.parts.shape import Shape
+from timetrial.tasks.parts.shape import STRIDE, Shape
 from timetrial.tasks.parts.timm_models import timm_model
 
 FULL_SIDE = 800
@@ -57,6 +59,24 @@ class ExactAnchors(AnchorGenerator):
     def set_cell_anchors(self, dtype: torch.dtype, device: torch.device) -> Any:
         return super().set_cell_anchors(torch.float32, device)
 
+    kept: dict[Any, torch.Tensor] | None = None  # by image size, once shapes are static
+
+    def forward(self, images: ImageList, maps: list[torch.Tensor]) -> list[torch.Tensor]:
+        if self.kept is None:
+            return super().forward(images, maps)
+        size = images.tensors.shape[2:]
+        if size not in self.kept:
+            self.kept[size] = super().forward(images, maps)[0]
+        return [self.kept[size]] * len(images.image_sizes)
+
+
+def _as_one_batch(images: torch.Tensor, targets: Any) -> tuple[ImageList, Any]:
+    """In place of torchvision's transform, which copies each image into a new padded batch."""
+    height, width = images.shape[2:]
+    margins = (0, -width % STRIDE, 0, -height % STRIDE)
+    padded = pad(images, margins) if any(margins) else images
+    return ImageList(padded, [(height, width)] * len(images)), targets
+
 
 def _in_float32(module: nn.Module, inputs: Any, outputs: Any) -> Any:
     """torchvision decodes boxes in the precision of its heads' outputs."""
@@ -77,11 +97,19 @@ class Detector(nn.Module):
         model.transform.normalize = lambda image: image
         model.transform.resize = lambda image, target=None: (image, target)
 
+    def fix_shapes(self) -> None:
+        self.model.transform.forward = _as_one_batch
+        getattr(self.model, "rpn", self.model).anchor_generator.kept = {}
+
+    def steady_parts(self) -> list[nn.Module]:
+        """Those whose shapes do not depend on the boxes."""
+        return [self.model.backbone, getattr(self.model, "rpn", self.model).head]
+
     def forward(self, images: torch.Tensor, targets: list[dict[str, Any]] | None = None) -> Any:
         if targets is None:
-            return [_relabelled(found, -self.first_label) for found in self.model(list(images))]
+            return [_relabelled(found, -self.first_label) for found in self.model(images)]
         shifted = [_relabelled(target, self.first_label) for target in targets]
-        return sum(self.model(list(images), shifted).values())
+        return sum(self.model(images, shifted).values())
 
 
 def faster_rcnn(backbone: str, shape: Shape, **arguments: Any) -> Detector:

@@ -8,7 +8,6 @@ from torchvision.ops import box_convert
 from transformers import DetrConfig, DetrForObjectDetection
 
 from timetrial.tasks.parts.arguments import require_known
-from timetrial.tasks.parts.ranks import mean_over_ranks
 from timetrial.tasks.parts.shape import Shape
 from timetrial.tasks.parts.timm_models import timm_model
 
@@ -29,7 +28,23 @@ class Detr(nn.Module):
             lambda _, __, boxes: boxes.float().nan_to_num()
         )
 
-    def forward(self, images: torch.Tensor, targets: list[dict[str, Any]] | None = None) -> Any:
+    def steady_parts(self) -> list[nn.Module]:
+        return [self.detr.model]
+
+    def tally(self, counts: list[int]) -> torch.Tensor:
+        """What the class loss and the box losses are means over."""
+        config = self.detr.config
+        matched = sum(min(count, config.num_queries) for count in counts)
+        unmatched = len(counts) * config.num_queries - matched
+        local = torch.tensor([matched + config.eos_coefficient * unmatched, sum(counts)])
+        return local.to(self.extent.device, non_blocking=self.extent.is_cuda)
+
+    def forward(
+        self,
+        images: torch.Tensor,
+        targets: list[dict[str, Any]] | None = None,
+        divisor: torch.Tensor | None = None,
+    ) -> Any:
         extent = self.extent
         if targets is None:
             return self._detections(self.detr(images), extent)
@@ -41,16 +56,14 @@ class Detr(nn.Module):
             for target in targets
         ]
         terms = self.detr(images, labels=labels).loss_dict
-        return self._global_loss(terms, [len(target["labels"]) for target in targets])
+        local = self.tally([len(target["labels"]) for target in targets])
+        return self._global_loss(
+            terms, local / (local.clamp(min=1) if divisor is None else divisor)
+        )
 
-    def _global_loss(self, terms: dict[str, torch.Tensor], counts: list[int]) -> torch.Tensor:
-        """transformers divides each term by this rank's count; use the count over all ranks."""
-        config = self.detr.config
-        matched = sum(min(count, config.num_queries) for count in counts)
-        unmatched = len(counts) * config.num_queries - matched
-        local = torch.tensor([matched + config.eos_coefficient * unmatched, sum(counts)])
-        local = local.to(self.extent.device)  # the matcher has just waited for the device anyway
-        class_share, box_share = local / mean_over_ranks(local)
+    def _global_loss(self, terms: dict[str, torch.Tensor], shares: torch.Tensor) -> torch.Tensor:
+        """transformers divides each term by this pass's count; use the global batch's."""
+        config, (class_share, box_share) = self.detr.config, shares
         weights = {
             "loss_ce": class_share,
             "loss_bbox": box_share * config.bbox_loss_coefficient,

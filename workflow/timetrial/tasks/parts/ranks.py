@@ -1,13 +1,26 @@
-"""Losses that mean the same on one process and on many."""
+"""Losses that mean the same however the global batch is divided."""
+
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
 
 import torch
 import torch.distributed as dist
 
 
-def mean_over_ranks(count: torch.Tensor) -> torch.Tensor:
-    """Divide a rank's summed loss by this, and DDP's average is the mean over the global batch."""
-    count = count.detach().float().clone()
+def with_divisors(
+    task: ModuleType, model: torch.nn.Module, parts: Sequence[dict[str, Any]]
+) -> Sequence[dict[str, Any]]:
+    """Give each micro-batch the task's `tally`, as a mean over all micro-batches and ranks.
+
+    With each summed loss divided by that, their average is the mean over the global batch.
+    """
+    tallies = [task.tally(model, part) for part in parts] if hasattr(task, "tally") else [None]
+    if tallies[0] is None:
+        return parts
+    total, shares = torch.stack(tallies).sum(0).float(), len(parts)
     if dist.is_initialized():
-        dist.all_reduce(count)
-        return count.clamp(min=1) / dist.get_world_size()
-    return count.clamp(min=1)
+        dist.all_reduce(total)
+        shares *= dist.get_world_size()
+    divisor = total.clamp(min=1) / shares
+    return [part | {"divisor": divisor} for part in parts]

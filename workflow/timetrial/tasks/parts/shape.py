@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from timetrial.study.catalog import longest_side
 from timetrial.study.settings import Size, Workload
 
 STRIDE = 32  # most backbones halve the image five times
@@ -14,10 +15,10 @@ class Shape(NamedTuple):
     weights: Path | None = None
 
 
-def input_size(workload: Workload, typical: Size, longest_side: int) -> Size:
+def input_size(workload: Workload, typical: Size) -> Size:
     """The workload's `image_size`, or else the dataset's own, capped and rounded to the stride."""
     if workload.image_size:
         return workload.image_size
-    scale = min(1, longest_side / max(typical))
+    scale = min(1, longest_side(workload.task) / max(typical))
     height, width = (max(1, round(side * scale / STRIDE)) * STRIDE for side in typical)
     return height, width

@@ -4,7 +4,6 @@ A view follows from numbers that are drawn for each sample ahead of time, so it 
 whichever process or loader worker makes it.
 """
 
-import math
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
@@ -13,6 +12,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from timetrial.data.decoded import nearest
 from timetrial.study.settings import Size, Workload
 
 DRAWS_PER_SAMPLE = 5
@@ -39,32 +39,30 @@ class View(NamedTuple):
 
     def mask(self, mask: np.ndarray) -> np.ndarray:
         """By nearest pixel: class numbers must not be blended."""
-        rows = _nearest(self.top, self.height, mask.shape[0], self.size[0])
-        columns = _nearest(self.left, self.width, mask.shape[1], self.size[1])
+        rows = nearest(self.top, self.height, mask.shape[0], self.size[0])
+        columns = nearest(self.left, self.width, mask.shape[1], self.size[1])
         return mask[np.ix_(rows, columns[::-1] if self.flip else columns)]
 
-    def boxes(self, boxes: np.ndarray, image: Image.Image) -> np.ndarray:
-        shares = boxes / (image.size * 2)
+    def boxes(self, boxes: np.ndarray, image_size: Size) -> np.ndarray:
+        shares = boxes / (image_size[::-1] * 2)
         shares = ((shares - (self.left, self.top) * 2) / ((self.width, self.height) * 2)).clip(0, 1)
         if self.flip:
             shares[:, [0, 2]] = 1 - shares[:, [2, 0]]
         return (shares * (self.size[::-1] * 2)).astype(np.float32)
 
 
-def _nearest(start: float, extent: float, source: int, wanted: int) -> np.ndarray:
-    centres = (start + (np.arange(wanted) + 0.5) / wanted * extent) * source
-    return np.minimum(centres.astype(np.int64), source - 1)
-
-
-def random_view(workload: Workload, size: Size, draws: Sequence[float]) -> View:
-    flip_draw, area_draw, aspect_draw, left_draw, top_draw = draws
-    flip = workload.flip and flip_draw < 0.5
-    if workload.crop == 1:
-        return View(size, flip=flip)
+def random_windows(workload: Workload, draws: np.ndarray) -> np.ndarray:
+    """A row for each sample: a view's left, top, width, height and flip."""
+    flip_draw, area_draw, aspect_draw, left_draw, top_draw = draws.T
     area = workload.crop + (1 - workload.crop) * area_draw
-    aspect = WIDEST_CROP ** (2 * aspect_draw - 1)
-    width, height = min(1, math.sqrt(area * aspect)), min(1, math.sqrt(area / aspect))
-    return View(size, (1 - width) * left_draw, (1 - height) * top_draw, width, height, flip)
+    aspect = WIDEST_CROP ** (2 * aspect_draw - 1) if workload.crop < 1 else 1
+    width, height = np.sqrt([area * aspect, area / aspect]).clip(max=1)
+    flip = workload.flip & (flip_draw < 0.5)
+    return np.stack([(1 - width) * left_draw, (1 - height) * top_draw, width, height, flip], axis=1)
+
+
+def views_of(windows: np.ndarray, size: Size) -> list[View]:
+    return [View(size, *row) for row in windows.tolist()]
 
 
 def stacked(images: Sequence[Image.Image], views: Sequence[View]) -> torch.Tensor:
@@ -74,12 +72,22 @@ def stacked(images: Sequence[Image.Image], views: Sequence[View]) -> torch.Tenso
 
 
 def normalised(images: torch.Tensor) -> torch.Tensor:
-    mean, std = _statistics(images.device)
-    return images.float().sub_(mean).div_(std)
+    scale, shift = _scale_and_shift(images.shape[2:], images.is_contiguous(), images.device)
+    floats = images.float()
+    return torch.addcmul(shift, floats, scale, out=floats)
 
 
 @cache
-def _statistics(device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    """Cached, because copying them to a GPU in each step would wait for the GPU."""
-    mean, std = torch.tensor([IMAGENET_MEAN, IMAGENET_STD]).mul(255).view(2, 3, 1, 1).to(device)
-    return mean, std
+def _scale_and_shift(
+    size: torch.Size, channels_first: bool, device: torch.device
+) -> tuple[torch.Tensor, ...]:
+    """As whole images in the batch's layout: a CPU cannot vectorise over three channels.
+
+    Cached, because copying them to a GPU in each step would wait for the GPU.
+    """
+    mean, std = torch.tensor([IMAGENET_MEAN, IMAGENET_STD]).view(2, 1, 3, 1, 1)
+    layout = torch.contiguous_format if channels_first else torch.channels_last
+    return tuple(
+        term.expand(1, 3, *size).contiguous(memory_format=layout).to(device)
+        for term in (1 / (255 * std), -mean / std)
+    )

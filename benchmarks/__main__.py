@@ -1,0 +1,39 @@
+"""`make bench`. Run nothing beside it."""
+
+import argparse
+import tempfile
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.bench import Bench
+from timetrial.study.machine import this_machine
+
+USUAL = ["training", "input", "overhead", "startup", "scale"]
+LONG = ["quality"]
+
+
+def main() -> None:
+    machine = this_machine()
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(USUAL + LONG)}")
+    parser.add_argument("--device", default="cuda" if machine.gpus else "cpu")
+    parser.add_argument("--rounds", type=int, default=20, help="turns for each contestant")
+    parser.add_argument("--models", nargs="+", default=[], help="of the default study's workloads")
+    parser.add_argument("--compile", action="store_true", help="add compiled contestants")
+    options = vars(parser.parse_args())
+    parts = options.pop("parts") or USUAL
+    if unknown := set(parts) - {*USUAL, *LONG}:
+        parser.error(f"there is no part '{min(unknown)}'")
+    hardware = machine.gpus[0] if options["device"] == "cuda" else machine.cpu
+    print(f"{hardware}, {machine.cores} cores, torch {version('torch')}, timm {version('timm')}")
+    with tempfile.TemporaryDirectory(prefix="timetrial-bench-") as folder:
+        bench = Bench(Path(folder), machine.cores, **options)
+        for part in parts:
+            module = import_module(f"benchmarks.{part}")
+            print(f"\n## {module.__doc__.splitlines()[0]}\n", flush=True)
+            module.measure(bench)
+
+
+if __name__ == "__main__":
+    main()

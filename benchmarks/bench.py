@@ -1,0 +1,71 @@
+"""What all parts share: the options, the workloads, and how results are printed."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from timetrial.data.source import Source
+from timetrial.measure.decoding import decoded_for
+from timetrial.pipeline.preflight import with_own_data
+from timetrial.study.errors import require_choice
+from timetrial.study.loading import load_study
+from timetrial.study.settings import Target, Workload
+from timetrial.study.spec import Spec
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    cores: int
+    device: str
+    rounds: int
+    models: list[str]
+    compile: bool
+
+    def workloads(self) -> dict[str, Workload]:
+        default = load_study([]).workloads
+        names = [require_choice(name, default, "model") for name in self.models] or default
+        return {name: default[name] for name in names}
+
+    def spec(self, workload: Workload, threads: int | None = None, **more: Any) -> Spec:
+        """With its data prepared and decoded."""
+        spec = Spec(
+            workload_name="bench",
+            workload=workload,
+            target_name="here",
+            target=Target(device=self.device, threads=threads or self.cores),
+            runs_dir=self.folder / "runs",
+            data_dir=self.folder / "data",
+            **more,
+        )
+        spec = with_own_data(spec)
+        if decoded := decoded_for(workload, spec.software, spec.store):
+            decoded.write()
+        return spec
+
+
+def files_of(spec: Spec) -> Path:
+    return Source.of(spec.workload, spec.dataset, spec.data_dir).root
+
+
+def samples_folder() -> Path | None:
+    if folder := os.environ.get("TIMETRIAL_SAMPLES"):
+        return Path(folder).resolve()
+    print("Skipped: set TIMETRIAL_SAMPLES to the folder of real sample datasets.")
+    return None
+
+
+def header(*names: str) -> None:
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def span(values: Iterable[float], digits: int) -> str:
+    low, *_, high = sorted([*values] * 2)
+    return f"{low:.{digits}f}–{high:.{digits}f}"

@@ -1,0 +1,46 @@
+"""With several recipes: how much of a gain comes from the hardware, and how much from software.
+
+From the baseline target under the plainest recipe, the hardware's step changes the target, and the
+software's step then changes the recipe. The two multiply to the combined gain.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+from timetrial.analysis.checks import SAME_SAMPLES, differing
+from timetrial.analysis.speedups import Cells, Row, rates, word
+from timetrial.analysis.statistics import Ratio, mean_ratio
+from timetrial.study.record import Record
+from timetrial.study.settings import Study
+
+Route = list[list[Record]]  # finished runs at the start, after the hardware's step, and at the end
+STEPS = {"hardware": (1, 0), "software": (2, 1), "combined": (2, 0)}
+
+
+def gain_rows(study: Study, cells: Cells) -> Iterator[Row]:
+    """For each target and recipe, the mean over workloads (`workload` is empty), then each one."""
+    plain = "stock" if "stock" in study.recipes else next(iter(study.recipes))
+    others = [recipe for recipe in study.recipes if recipe != plain]
+    for recipe, target in product(others, study.targets or {}):
+        stops = (str(study.baseline), plain), (target, plain), (target, recipe)
+        routes = {
+            name: [[r for r in cells[name, *stop] if r.status == "ok"] for stop in stops]
+            for name in study.workloads
+        }
+        whole = {name: route for name, route in routes.items() if all(route)}
+        names = {"target": target, "recipe": recipe}
+        names |= {"baseline": str(study.baseline), "baseline_recipe": plain}
+        groups = {"": list(whole.values())} | {name: [route] for name, route in whole.items()}
+        for name, group in groups.items() if whole else ():
+            yield {"workload": name, **names, **_gains(group, target == study.baseline)}
+
+
+def _gains(routes: Sequence[Route], is_baseline: bool) -> Row:
+    unlike = any(differing([r for runs in route for r in runs], SAME_SAMPLES) for route in routes)
+    row: Row = {"workloads": len(routes), "comparable": word(not unlike)}
+    for step, (after, before) in STEPS.items():
+        ratio = mean_ratio([(rates(route[after]), rates(route[before])) for route in routes])
+        if step == "hardware" and is_baseline:
+            ratio = Ratio(1)  # the same runs on both sides
+        row |= {step: ratio.value, f"{step}_low": ratio.low, f"{step}_high": ratio.high}
+    return row

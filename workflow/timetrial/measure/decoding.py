@@ -1,0 +1,18 @@
+"""Which decoded pixels a run reads, if any. This file never imports torch."""
+
+from pathlib import Path
+
+from timetrial.data.decoded import Decoded
+from timetrial.data.store import read_manifest
+from timetrial.study.recipe import Recipe
+from timetrial.study.settings import Workload
+from timetrial.tasks.parts.shape import input_size
+
+
+def decoded_for(workload: Workload, recipe: Recipe, store: Path | None) -> Decoded | None:
+    """None where the recipe reads files, or the pixels would pass its budget."""
+    if not recipe.wants_decoded or not store or not (manifest := read_manifest(store)):
+        return None
+    shown = input_size(workload, manifest.typical_size)
+    decoded = Decoded.of(store, manifest, shown, workload.crop)
+    return decoded if decoded.nbytes <= recipe.decoded_gb * 1e9 else None

@@ -1,0 +1,58 @@
+"""The base of all settings, and the kinds of value that their keys take."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from timetrial.study.errors import InputError, require_choice, suggest
+
+# Words from other training scripts that are too far from ours for a spelling match.
+SYNONYMS = {"learning_rate": "lr", "gpus": "processes", "cores": "threads", "encoder": "backbone"}
+
+
+def _safe_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,79}", name):
+        raise InputError(
+            f"'{name}' cannot be a name, because names become folders. Start with a letter or "
+            "digit, and use at most 80 of A-Z, a-z, 0-9, '.', '_', '+' and '-'."
+        )
+    return name
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise InputError("must be a number, not true or false.")
+    return value
+
+
+def one_of(what: str, *choices: str) -> AfterValidator:
+    return AfterValidator(lambda value: require_choice(value, choices, what))
+
+
+def as_list(value: object) -> object:
+    if isinstance(value, str | int | float):
+        return [part.strip() for part in str(value).split(",") if part.strip()]
+    return value
+
+
+Name = Annotated[str, AfterValidator(_safe_name)]
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
+Number = Annotated[float, BeforeValidator(_not_boolean)]
+Minutes = Annotated[Number, Field(gt=0)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, protected_namespaces=()
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                meant = SYNONYMS[key] if SYNONYMS.get(key) in cls.model_fields else key
+                raise InputError(f"unknown key '{key}'. {suggest(meant, cls.model_fields)}")
+        return data
