@@ -18,7 +18,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(USUAL + LONG)}")
     parser.add_argument("--device", default="cuda" if machine.gpus else "cpu")
-    parser.add_argument("--rounds", type=int, default=20, help="turns for each contestant")
+    parser.add_argument("--rounds", type=int, default=12, help="turns for each contestant")
     parser.add_argument("--models", nargs="+", default=[], help="of the default study's workloads")
     parser.add_argument("--compile", action="store_true", help="add compiled contestants")
     options = vars(parser.parse_args())

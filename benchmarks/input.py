@@ -1,4 +1,4 @@
-"""Input alone, on one core: photographs to normalised 224 px batches, with crops and flips."""
+"""Input alone, on one core: photographs a second to 224 px, with crops and flips."""
 
 from functools import partial
 from pathlib import Path
@@ -26,29 +26,34 @@ def measure(bench: Bench) -> None:
     if not (samples := samples_folder()):
         return
     folder = _as_class_folders(samples / "imagenet_photos", bench.folder / "photos")
-    entries = {}
-    for recipe in ("tuned", "stock"):
-        spec = bench.spec(WORKLOAD, threads=1, recipe=recipe, dataset={"path": folder})
-        entries[recipe] = partial(our_input, spec)
-    entries["timm's loader"] = partial(timm_input, folder / "train", bench.device)
-    seconds = race(entries, bench.rounds)
-    header("input", "images a second", "over timm's loader")
-    for name, times in seconds.items():
-        ratio = gain(seconds["timm's loader"], times) if name in ("tuned", "stock") else ""
-        row(name, f"{WORKLOAD.batch_size / mean(times):,.0f}", ratio)
+    specs = {
+        recipe: bench.spec(WORKLOAD, threads=1, recipe=recipe, dataset={"path": folder})
+        for recipe in ("tuned", "stock")
+    }
+    header("as far as", *specs, "timm's loader", "tuned over timm")
+    for end, to_floats in (("uint8 batches", False), ("normalised floats", True)):
+        entries = {name: partial(our_input, spec, to_floats) for name, spec in specs.items()}
+        entries["timm"] = partial(timm_input, folder / "train", bench.device, to_floats)
+        seconds = race(entries, 2 * bench.rounds)
+        rates = (f"{WORKLOAD.batch_size / mean(times):,.0f}" for times in seconds.values())
+        row(end, *rates, gain(seconds["timm"], seconds["tuned"]))
 
 
-def our_input(spec: Spec) -> Train:
-    run = ours.ready_run(spec)
+def our_input(spec: Spec, to_floats: bool) -> Train:
+    run, finish = ours.ready_run(spec), normalised if to_floats else len
     steps = run.steps(0, ours.STEPS)
-    return peers.timed(steps, lambda batch: normalised(batch.content["images"]), run.team.device)
+    return peers.timed(steps, lambda batch: finish(batch.content["images"]), run.team.device)
 
 
-def timm_input(folder: Path, device: str) -> Train:
+def timm_input(folder: Path, device_name: str, to_floats: bool) -> Train:
+    """timm's workers deliver uint8, and a prefetcher around them normalises."""
     torch.set_num_threads(1)
-    options = peers.Options(workers=0, gpu_switches=device == "cuda")
-    loader = peers.timm_loader(WORKLOAD, folder, torch.device(device), options)
-    return peers.timed(loader, lambda *_: None, torch.device(device))
+    options, device = (
+        peers.Options(0, gpu_switches=device_name == "cuda"),
+        torch.device(device_name),
+    )
+    prefetcher = peers.timm_loader(WORKLOAD, folder, device, options)
+    return peers.timed(prefetcher if to_floats else prefetcher.loader, lambda *_: None, device)
 
 
 def _as_class_folders(photos: Path, folder: Path) -> Path:

@@ -11,7 +11,7 @@ from timetrial.measure.worker import new_run
 from timetrial.study.settings import Workload
 from timetrial.study.spec import Spec
 
-STEPS = 19_999  # more than any race takes, and too few for `tuned` to compile
+STEPS = 19_999  # more than any race takes, and too few for `tuned` to compile small images
 
 
 def endless(workload: Workload) -> Workload:

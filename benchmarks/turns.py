@@ -35,12 +35,12 @@ def race(entries: Mapping[str, Entry], rounds: int) -> dict[str, np.ndarray]:
             lines[name].send(steps)
             return lines[name].recv() / steps
 
-        steps = max(2, round(SECONDS_PER_TURN / max(turn(name, 2) for name in lines)))
+        steps = {name: max(2, round(SECONDS_PER_TURN / turn(name, 2))) for name in lines}
         seconds = {name: np.zeros(rounds) for name in lines}
         shuffler = np.random.RandomState(0)
         for number in range(rounds):
             for name in shuffler.permutation(list(lines)):
-                seconds[name][number] = turn(name, steps)
+                seconds[name][number] = turn(name, steps[name])
         return seconds
     finally:
         for line in lines.values():
@@ -52,7 +52,7 @@ def race(entries: Mapping[str, Entry], rounds: int) -> dict[str, np.ndarray]:
 def _serve(entry: Entry, line: Connection) -> None:
     multiprocessing.set_start_method(None, force=True)  # loaders keep their usual one
     train = entry()
-    line.send(train(3))
+    line.send(train(2))
     try:
         while True:
             line.send(train(line.recv()))

@@ -12,7 +12,7 @@ from timetrial.measure.team import Team
 from timetrial.study.recipe import Recipe
 
 CPU = Team(torch.device("cpu"))
-LONG_JOB = recipes.Job(steps=5000, pixels=10**11)
+LONG_JOB = recipes.Job(steps=5000, batch_pixels=256 * 224 * 224)
 
 
 def feeder_for(source, workload, size, recipe=None, team=CPU):

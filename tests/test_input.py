@@ -102,7 +102,7 @@ def test_the_gpus_way_to_crop_gives_the_pixels_of_the_cpus(seed):
     cuts = torch.from_numpy(cuts)
     together = cut_together(images, cuts, size)
     assert together.is_contiguous(memory_format=torch.channels_last)
-    assert (together.int() - cut_one_by_one(images, range(6), cuts, size).int()).abs().max() <= 1
+    assert (together.int() - cut_one_by_one(pixels, range(6), cuts, size).int()).abs().max() <= 1
 
     masks = cut_masks(images[:, 0], cuts, size)
     for mask, image, (left, top, width, height, flip) in zip(masks, pixels, cuts, strict=True):

@@ -23,7 +23,7 @@ from timetrial.study.settings import Study, Target, Workload, micro_batch
 from timetrial.study.shelf import read_shelf
 
 GPU = Team(torch.device("cuda"), cores=8)
-SHORT_JOB = recipes.Job(steps=100, pixels=10**8)
+SHORT_JOB = recipes.Job(steps=100, batch_pixels=32 * 32 * 32)
 COMPILED = {"recipe": "compiled", "recipe_settings": {"compile": True, "precision": "fp32"}}
 
 # For `in_every_python`: rank 0 counts the gradient all-reduces in the file `reduced`.
@@ -117,9 +117,14 @@ def test_tuned_uses_the_precision_that_the_cpu_has(monkeypatch, has_amx, precisi
 
 
 def test_only_long_runs_on_a_gpu_are_compiled():
-    many_steps = recipes.Job(steps=50_000, pixels=10**9)
+    many_steps = recipes.Job(steps=50_000, batch_pixels=32 * 32 * 32)
     cases = (GPU, LONG_JOB), (GPU, many_steps), (GPU, SHORT_JOB), (CPU, LONG_JOB)
     assert [recipes.choose(Recipe(), *case).compile for case in cases] == [True, True, False, False]
+
+
+def test_a_cpu_uses_channels_last_only_for_large_batches():
+    cases = (CPU, LONG_JOB), (CPU, SHORT_JOB), (GPU, SHORT_JOB)
+    assert [recipes.choose(Recipe(), *case).channels_last for case in cases] == [True, False, True]
 
 
 def test_the_users_keys_win_and_the_rest_follow_the_rules():

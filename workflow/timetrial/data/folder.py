@@ -54,7 +54,8 @@ def scan(root: Path) -> Folder:
     try:
         for file, stat in _walk(root, File(), frozenset()):
             files.append(file)
-            signature.update(os.fsencode(f"{file}\0{stat.st_size}\0{stat.st_mtime_ns}\0"))
+            name = f"{file.parent}/{file.name}"  # a path would keep its own text for good
+            signature.update(os.fsencode(f"{name}\0{stat.st_size}\0{stat.st_mtime_ns}\0"))
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read ({error.strerror}).") from None
     return Folder(root, files, signature.hexdigest()[:HASH_LENGTH])

@@ -23,6 +23,7 @@ from timetrial.data.store import IGNORED_PIXEL, MANIFEST, Manifest, read_manifes
 from timetrial.study.errors import InputError
 from timetrial.study.files import HASH_LENGTH, exclusively, require_space, write_atomically
 from timetrial.study.record import DatasetFacts, SplitCounts
+from timetrial.study.settings import Size
 
 
 def prepare(folder: Folder, layout: str, ignore_label: int | None, store: Path) -> Manifest:
@@ -41,13 +42,13 @@ def prepare(folder: Folder, layout: str, ignore_label: int | None, store: Path) 
 def _write(folder: Folder, layout: str, ignore_label: int | None, store: Path) -> Manifest:
     annotation, listing = layouts()[layout].ANNOTATION, layouts()[layout].read(folder)
     listed, notes = train_and_val(listing)
-    files = [
+    files = (
         file
         for split in listed.values()
         for item in split
         for file in (item.image, item.mask)
         if file
-    ]
+    )
     needed = sum(path.stat().st_size for file in files if (path := folder.root / file).is_file())
     require_space(store, needed, "preparing it")
     splits, offsets = {}, {}
@@ -68,7 +69,7 @@ def _write(folder: Folder, layout: str, ignore_label: int | None, store: Path) -
         notes.append(
             f"Boxes dropped as empty: {dropped}; clamped to the image: {len(repairs) - dropped}."
         )
-    sizes = np.array([sample.size for sample in splits["train"]])
+    sizes = _sizes(splits["train"])
     return Manifest(
         facts=DatasetFacts(
             layout=layout, annotation=annotation, classes=len(classes), splits=counts, notes=notes
@@ -86,6 +87,7 @@ def _copy_blobs(
     root: Path, items: list[Item], listing: Listing, path: Path
 ) -> tuple[list[Inspected], Sequence[int]]:
     kept, offsets, failures = [], array("q", [0]), []
+    sizes: dict[Size, Size] = {}
     results = chain.from_iterable(on_all_cores(partial(inspect_all, root), items))
     with path.open("wb") as blobs:
         for item, result in zip(items, results, strict=True):
@@ -95,6 +97,7 @@ def _copy_blobs(
             for blob in result.blobs:
                 offsets.append(offsets[-1] + blobs.write(blob))
             result.item, result.blobs, item.boxes = item, (), ()  # no second copy of anything
+            result.size = sizes.setdefault(result.size, result.size)
             kept.append(result)
     if len(failures) >= len(kept):
         raise InputError(
@@ -109,7 +112,7 @@ def _arrays(split: list[Inspected], classes: list[str], annotation: str) -> dict
     index = {name: position for position, name in enumerate(classes)}
     boxes = [box for sample in split for box in sample.boxes]
     arrays = {
-        "sizes": np.array([sample.size for sample in split]),
+        "sizes": _sizes(split),
         "apply_exif": np.array([sample.apply_exif for sample in split]),
         "labels": np.array([index.get(sample.item.label or "", -1) for sample in split]),
         "box_offsets": np.cumsum([0, *(len(sample.boxes) for sample in split)]),
@@ -122,6 +125,10 @@ def _arrays(split: list[Inspected], classes: list[str], annotation: str) -> dict
         class_of_value = [index.get(str(value), IGNORED_PIXEL) for value in range(highest + 1)]
         arrays["class_of_value"] = np.array(class_of_value, np.int16)
     return arrays
+
+
+def _sizes(split: list[Inspected]) -> np.ndarray:
+    return np.fromiter((sample.size for sample in split), np.dtype((np.int64, 2)), len(split))
 
 
 def _counts(split: list[Inspected], annotation: str, skipped: int) -> SplitCounts:

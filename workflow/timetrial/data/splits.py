@@ -14,7 +14,7 @@ def train_and_val(listing: Listing) -> tuple[dict[str, list[Item]], list[str]]:
     The listing's items and skipped files are renamed to the split that they now count for.
     """
     found: dict[str | None, list[Item]] = {}
-    for item in sorted(listing.items, key=lambda item: (item.image.name, item.image.parts)):
+    for item in sorted(listing.items, key=lambda item: (item.image.name, item.image.parent.parts)):
         found.setdefault(item.split, []).append(item)
     trained = next((name for name in ("train", None, "val", "test") if name in found), None)
     train = found.pop(trained, [])

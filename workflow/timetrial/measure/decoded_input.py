@@ -79,8 +79,9 @@ class DecodedInput:
             indices = content.pop("indices")
             content |= {name: each.index_select(0, indices) for name, each in self._tensors.items()}
         if "images" not in content:
-            images = self._tensors["images"].permute(0, 3, 1, 2)
-            content["images"] = cut_one_by_one(images, batch.indices, cuts, self.size)
+            content["images"] = cut_one_by_one(
+                self._arrays["images"], batch.indices, cuts, self.size
+            )
         else:
             cut = whole if self._on_cpu else cut_together
             content["images"] = cut(content["images"].permute(0, 3, 1, 2), cuts, self.size)

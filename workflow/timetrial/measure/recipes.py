@@ -18,6 +18,8 @@ MOST_WORKERS = 16
 # Either keeps a current GPU busy for some minutes, which is what compiling needs to repay itself.
 PIXELS_WORTH_COMPILING = 5e10
 STEPS_WORTH_COMPILING = 20_000
+# On a CPU, channels-last reorders the weights in every step, which small batches do not repay.
+BATCH_PIXELS_WORTH_REORDERING = 2**17
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
@@ -25,7 +27,7 @@ class Job(NamedTuple):
     """All that the rules know of the work. None of it depends on the target."""
 
     steps: int
-    pixels: int  # over the whole run
+    batch_pixels: int  # in one global batch
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def choose(recipe: Recipe, team: Team, job: Job) -> Choices:
     workers = 0 if device.type == "cpu" else min(team.cores - 1, MOST_WORKERS)
     by_rule = _tuned(device, job) if recipe.base == "tuned" else Choices()
     given = recipe.model_dump(include={key.name for key in fields(Choices)}, exclude_none=True)
-    choices = replace(by_rule, **{"loader_workers": workers} | given)
+    choices = replace(replace(by_rule, loader_workers=workers), **given)
     return replace(
         choices,
         overlap_copies=choices.overlap_copies and device.type == "cuda",
@@ -72,14 +74,16 @@ def _tuned(device: torch.device, job: Job) -> Choices:
         return anywhere
     if device.type == "cpu":
         precision = "bf16" if has_matrix_units() else "fp32"
-        return replace(anywhere, precision=precision, channels_last=True, keep_memory=True)
+        last = job.batch_pixels >= BATCH_PIXELS_WORTH_REORDERING
+        return replace(anywhere, precision=precision, channels_last=last, keep_memory=True)
+    pixels = job.steps * job.batch_pixels
     return replace(
         anywhere,
         precision="bf16" if cuda_generation(device) >= AMPERE else "fp16",
         tf32=True,
         cudnn_autotune=True,  # every convolution has one shape, also in the detectors
         channels_last=True,
-        compile=job.pixels >= PIXELS_WORTH_COMPILING or job.steps >= STEPS_WORTH_COMPILING,
+        compile=pixels >= PIXELS_WORTH_COMPILING or job.steps >= STEPS_WORTH_COMPILING,
         overlap_copies=True,
     )
 

@@ -112,7 +112,7 @@ class Run:
         workload, task, device = spec.workload, load_task(spec.workload.task), team.device
         size = input_size(workload, self.manifest.typical_size)
         steps = workload.total_steps(self.manifest.facts.splits["train"].samples)
-        job = recipes.Job(steps, steps * workload.batch_size * math.prod(size))
+        job = recipes.Job(steps, workload.batch_size * math.prod(size))
         choices = recipes.choose(spec.software, team, job)
         decoded = decoded_for(workload, spec.software, spec.store)
         self.micro_batch = micro_batch(workload, spec.target)

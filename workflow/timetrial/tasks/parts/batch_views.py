@@ -25,15 +25,16 @@ def snapped(windows: np.ndarray, stored: Size) -> tuple[np.ndarray, np.ndarray]:
 
 
 def cut_one_by_one(
-    images: torch.Tensor, indices: Sequence[int], cuts: torch.Tensor, size: Size
+    images: np.ndarray, indices: Sequence[int], cuts: torch.Tensor, size: Size
 ) -> torch.Tensor:
     """For a CPU, where it reads only what is shown and stays in the cache and in uint8."""
     seen = torch.empty(len(indices), *size, 3, dtype=torch.uint8).permute(0, 3, 1, 2)
-    for place, (index, cut) in enumerate(zip(indices, cuts.tolist(), strict=True)):
+    for out, index, cut in zip(seen.split(1), indices, cuts.tolist(), strict=True):
         left, top, width, height, flip = cut
-        image = images[index : index + 1, :, top : top + height, left : left + width]
-        image = interpolate(image, size, mode="bilinear")
-        seen[place : place + 1] = image.flip(3) if flip else image
+        part = images[index : index + 1, top : top + height, left : left + width].copy()
+        image = torch.from_numpy(part).permute(0, 3, 1, 2)
+        # This is what `interpolate` calls, and it can write straight into the batch.
+        torch._C._nn.upsample_bilinear2d(image.flip(3) if flip else image, size, False, out=out)
     return seen
 
 

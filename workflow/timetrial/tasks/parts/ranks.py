@@ -15,7 +15,9 @@ def with_divisors(
 
     With each summed loss divided by that, their average is the mean over the global batch.
     """
-    tallies = [task.tally(model, part) for part in parts] if hasattr(task, "tally") else [None]
+    tallies: list[Any] = (
+        [task.tally(model, part) for part in parts] if hasattr(task, "tally") else [None]
+    )
     if tallies[0] is None:
         return parts
     total, shares = torch.stack(tallies).sum(0).float(), len(parts)

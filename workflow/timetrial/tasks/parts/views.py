@@ -72,22 +72,22 @@ def stacked(images: Sequence[Image.Image], views: Sequence[View]) -> torch.Tenso
 
 
 def normalised(images: torch.Tensor) -> torch.Tensor:
-    scale, shift = _scale_and_shift(images.shape[2:], images.is_contiguous(), images.device)
+    scale, shift = _scale_and_shift(images.shape[3], images.is_contiguous(), images.device)
     floats = images.float()
     return torch.addcmul(shift, floats, scale, out=floats)
 
 
 @cache
 def _scale_and_shift(
-    size: torch.Size, channels_first: bool, device: torch.device
+    width: int, channels_first: bool, device: torch.device
 ) -> tuple[torch.Tensor, ...]:
-    """As whole images in the batch's layout: a CPU cannot vectorise over three channels.
+    """As whole rows in the batch's layout: a CPU cannot vectorise over three channels.
 
     Cached, because copying them to a GPU in each step would wait for the GPU.
     """
     mean, std = torch.tensor([IMAGENET_MEAN, IMAGENET_STD]).view(2, 1, 3, 1, 1)
     layout = torch.contiguous_format if channels_first else torch.channels_last
     return tuple(
-        term.expand(1, 3, *size).contiguous(memory_format=layout).to(device)
+        term.expand(1, 3, 1, width).contiguous(memory_format=layout).to(device)
         for term in (1 / (255 * std), -mean / std)
     )
