@@ -18,9 +18,9 @@ def best_settings(bench: Bench) -> dict[str, Options]:
     last = replace(fused, channels_last=True)
     variants = {"fused": fused, "fused, channels-last": last}
     if not on_gpu:
-        variants["fused, channels-last, a worker"] = replace(last, workers=1)
+        variants["fused, a loader worker"] = replace(fused, workers=1)
     if bench.compile:
-        variants["fused, channels-last, compiled"] = replace(last, compile=True)
+        variants["fused, compiled"] = replace(fused, channels_last=on_gpu, compile=True)
     return variants
 
 

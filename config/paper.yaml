@@ -18,9 +18,10 @@ targets:
   a100: &a100
     device: cuda
     expect: A100
-    # Cores for each GPU, the same everywhere, since they decode the images.
+    # Cores for each GPU, the same everywhere, since they decode COCO's images.
     threads: 16
-    memory_gb: 64
+    # Over twice the largest decoded dataset (ADE20K, 34 GB), so that none is read from disk.
+    memory_gb: 80
     # The time limit of one job. A run that needs longer is resumed in the next.
     hours: 8
     # A100s come in several products, so Kubernetes is asked for one. Slurm ignores this.
@@ -34,7 +35,7 @@ targets:
     expect: GH200
     arch: arm64
     threads: 16
-    memory_gb: 64
+    memory_gb: 80
     hours: 8
     gpu_product: NVIDIA-GH200-480GB
 

@@ -192,3 +192,28 @@ def test_the_gains_from_hardware_and_software_multiply():
     assert list(gains.loc[("net", "fast"), ["software_low", "software_high"]]) == pytest.approx(
         welch
     )
+
+
+def test_a_hardware_gain_across_precisions_is_not_comparable():
+    study = two_recipes()
+    made_up.record(study, "net", "fast", 200, 3, "stock", effective={"precision": "bf16"})
+    aggregate(study)
+    gains = read_table(study.results, "gains").set_index(["workload", "target"])
+    assert [gains.comparable["net", target] for target in ("slow", "fast")] == ["true", "false"]
+
+
+@pytest.mark.parametrize(
+    ("effective", "note"),
+    [
+        ({"processes": 2, "micro_batch": 16}, ""),
+        ({"micro_batch": 16}, "different use of micro-batches"),
+        ({"compile": True}, "different compilation"),
+        ({"data_in": "disk"}, "the data was read from disk in 1 run"),
+        ({"compiled_on_the_clock": 2}, "compiled again on the training clock in 1 run"),
+    ],
+)
+def test_what_a_recipe_came_to_on_one_target_only_is_noted(effective, note):
+    study, usual = made_up.study(repeats=1), {"global_batch": 32, "micro_batch": 32}
+    made_up.record(study, effective=usual)
+    made_up.record(study, target="fast", effective=usual | effective)
+    assert aggregate(study)["fast"]["note"] == note

@@ -199,6 +199,8 @@ def test_data_over_the_budget_stays_encoded():
     assert decoded_for(workload, Recipe(decoded_gb=gigabytes * 1.001), data.store)
     over = Recipe(decoded_gb=gigabytes * 0.999)
     assert decoded_for(workload, over, data.store) is None
+    with pytest.raises(InputError, match=r"decoded_gb: 'x' takes 9.6e-05 GB decoded"):
+        decoded_for(workload, Recipe(input="decoded", decoded_gb=0), data.store)
     assert (
         contents(feeder_for(data, workload, (20, 20), over), workload)[0]["images"].shape[2] == 20
     )

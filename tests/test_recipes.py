@@ -42,6 +42,16 @@ if os.environ.get("RANK") == "0":
         return parallel
     Trainer._distributed = hooked
 """
+COMPILE_BY_RULE = """
+import dataclasses, sys
+if "timetrial.measure" in sys.orig_argv:
+    from timetrial.measure import recipes, loop, run
+    recipes._tuned = lambda *a, rule=recipes._tuned: dataclasses.replace(rule(*a), compile=True)
+"""
+BUT_THE_MODEL_FAILS = """
+    run.can_compile = lambda *_, **__: True
+    loop.compile_model = lambda model, static: model.compile(backend=lambda *_: 1 / 0)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -75,6 +85,7 @@ def test_a_recipe_of_ones_own_stands_beside_the_built_in_ones(typed):
         ({"a/b": {"compile": False}}, "cannot be a name"),
         ([{"a": {"tf32": True}}, {"a": {"tf32": False}}], "'a' appears twice"),
         (["tuned", {"Tuned": {"tf32": False}}], "differ only in letter case"),
+        ({"mine": {"base": "stock", "data_in": "host"}}, "Add `input: decoded`"),
         ([], "recipes: it is empty"),
     ],
 )
@@ -176,6 +187,7 @@ def test_accumulation_keeps_the_losses_and_reduces_once_a_step():
         Path("reduced").unlink()
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_compile_is_never_called_compiled():
     no_compiler = {"CXX": str(Path("no-compiler").absolute())}
     spec = write_spec(TINY_VIT, ONE_THREAD, **COMPILED)
@@ -183,13 +195,17 @@ def test_a_run_that_cannot_compile_is_never_called_compiled():
     assert "Error: compile: it does not work here" in output
     assert not Path("runs").exists()
 
-    by_rule = in_every_python(
-        "import dataclasses, sys\n"
-        "if 'timetrial.measure' in sys.orig_argv:\n"
-        "    from timetrial.measure import recipes as r\n"
-        "    r._tuned = lambda *a, rule=r._tuned: dataclasses.replace(rule(*a), compile=True)\n"
-    )
-    record = run(TINY_VIT, ONE_THREAD, env=no_compiler | by_rule)
+    record = run(TINY_VIT, ONE_THREAD, env=no_compiler | in_every_python(COMPILE_BY_RULE))
+    assert (record.status, record.effective["compile"]) == ("ok", False)
+
+
+@pytest.mark.slow
+def test_a_model_that_fails_to_compile_by_rule_is_still_measured():
+    env = in_every_python(COMPILE_BY_RULE + BUT_THE_MODEL_FAILS)
+    spec = write_spec(TINY_VIT, ONE_THREAD, **COMPILED)
+    output = command("timetrial", "run", spec, env=env, ok=False).stdout
+    assert re.search("Error: compile: it fails on this model .* `compile: false`", output)
+    record = run(TINY_VIT, ONE_THREAD, env=env)
     assert (record.status, record.effective["compile"]) == ("ok", False)
 
 

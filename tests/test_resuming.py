@@ -92,6 +92,15 @@ def test_a_checkpoint_of_other_work_or_a_damaged_one_is_not_used():
 
 
 @pytest.mark.slow
+def test_a_run_goes_on_where_its_data_no_longer_fits():
+    spec = write_spec(LONG, ONE_THREAD, checkpoint_minutes=0.5 / 60)
+    stop_after_a_checkpoint(spec, signal.SIGTERM, everyone=True)
+    small_node = "from timetrial.study import machine; machine.usable_memory = lambda: 1000"
+    record = run(LONG, ONE_THREAD, env=in_every_python(small_node))
+    assert (record.resumes, record.effective["data_in"]) == (1, "disk")
+
+
+@pytest.mark.slow
 def test_two_nodes_give_the_losses_of_one():
     one_node = run(TINY_VIT, ONE_THREAD, runs_dir="one/runs", **FP32)
     spec = write_spec(TINY_VIT, ONE_THREAD | {"nodes": 2}, **FP32)

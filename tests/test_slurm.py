@@ -65,13 +65,13 @@ def test_the_papers_targets_get_their_gpus_and_never_the_cpu(slurm):
     output = slurm.run(*check, ok=False)
     jobs = jobs_by_target(slurm)
     for target, node, gpus, cores, memory in [
-        ("a100", "ampere", "a100:1", 16, "62.50G"),
+        ("a100", "ampere", "a100:1", 16, "80000M"),
         ("a100x4", "ampere", "a100:4", 64, "250G"),
-        ("gh200", "hopper", "gh200:1", 16, "62.50G"),
+        ("gh200", "hopper", "gh200:1", 16, "80000M"),
     ]:
         wanted = [f"NodeList={node}", f"NumCPUs={cores}", "NumTasks=1", "TimeLimit=08:00:00"]
         assert {*wanted, f"TresPerNode=gres:gpu:{gpus}"} <= set(jobs[target].split())
-        assert re.search(rf"MinMemoryNode=({memory}|64000M) ", jobs[target])
+        assert re.search(rf"MinMemoryNode={memory} ", jobs[target])
         assert f"vit on {target} (tuned, repeat 1): targets.{target}: " in output
     assert "the check found 3 problems" in output
     assert records() == {}

@@ -67,7 +67,7 @@ def test_a_study_runs_to_its_report(first_call, measured):
         ("3", "second", "one"),
         ("4", "second", "two"),
     ]
-    assert output.count("Prepared pets") == 1
+    assert output.count("Prepared pets") == output.count("Decoded pets") == 1
     assert "Not measured here: h9000" in output
     assert re.search(r"second +two +1 +[\d,.]+ +[\d.]+×", output)
     assert output.endswith(f"Report: {REPORT}\n")

@@ -8,4 +8,4 @@ spec:
   accessModes: [ReadWriteMany]
   resources:
     requests:
-      storage: 150Gi
+      storage: 200Gi

@@ -26,6 +26,7 @@ SAME_SOFTWARE: Aspects = {
     "measuring code": lambda record: record.hashes.code,
     "torch versions": lambda record: record.libraries.get("torch"),
     "compilation": lambda record: record.effective.get("compile", False),
+    "use of micro-batches": lambda record: _accumulates(record),
 }
 
 
@@ -67,6 +68,13 @@ def cell_notes(records: Sequence[Record], repeats: int) -> list[str]:
     ):
         notes.append("batches were not pinned")
     return notes
+
+
+def _accumulates(record: Record) -> bool:
+    effective = record.effective
+    if "micro_batch" not in effective:
+        return False
+    return effective["micro_batch"] * effective["processes"] < effective["global_batch"]
 
 
 def _clocks_disagree(record: Record) -> bool:

@@ -7,7 +7,7 @@ software's step then changes the recipe. The two multiply to the combined gain.
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from timetrial.analysis.checks import SAME_SAMPLES, differing
+from timetrial.analysis.checks import SAME_SAMPLES, SAME_WORK, differing
 from timetrial.analysis.speedups import Cells, Row, rates, word
 from timetrial.analysis.statistics import Ratio, mean_ratio
 from timetrial.study.record import Record
@@ -36,7 +36,10 @@ def gain_rows(study: Study, cells: Cells) -> Iterator[Row]:
 
 
 def _gains(routes: Sequence[Route], is_baseline: bool) -> Row:
-    unlike = any(differing([r for runs in route for r in runs], SAME_SAMPLES) for route in routes)
+    unlike = any(
+        differing(start + middle, SAME_WORK) or differing(middle + end, SAME_SAMPLES)
+        for start, middle, end in routes
+    )
     row: Row = {"workloads": len(routes), "comparable": word(not unlike)}
     for step, (after, before) in STEPS.items():
         ratio = mean_ratio([(rates(route[after]), rates(route[before])) for route in routes])

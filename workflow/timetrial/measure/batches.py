@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -32,7 +31,8 @@ class Feeder:
         self.device, self.channels_last = team.device, choices.channels_last
         self.splits = {name: Split(store, name) for name in ("train", "val")}
         self.files = FileInput(self.splits, workload, size, team, choices.loader_workers)
-        self.decoded = decoded and DecodedInput(decoded, self.splits["train"], workload, size, team)
+        train = self.splits["train"]
+        self.decoded = DecodedInput(decoded, train, workload, size, team) if decoded else None
         self.pinned: bool | None = None
         self._stream = torch.cuda.Stream(team.device) if choices.overlap_copies else None
 
@@ -60,7 +60,6 @@ class Feeder:
         return batch
 
     def _in_layout(self, batch: Batch) -> Batch:
-        content: dict[str, Any] = batch.content
         if not self.channels_last:
-            content["images"] = content["images"].contiguous()
+            batch.content["images"] = batch.content["images"].contiguous()
         return batch

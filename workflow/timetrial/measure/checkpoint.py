@@ -12,8 +12,11 @@ import torch
 from timetrial.measure.loop import Trainer
 from timetrial.measure.trace import Trace
 from timetrial.study.files import digest
+from timetrial.study.recipe import PLACES
 from timetrial.study.record import Record
 from timetrial.study.spec import Spec
+
+MET_ON_THE_WAY = ("data_in", "compiled_on_the_clock")  # these may differ between attempts
 
 
 @dataclass
@@ -23,7 +26,7 @@ class Checkpoint:
     trainer: Trainer
     trace: Trace
 
-    def save(self, seconds: dict[str, float], resumes: int) -> None:
+    def save(self, seconds: dict[str, float], record: Record) -> None:
         """Every rank calls this, and rank 0 writes. The old file stays until the new is whole."""
         trainer, team = self.trainer, self.trainer.team
         by_rank = team.gather({"trace": self.trace.state(), "random": _random_state(team.device)})
@@ -32,7 +35,8 @@ class Checkpoint:
         state = {
             "identity": self.identity,
             "seconds": seconds,
-            "resumes": resumes,
+            "resumes": record.resumes,
+            "met": {key: record.effective.get(key) for key in MET_ON_THE_WAY},
             "by_rank": by_rank,
             **{name: part.state_dict() for name, part in _parts(trainer).items()},
         }
@@ -48,11 +52,11 @@ class Checkpoint:
             partial.unlink(missing_ok=True)
             print(f"Training goes on without a checkpoint: {error}", file=sys.stderr)
 
-    def restore(self) -> tuple[dict[str, float], int]:
-        """The earlier attempts' clocks, and how many attempts there were."""
+    def restore(self, record: Record) -> dict[str, float]:
+        """The earlier attempts' clocks. What else they met goes into the record."""
         team, state = self.trainer.team, self._read()
         if not all(team.gather(state is not None)) or state is None:
-            return {}, 0
+            return {}
         for name, part in _parts(self.trainer).items():
             part.load_state_dict(state[name])
         mine = state["by_rank"][team.rank]
@@ -60,7 +64,12 @@ class Checkpoint:
         torch.set_rng_state(mine["random"][0])
         if team.device.type != "cpu":
             torch.get_device_module(team.device).set_rng_state(mine["random"][1], team.device)
-        return state["seconds"], state["resumes"] + 1
+        record.resumes, met = state["resumes"] + 1, state["met"]
+        record.effective["compiled_on_the_clock"] = met["compiled_on_the_clock"]
+        if met["data_in"]:
+            places = met["data_in"], record.effective["data_in"]
+            record.effective["data_in"] = max(places, key=PLACES.index)
+        return state["seconds"]
 
     def _read(self) -> dict[str, Any] | None:
         if not self.path.exists():
@@ -81,7 +90,7 @@ def identity(spec: Spec, record: Record) -> str:
     return digest(
         [
             record.hashes.model_dump(),
-            record.effective,
+            {key: value for key, value in record.effective.items() if key not in MET_ON_THE_WAY},
             record.hardware.gpus or record.hardware.cpu,
             str(torch.__version__),
             # A checkpoint that outlived its run must not become a second record.

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
+from timetrial.measure.handover import COMPILER_FAILED
 from timetrial.measure.team import Team
 from timetrial.study.errors import InputError
 
@@ -53,7 +54,7 @@ def explaining_failures() -> Iterator[None]:
         from_compiler = type(error).__module__.startswith(("torch._dynamo", "torch._inductor"))
         if from_compiler and "out of memory" not in str(error):
             raise InputError(
-                f"compile: it fails on this model ({_in_short(error)}). To go on, {WITHOUT}."
+                f"{COMPILER_FAILED} ({_in_short(error)}). To go on, {WITHOUT}."
             ) from error
         raise
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from timetrial.data.decoded import Decoded
 from timetrial.data.store import read_manifest
+from timetrial.study.errors import InputError
 from timetrial.study.recipe import Recipe
 from timetrial.study.settings import Workload
 from timetrial.tasks.parts.shape import input_size
@@ -15,4 +16,11 @@ def decoded_for(workload: Workload, recipe: Recipe, store: Path | None) -> Decod
         return None
     shown = input_size(workload, manifest.typical_size)
     decoded = Decoded.of(store, manifest, shown, workload.crop)
-    return decoded if decoded.nbytes <= recipe.decoded_gb * 1e9 else None
+    if decoded.nbytes <= recipe.decoded_gb * 1e9:
+        return decoded
+    if recipe.input or recipe.data_in:  # the user asked for decoded data by name
+        raise InputError(
+            f"decoded_gb: '{workload.dataset}' takes {decoded.nbytes / 1e9:,.3g} GB decoded, and "
+            f"the recipe allows {recipe.decoded_gb:g}. Raise it, or remove 'input' and 'data_in'."
+        )
+    return None

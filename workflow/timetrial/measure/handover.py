@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from timetrial.study.spec import Spec
 
 PHASES = ("starting", "warming up", "training", "evaluating")
+COMPILER_FAILED = "compile: it fails on this model"
 _COUNTERS = struct.Struct("qqq")
 
 
@@ -22,6 +23,7 @@ class Assignment(BaseModel):
     spec: Spec
     run_id: str
     launched: float  # Unix time, so that the start-up clock covers torchrun and the imports
+    may_compile: bool = True
 
 
 class Progress(NamedTuple):

@@ -15,7 +15,13 @@ from typing import IO
 
 from timetrial.data.decoded import DECODED
 from timetrial.measure.decoding import decoded_for
-from timetrial.measure.handover import Assignment, Handover, InterruptedRunError, Progress
+from timetrial.measure.handover import (
+    COMPILER_FAILED,
+    Assignment,
+    Handover,
+    InterruptedRunError,
+    Progress,
+)
 from timetrial.measure.torchrun import Node, environment, python_command
 from timetrial.study.files import HASH_LENGTH
 from timetrial.study.spec import Spec
@@ -36,12 +42,36 @@ def launch(
 
     None on the further nodes of a run started by hand: node 0 has the record.
     """
+    try:
+        return _attempt(spec, log, on_progress, node, may_compile=True)
+    except CrashError as error:
+        # Nodes started by hand could not agree on a second try.
+        if not str(error).startswith(COMPILER_FAILED) or spec.software.compile or node:
+            raise
+    print(
+        "torch.compile fails on this model, so the run starts again without it.",
+        file=log,
+        flush=True,
+    )
+    return _attempt(spec, log, on_progress, node, may_compile=False)
+
+
+def _attempt(
+    spec: Spec,
+    log: IO[str],
+    on_progress: Callable[[Progress], None],
+    node: Node | None,
+    *,
+    may_compile: bool,
+) -> Path | None:
     run_id, python = uuid.uuid4().hex[:HASH_LENGTH], python_command(spec, node)
     with ExitStack() as stack:
         spec = _staged(spec, stack)
         folder = _handover_folder(spec, stack)
         handover = Handover(folder)
-        handover.assign(Assignment(spec=spec, run_id=run_id, launched=time.time()))
+        handover.assign(
+            Assignment(spec=spec, run_id=run_id, launched=time.time(), may_compile=may_compile)
+        )
         command = [*python, "-m", "timetrial.measure", str(folder)]
         # With a shared cache, only the first repeat would pay for compiling.
         variables = environment(spec) | dict.fromkeys(COMPILER_CACHES, str(folder / "compiled"))

@@ -132,5 +132,8 @@ def _optimizer(model: nn.Module, workload: Workload, choices: Choices) -> torch.
     ]
     fused = choices.fused_optimizer or None  # False would also turn off the default `foreach`
     if workload.optimizer == "sgd":
-        return torch.optim.SGD(groups, workload.lr, momentum=SGD_MOMENTUM, fused=fused)
+        sgd = torch.optim.SGD(groups, workload.lr, momentum=SGD_MOMENTUM, fused=fused)
+        for parameter in trained:  # fused SGD leaves them unset if fp16 skips its first step
+            sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        return sgd
     return torch.optim.AdamW(groups, workload.lr, fused=fused)

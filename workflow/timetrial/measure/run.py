@@ -47,6 +47,7 @@ class Run:
     record: Record
     launched: float
     report: Callable[..., None]
+    may_compile: bool = True
     seconds: dict[str, float] = field(default_factory=lambda: {"checkpoint": 0.0})
 
     def measure(self) -> None:
@@ -56,9 +57,6 @@ class Run:
         record.samples = self.trace.done * self.spec.workload.batch_size
         record.losses, record.hashes.order = self.trace.losses(), self.trace.order_hash()
         record.effective["pinned"] = self.feeder.pinned
-        record.effective["compiled_on_the_clock"] = max(
-            team.gather(compiled_graphs() - self.graphs)
-        )
         if team.device.type == "cuda":
             seconds["train_by_events"] = max(team.gather(self.trace.device_seconds))
         if record.losses.last is None or not self.trainer.is_finite():
@@ -86,7 +84,7 @@ class Run:
 
     def train_towards(self, last: int) -> None:
         """On the training clock, until that step or until a checkpoint is due."""
-        trace = self.trace
+        trace, graphs = self.trace, compiled_graphs()
 
         def should_pause() -> bool:
             self.report("training", trace.done, last)
@@ -96,6 +94,8 @@ class Run:
         with phase("train", self.seconds, self.team):
             self.trainer.train(self.steps(trace.done, last), trace, should_pause)
         trace.read_stretch()
+        late = max(self.team.gather(compiled_graphs() - graphs))
+        self.record.effective["compiled_on_the_clock"] += late
 
     def steps(self, first: int, end: int) -> Iterator[Step]:
         workload, team, size = self.spec.workload, self.team, self.micro_batch
@@ -142,13 +142,14 @@ class Run:
 
     def _warm_up(self) -> None:
         trainer, effective, recipe = self.trainer, self.record.effective, self.spec.software
-        if trainer.choices.compile and not can_compile(self.team, insist=bool(recipe.compile)):
+        if trainer.choices.compile and not (
+            self.may_compile and can_compile(self.team, insist=bool(recipe.compile))
+        ):
             trainer.choices = replace(trainer.choices, compile=False)
         before = compiled_graphs()
         with explaining_failures():
             trainer.warm_up(self.steps(0, effective["warmup_steps"]))
-        self.graphs = compiled_graphs()
-        effective["compile"] = self.graphs > before
+        effective |= {"compile": compiled_graphs() > before, "compiled_on_the_clock": 0}
         if decoded := self.feeder.decoded:
             decoded.settle(recipe.data_in)
             effective["data_in"] = decoded.place
@@ -162,7 +163,7 @@ class Run:
             self.spec.checkpoint, identity(self.spec, self.record), self.trainer, trace
         )
         with phase("checkpoint", seconds, team):
-            earlier, self.record.resumes = checkpoint.restore()
+            earlier = checkpoint.restore(self.record)
         seconds |= {name: seconds.get(name, 0) + value for name, value in earlier.items()}
 
         while trace.done < last:
@@ -173,7 +174,7 @@ class Run:
             is_long = seconds["train"] > SECONDS_WORTH_SAVING
             if trace.done < last or pauses.stopping or is_long or self.spec.trial:
                 with phase("checkpoint", seconds, team):
-                    checkpoint.save(seconds | {"total": self._total()}, self.record.resumes)
+                    checkpoint.save(seconds | {"total": self._total()}, self.record)
             if pauses.stopping and trace.done < last:
                 raise InterruptedRunError(f"stopped after step {trace.done:,} of {trace.steps:,}")
 

@@ -54,9 +54,8 @@ def new_run(handover: Handover) -> Run:
     if manifest is None:
         raise InputError(f"the prepared data in {spec.store} is gone. Run the study again.")
     report = handover.report if team.rank == 0 else lambda *_: None
-    return Run(
-        spec, team, manifest, _draft(assignment, team, manifest), assignment.launched, report
-    )
+    record = _draft(assignment, team, manifest)
+    return Run(spec, team, manifest, record, assignment.launched, report, assignment.may_compile)
 
 
 def _draft(assignment: Assignment, team: Team, manifest: Manifest) -> Record:

@@ -53,10 +53,11 @@ def decode(scratch: Scratch, log: Path) -> None:
     """Here and now, so that no cluster job holds a GPU while it decodes."""
     work = scratch.work()
     sources = sources_of(work.study)
-    for name, recipe in product(work.needs_data, work.study.recipes.values()):
+    for name, (recipe_name, recipe) in product(work.needs_data, work.study.recipes.items()):
         source = sources[name]
         source.prepare()
-        decoded = decoded_for(work.study.workloads[name], recipe, source.store)
+        with about(f"recipes.{recipe_name}."):
+            decoded = decoded_for(work.study.workloads[name], recipe, source.store)
         if decoded and not decoded.is_written():
             start = time.monotonic()
             with about(f"datasets.{source.name}: "):

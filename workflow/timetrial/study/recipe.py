@@ -1,13 +1,14 @@
 """A recipe as the user writes it. docs/recipes.md describes each key, and the rule behind it."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from timetrial.study.errors import InputError, suggest
 from timetrial.study.fields import Number, Settings, as_list, one_of
 
 BUILT_IN = ("stock", "tuned")
+PLACES = ("device", "host", "disk")  # from the nearest to the furthest
 
 
 class Recipe(Settings):
@@ -26,9 +27,15 @@ class Recipe(Settings):
     keep_memory: bool | None = None
     input: Annotated[str, one_of("input", "files", "decoded")] | None = None
     decoded_gb: Annotated[Number, Field(ge=0)] = 50
-    data_in: Annotated[str, one_of("place", "device", "host", "disk")] | None = None
+    data_in: Annotated[str, one_of("place", *PLACES)] | None = None
     overlap_copies: bool | None = None
     loader_workers: Annotated[int, Field(ge=0)] | None = None
+
+    @model_validator(mode="after")
+    def _only_decoded_data_is_placed(self) -> Self:
+        if self.data_in and not self.wants_decoded:
+            raise InputError("'data_in' is for decoded data. Add `input: decoded`, or remove it.")
+        return self
 
     def chosen(self) -> dict[str, Any]:
         return {"base": self.base, **self.model_dump(mode="json", exclude_defaults=True)}

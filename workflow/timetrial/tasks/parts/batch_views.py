@@ -5,13 +5,16 @@ Images are uint8, with the channels last in memory. Both ways to resize give the
 to rounding.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch.nn.functional import grid_sample, interpolate
 
 from timetrial.study.settings import Size
+
+# What `interpolate` calls. Called directly, it can write straight into the batch.
+_resize: Callable[..., torch.Tensor] = torch._C._nn.upsample_bilinear2d
 
 
 def snapped(windows: np.ndarray, stored: Size) -> tuple[np.ndarray, np.ndarray]:
@@ -33,8 +36,7 @@ def cut_one_by_one(
         left, top, width, height, flip = cut
         part = images[index : index + 1, top : top + height, left : left + width].copy()
         image = torch.from_numpy(part).permute(0, 3, 1, 2)
-        # This is what `interpolate` calls, and it can write straight into the batch.
-        torch._C._nn.upsample_bilinear2d(image.flip(3) if flip else image, size, False, out=out)
+        _resize(image.flip(3) if flip else image, size, False, out=out)
     return seen
 
 
