@@ -1,0 +1,16 @@
+"""The benchmarks still run. What they measure is not tested."""
+
+import re
+
+import pytest
+
+from commands import command
+from timetrial.study.files import PROJECT
+
+
+@pytest.mark.slow
+def test_the_training_benchmark_runs_every_contestant():
+    words = ["training", "overhead", "--models", "vit", "--rounds", "2", "--device", "cpu"]
+    output = command("python", "-m", "benchmarks", *words, cwd=PROJECT).stdout
+    assert re.search(r"^\| vit( \| [\d,.]+){3}( \| [\d.]+× \(.*?\)){2} \| fused", output, re.M)
+    assert re.search(r"^\| vit \| [\d.]+ ms \|", output, re.M)
