@@ -86,7 +86,6 @@ ade20k:
         size: 967382037
         sha256: 7ff1be44964418441f542a7cc1e1a650e7dc0fc275f5d23252bc9bbdbc977b29
 
-# No task trains on text yet; `timetrial download wikitext103` fetches it.
 wikitext103:
   annotations: [text]
   description: WikiText-103, raw.

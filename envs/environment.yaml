@@ -28,6 +28,7 @@ dependencies:
       - snakemake-executor-plugin-cluster-generic==1.0.9
       - snakemake-executor-plugin-slurm==2.8.0
       - timm==1.0.32
+      - tokenizers==0.23.3
       - torch==2.14.1
       - torchvision==0.29.1
       - transformers==5.27.1

@@ -15,7 +15,7 @@ from PIL import Image
 from timetrial.data.parallel import on_all_cores
 from timetrial.data.store import IGNORED_PIXEL, Manifest, Split
 from timetrial.study.files import exclusively, require_space
-from timetrial.study.settings import Size
+from timetrial.study.workload import Size
 
 DECODED = "decoded"  # a folder in the store
 

@@ -8,6 +8,7 @@ from timetrial.data.archives import unpack
 from timetrial.study.catalog import named_datasets
 from timetrial.study.errors import InputError
 from timetrial.study.files import exclusively
+from timetrial.study.workload import Workload
 
 WEIGHTS_FILE = "model.safetensors"
 
@@ -58,16 +59,31 @@ def weights_path(hub_name: str, data_dir: Path) -> Path:
     return data_dir / "weights" / hub_name / WEIGHTS_FILE
 
 
-def download_weights(hub_name: str, data_dir: Path) -> None:
-    path = weights_path(hub_name, data_dir)
-    if path.exists():
-        return
+def download_weights(workload: Workload, data_dir: Path) -> None:
+    if workload.weights and workload.reads_text:
+        _from_hub(workload.weights, ["config.json"], data_dir)
+    if workload.weights:  # last, because this file shows that all are there
+        _from_hub(workload.weights, [WEIGHTS_FILE], data_dir)
+
+
+def download_tokenizer(hub_name: str, data_dir: Path) -> Path:
+    return _from_hub(hub_name, ["tokenizer.json", "vocab.txt"], data_dir)
+
+
+def _from_hub(hub_name: str, choices: Sequence[str], data_dir: Path) -> Path:
+    """The first of these files that the repository has."""
+    paths = [weights_path(hub_name, data_dir).with_name(name) for name in choices]
+    if present := next(filter(Path.exists, paths), None):
+        return present
     from huggingface_hub import hf_hub_download
 
-    try:
-        hf_hub_download(hub_name, WEIGHTS_FILE, local_dir=path.parent)
-    except Exception as error:  # the hub's client raises its HTTP library's errors as well
-        raise InputError(
-            f"{WEIGHTS_FILE} of '{hub_name}' could not be downloaded from Hugging Face "
-            f"({type(error).__name__}). Check the name and the network, or put the file at {path}."
-        ) from None
+    for path in paths:
+        try:
+            hf_hub_download(hub_name, path.name, local_dir=path.parent)
+            return path
+        except Exception as error:  # the hub's client raises its HTTP library's errors as well
+            reason = type(error).__name__
+    raise InputError(
+        f"{choices[0]} of '{hub_name}' could not be downloaded from Hugging Face ({reason}). "
+        f"Check the name and the network, or put the file at {paths[0]}."
+    )

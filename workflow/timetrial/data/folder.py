@@ -12,6 +12,7 @@ from timetrial.study.files import HASH_LENGTH
 from timetrial.study.loading import shown
 
 IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".mpo", ".png", ".ppm", ".tif", ".tiff", ".webp")
+TEXT_SUFFIXES = (".txt", ".raw", ".tokens")
 CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 SPLIT_WORDS = {
     "train": "train",
@@ -48,17 +49,21 @@ class Folder:
 
 
 def scan(root: Path) -> Folder:
-    if not root.is_dir():
+    is_one_text = root.is_file() and root.suffix.lower() in TEXT_SUFFIXES
+    if not root.is_dir() and not is_one_text:
         raise InputError(_why_missing(root))
     files, signature = [], hashlib.sha256()
     try:
-        for file, stat in _walk(root, File(), frozenset()):
+        found = (
+            [(File(root.name), root.stat())] if is_one_text else _walk(root, File(), frozenset())
+        )
+        for file, stat in found:
             files.append(file)
             name = f"{file.parent}/{file.name}"  # a path would keep its own text for good
             signature.update(os.fsencode(f"{name}\0{stat.st_size}\0{stat.st_mtime_ns}\0"))
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read ({error.strerror}).") from None
-    return Folder(root, files, signature.hexdigest()[:HASH_LENGTH])
+    return Folder(root.parent if is_one_text else root, files, signature.hexdigest()[:HASH_LENGTH])
 
 
 def _walk(
@@ -79,7 +84,9 @@ def _why_missing(root: Path) -> str:
     if unset := re.search(r"\$\{?(\w+)", str(root)):
         return f"the environment variable {unset[1]} is not set. Set it, or write the path out."
     if root.exists():
-        return f"{shown(root)} is not a folder, a zip or a tar file. Name the data's folder."
+        return (
+            f"{shown(root)} is not a folder, a zip, a tar or a .txt file. Name the data's folder."
+        )
     beside = [path.name for path in root.parent.glob("[!.]*/")]
     hint = suggest(root.name, beside, "Check the path; it starts from the study file.")
     return f"there is no folder {shown(root)}. {hint}"

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from timetrial.data.images import mask_values, open_image, rgb
 from timetrial.data.listing import Box, Item, Problem
 from timetrial.study.errors import InputError, about
-from timetrial.study.settings import Size
+from timetrial.study.workload import Size
 
 
 @dataclass(slots=True)

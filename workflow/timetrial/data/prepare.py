@@ -5,7 +5,7 @@ import json
 import shutil
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -23,23 +23,23 @@ from timetrial.data.store import IGNORED_PIXEL, MANIFEST, Manifest, read_manifes
 from timetrial.study.errors import InputError
 from timetrial.study.files import HASH_LENGTH, exclusively, require_space, write_atomically
 from timetrial.study.record import DatasetFacts, SplitCounts
-from timetrial.study.settings import Size
+from timetrial.study.workload import Size
 
 
-def prepare(folder: Folder, layout: str, ignore_label: int | None, store: Path) -> Manifest:
+def prepare(store: Path, write: Callable[[Path], Manifest]) -> Manifest:
     """Build the store unless it is there, and remove its siblings, which hold older data."""
     with exclusively(store.parent / ".lock"):
         if manifest := read_manifest(store):
             return manifest
         store.mkdir(exist_ok=True)
-        manifest = _write(folder, layout, ignore_label, store)
+        manifest = write(store)
         write_atomically(store / MANIFEST, manifest.model_dump_json(indent=1))
         for older in set(store.parent.glob("*/")) - {store}:
             shutil.rmtree(older, ignore_errors=True)
         return manifest
 
 
-def _write(folder: Folder, layout: str, ignore_label: int | None, store: Path) -> Manifest:
+def write_images(folder: Folder, layout: str, ignore_label: int | None, store: Path) -> Manifest:
     annotation, listing = layouts()[layout].ANNOTATION, layouts()[layout].read(folder)
     listed, notes = train_and_val(listing)
     files = (

@@ -1,8 +1,8 @@
 """A dataset as one kind of task needs it: where its files are, and where its store goes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import astuple, dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
 from timetrial.data.archives import archives_at
@@ -15,10 +15,12 @@ from timetrial.data.download import (
 from timetrial.data.folder import Folder, scan
 from timetrial.data.layouts import layouts, recognised
 from timetrial.data.store import Manifest, read_manifest
-from timetrial.study.catalog import named_datasets, task_annotations
+from timetrial.data.tokenizing import Tokenizing, write_tokens
+from timetrial.study.catalog import named_datasets, task_annotations, task_constant
 from timetrial.study.errors import InputError, about
 from timetrial.study.files import PACKAGE, digest, source_digest
-from timetrial.study.settings import Dataset, Study, Workload
+from timetrial.study.settings import Dataset, Study
+from timetrial.study.workload import Workload
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,20 @@ class Source:
     annotation: str
     dataset: Dataset
     data_dir: Path
+    tokenizing: Tokenizing | None = None
 
     @classmethod
     def of(cls, workload: Workload, dataset: Dataset, data_dir: Path) -> "Source":
-        return cls(workload.dataset, workload.annotation, dataset, data_dir.absolute())
+        how = None
+        if workload.reads_text:
+            masked = task_constant(workload.task, "MASKED") == "True"
+            how = Tokenizing(workload.tokenizer, workload.sequence_length, masked)
+        return cls(workload.dataset, workload.annotation, dataset, data_dir.absolute(), how)
 
     @property
     def key(self) -> str:
-        return f"{self.name}-{self.annotation}"
+        tokens = f"-{digest(astuple(self.tokenizing))}" if self.tokenizing else ""
+        return f"{self.name}-{self.annotation}{tokens}"
 
     @property
     def root(self) -> Path:
@@ -75,7 +83,7 @@ class Source:
 
     def manifest(self) -> Manifest | None:
         """None unless the store holds the files as they are now."""
-        is_gone = self.root == self.dataset.path and not self.root.is_dir()
+        is_gone = self.root == self.dataset.path and not self.root.exists()
         return None if is_gone else read_manifest(self.store)
 
     def require_fit(self, workload_name: str) -> None:
@@ -101,7 +109,7 @@ class Source:
             )
 
     def prepare(self) -> Manifest:
-        from timetrial.data.prepare import prepare
+        from timetrial.data.prepare import prepare, write_images
 
         if manifest := self.manifest():
             return manifest
@@ -114,7 +122,10 @@ class Source:
                 )
             if self.dataset.ignore_label is not None and "masks" not in self._layouts:
                 raise InputError("'ignore_label' is for masks, and there are none. Remove it.")
-            return prepare(self.folder, fitting[0], self._ignore_label, self.store)
+            write = partial(write_images, self.folder, fitting[0], self._ignore_label)
+            if self.tokenizing:
+                write = partial(write_tokens, self.folder, self.tokenizing, self.data_dir)
+            return prepare(self.store, write)
 
     @property
     def _ignore_label(self) -> int | None:

@@ -9,9 +9,20 @@ HELD_OUT_SHARE = 0.2
 
 
 def train_and_val(listing: Listing) -> tuple[dict[str, list[Item]], list[str]]:
-    """The two splits in an order that no layout or file system changes, and notes on them.
+    """The two splits of a set of images, and notes on them."""
+    train, val, notes = named_splits(listing)
+    if not val:
+        train, val = _hold_out(train, listing)
+        notes.append(f"There is no validation split, so a seeded {HELD_OUT_SHARE:.0%} is held out.")
+    splits = {"train": train, "val": val}
+    _claim_each_image_once(splits)
+    return splits, notes
 
-    The listing's items and skipped files are renamed to the split that they now count for.
+
+def named_splits(listing: Listing) -> tuple[list[Item], list[Item], list[str]]:
+    """What to train on and what to score, in an order that no layout or file system changes.
+
+    The listing's skipped files are renamed to the split that they now count for.
     """
     found: dict[str | None, list[Item]] = {}
     for item in sorted(listing.items, key=lambda item: (item.image.name, item.image.parent.parts)):
@@ -26,16 +37,9 @@ def train_and_val(listing: Listing) -> tuple[dict[str, list[Item]], list[str]]:
         notes.append(f"There is no training split, so the {trained} split is trained on.")
     if scored == "test":
         notes.append("There is no validation split, so the test split is scored.")
-    if scored:
-        val = found[scored]
-    else:
-        train, val = _hold_out(train, listing)
-        notes.append(f"There is no validation split, so a seeded {HELD_OUT_SHARE:.0%} is held out.")
-    splits = {"train": train, "val": val}
-    _claim_each_image_once(splits)
     counts_for: dict[str | None, str | None] = {scored: "val", trained: "train", None: "train"}
     listing.skipped = [p._replace(split=counts_for.get(p.split, p.split)) for p in listing.skipped]
-    return splits, notes
+    return train, found[scored] if scored else [], notes
 
 
 def _hold_out(items: list[Item], listing: Listing) -> tuple[list[Item], list[Item]]:

@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from timetrial.data.images import mask_values, open_image, rgb
 from timetrial.data.listing import Problem
 from timetrial.study.record import DatasetFacts
-from timetrial.study.settings import Size
+from timetrial.study.workload import Size
 
 MANIFEST = "manifest.json"
 IGNORED_PIXEL = -1

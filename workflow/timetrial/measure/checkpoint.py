@@ -17,6 +17,7 @@ from timetrial.study.record import Record
 from timetrial.study.spec import Spec
 
 MET_ON_THE_WAY = ("data_in", "compiled_on_the_clock")  # these may differ between attempts
+CARRIED_OVER = {"checkpoints", "usage", "evaluations", "quality", "reached"}
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Checkpoint:
             "identity": self.identity,
             "seconds": seconds,
             "resumes": record.resumes,
+            "carried": record.model_dump(mode="json", include=CARRIED_OVER),
             "met": {key: record.effective.get(key) for key in MET_ON_THE_WAY},
             "by_rank": by_rank,
             **{name: part.state_dict() for name, part in _parts(trainer).items()},
@@ -64,6 +66,9 @@ class Checkpoint:
         torch.set_rng_state(mine["random"][0])
         if team.device.type != "cpu":
             torch.get_device_module(team.device).set_rng_state(mine["random"][1], team.device)
+        earlier = Record.model_validate(record.model_dump() | state["carried"])
+        for name in CARRIED_OVER:
+            setattr(record, name, getattr(earlier, name))
         record.resumes, met = state["resumes"] + 1, state["met"]
         record.effective["compiled_on_the_clock"] = met["compiled_on_the_clock"]
         if met["data_in"]:

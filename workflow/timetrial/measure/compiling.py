@@ -40,9 +40,14 @@ def can_compile(team: Team, *, insist: bool) -> bool:
     return obstacle is None
 
 
+def steady_parts(model: nn.Module) -> list[nn.Module]:
+    """Those whose shapes do not depend on the data. A detector names its own."""
+    return getattr(model, "steady_parts", lambda: [model])()
+
+
 def compile_model(model: nn.Module, *, static: bool) -> None:
-    """In place, so that checkpoints keep their names. A detector names the parts that qualify."""
-    for part in getattr(model, "steady_parts", lambda: [model])():
+    """In place, so that checkpoints keep their names."""
+    for part in steady_parts(model):
         part.compile(dynamic=False if static else None)
 
 

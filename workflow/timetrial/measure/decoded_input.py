@@ -14,7 +14,7 @@ from timetrial.data.store import IGNORED_PIXEL, Split
 from timetrial.measure.order import Batch, Order
 from timetrial.measure.team import Team
 from timetrial.study.machine import usable_memory
-from timetrial.study.settings import Size, Workload
+from timetrial.study.workload import Size, Workload
 from timetrial.tasks import load_task
 from timetrial.tasks.parts.batch_views import (
     cut_masks,

@@ -6,13 +6,14 @@ from timetrial.data.decoded import Decoded
 from timetrial.data.store import read_manifest
 from timetrial.study.errors import InputError
 from timetrial.study.recipe import Recipe
-from timetrial.study.settings import Workload
+from timetrial.study.workload import Workload
 from timetrial.tasks.parts.shape import input_size
 
 
 def decoded_for(workload: Workload, recipe: Recipe, store: Path | None) -> Decoded | None:
     """None where the recipe reads files, or the pixels would pass its budget."""
-    if not recipe.wants_decoded or not store or not (manifest := read_manifest(store)):
+    is_wanted = recipe.wants_decoded and not workload.reads_text
+    if not is_wanted or not store or not (manifest := read_manifest(store)):
         return None
     shown = input_size(workload, manifest.typical_size)
     decoded = Decoded.of(store, manifest, shown, workload.crop)

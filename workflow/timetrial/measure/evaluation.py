@@ -14,13 +14,12 @@ from timetrial.study.record import Quality
 
 
 @torch.no_grad()
-def evaluate(trainer: Trainer, feeder: Feeder, batch_size: int, most: int | None = None) -> Quality:
-    """Every rank takes part, and rank 0 gets the scores. A trial scores only the first `most`.
+def evaluate(trainer: Trainer, feeder: Feeder, batch_size: int, samples: int) -> Quality:
+    """Every rank takes part, and rank 0 gets the scores. The first `samples` are scored.
 
     A failure here is noted in the result: it must not cost the hours of training before it.
     """
     task, team, split = trainer.task, trainer.team, feeder.splits["val"]
-    samples = min(len(split), most or len(split))
     if team.size > 1:
         for buffer in trainer.model.buffers():  # one model: rank 0's BatchNorm statistics
             shared = buffer.contiguous()
@@ -31,6 +30,7 @@ def evaluate(trainer: Trainer, feeder: Feeder, batch_size: int, most: int | None
         mine, failure = _assess_share(trainer, feeder.from_files(orders)), None
     except Exception as error:
         mine, failure = [], _noted(error)
+    trainer.model.train()
     shares, failures = zip(*team.gather((mine, failure)), strict=True)
     if any(failures):
         return Quality(metric=task.METRIC, error=next(filter(None, failures)))

@@ -13,7 +13,7 @@ from timetrial.measure.order import Batch, Order
 from timetrial.measure.pauses import ignore_stop_signals
 from timetrial.measure.team import Team
 from timetrial.study.errors import InputError
-from timetrial.study.settings import Size, Workload
+from timetrial.study.workload import Size, Workload
 from timetrial.tasks import load_task
 from timetrial.tasks.parts.views import View, random_windows, views_of
 
@@ -30,8 +30,9 @@ class FileInput:
     ) -> None:
         require_shared_memory(workers, workload.batch_size, size)
         self._orders = _Orders()
+        self._maker = _Maker(splits, workload, size)
         self._loader = DataLoader(
-            _Maker(splits, workload, size),
+            self._maker,
             batch_size=None,
             sampler=self._orders,
             collate_fn=_unchanged,  # type: ignore[arg-type]
@@ -46,6 +47,10 @@ class FileInput:
     def batches(self, orders: Iterable[Order]) -> Iterator[Batch]:
         self._orders.source = orders
         yield from self._loader
+
+    def made(self, order: Order) -> Batch:
+        """In this process."""
+        return self._maker[order]
 
 
 @dataclass

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from timetrial.study.files import write_atomically
+from timetrial.study.record import Record
 from timetrial.study.spec import Spec
 
-PHASES = ("starting", "warming up", "training", "evaluating")
+PHASES = ("starting", "warming up", "training", "evaluating", "probing")
 COMPILER_FAILED = "compile: it fails on this model"
 _COUNTERS = struct.Struct("qqq")
 
@@ -36,6 +38,7 @@ class Handover:
     def __init__(self, folder: Path) -> None:
         self._assignment, self._error = folder / "assignment.json", folder / "error.txt"
         self._interrupted, counters = folder / "interrupted", folder / "progress"
+        self._kept = folder / "record.json"
         if not counters.exists():
             counters.write_bytes(bytes(_COUNTERS.size))
         # Shared memory, so that the timed loop reports a step without a system call.
@@ -61,6 +64,13 @@ class Handover:
             file.write(message)
             if interrupted:
                 self._interrupted.touch()
+
+    def keep(self, record: Record) -> None:
+        with suppress(OSError):  # a full temporary folder must not cost the measurement
+            write_atomically(self._kept, record.model_dump_json())
+
+    def kept(self) -> Record | None:
+        return Record.model_validate_json(self._kept.read_bytes()) if self._kept.exists() else None
 
     def was_interrupted(self) -> bool:
         return self._interrupted.exists()

@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -24,6 +25,7 @@ from timetrial.measure.handover import (
 )
 from timetrial.measure.torchrun import Node, environment, python_command
 from timetrial.study.files import HASH_LENGTH
+from timetrial.study.shelf import write_record
 from timetrial.study.spec import Spec
 
 WATCH_SECONDS = 0.5
@@ -42,31 +44,31 @@ def launch(
 
     None on the further nodes of a run started by hand: node 0 has the record.
     """
-    try:
-        return _attempt(spec, log, on_progress, node, may_compile=True)
-    except CrashError as error:
-        # Nodes started by hand could not agree on a second try.
-        if not str(error).startswith(COMPILER_FAILED) or spec.software.compile or node:
-            raise
-    print(
-        "torch.compile fails on this model, so the run starts again without it.",
-        file=log,
-        flush=True,
-    )
-    return _attempt(spec, log, on_progress, node, may_compile=False)
+    python = python_command(spec, node)
+    with ExitStack() as stack:
+        attempt = partial(_attempt, _staged(spec, stack), python, log, on_progress, node)
+        try:
+            return attempt(may_compile=True)
+        except CrashError as error:
+            # Nodes started by hand could not agree on a second try.
+            if not str(error).startswith(COMPILER_FAILED) or spec.software.compile or node:
+                raise
+        print("torch.compile fails on this model, so the run starts again without it.", file=log)
+        log.flush()
+        return attempt(may_compile=False)
 
 
 def _attempt(
     spec: Spec,
+    python: list[str],
     log: IO[str],
     on_progress: Callable[[Progress], None],
     node: Node | None,
     *,
     may_compile: bool,
 ) -> Path | None:
-    run_id, python = uuid.uuid4().hex[:HASH_LENGTH], python_command(spec, node)
+    run_id = uuid.uuid4().hex[:HASH_LENGTH]
     with ExitStack() as stack:
-        spec = _staged(spec, stack)
         folder = _handover_folder(spec, stack)
         handover = Handover(folder)
         handover.assign(
@@ -80,6 +82,9 @@ def _attempt(
             while process.poll() is None:
                 on_progress(handover.progress())
                 time.sleep(WATCH_SECONDS)  # `wait(timeout)` would wake twenty times a second
+        if not spec.record_path(run_id).exists() and (record := handover.kept()):
+            write_record(record, spec.record_path(run_id))
+            spec.checkpoint.unlink(missing_ok=True)
         if spec.record_path(run_id).exists():
             return spec.record_path(run_id)
         if received or handover.was_interrupted():

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
 import torch
 from torch import nn
-from torch.nn.parallel import DistributedDataParallel
 
 from timetrial.measure.compiling import compile_model
+from timetrial.measure.laps import LappedDDP, Laps, end_backward_before_waiting
 from timetrial.measure.order import Batch
 from timetrial.measure.recipes import Choices
 from timetrial.measure.team import Team
 from timetrial.measure.trace import Trace
-from timetrial.study.settings import Workload
+from timetrial.study.workload import Workload
 from timetrial.tasks.parts.ranks import with_divisors
 
 SGD_MOMENTUM = 0.9
@@ -31,6 +31,7 @@ class Trainer:
     choices: Choices
     team: Team
     model: nn.Module
+    laps: Laps = field(default_factory=Laps)
 
     def __post_init__(self) -> None:
         layout = torch.channels_last if self.choices.channels_last else torch.preserve_format
@@ -48,9 +49,12 @@ class Trainer:
         """The timed loop. Nothing here may wait for the device: no `.item()`, and no print."""
         trace.start_stretch()
         for step in steps:
-            loss = self._step(step, learning_rate(self.workload, trace.done, trace.steps))
+            self.laps.end("input")
+            loss = self.step(step, learning_rate(self.workload, trace.done, trace.steps))
             trace.add(loss, sum(batch.checksum for batch in step))
-            if should_pause():
+            pause = should_pause()
+            self.laps.end("other")
+            if pause:
                 break
         trace.end_stretch()
 
@@ -58,7 +62,7 @@ class Trainer:
         """The same on every rank, since they share their gradients. It waits for the device."""
         return all(parameter.isfinite().all() for parameter in self.model.parameters())
 
-    def _step(self, step: Step, lr: float) -> torch.Tensor:
+    def step(self, step: Step, lr: float) -> torch.Tensor:
         for group in self.optimizer.param_groups:
             group["lr"] = lr
         loss = self._backward(step)
@@ -68,12 +72,18 @@ class Trainer:
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
+        self.laps.end("optimizer")
         return loss
 
+    def without_reducing(self) -> AbstractContextManager[None]:
+        return getattr(self.parallel, "no_sync", nullcontext)()
+
     def _backward(self, step: Step) -> torch.Tensor:
-        *earlier, last = with_divisors(self.task, self.model, [batch.content for batch in step])
-        quietly = getattr(self.parallel, "no_sync", nullcontext)
-        with quietly() if earlier and self.choices.reduce_once else nullcontext():
+        alone, contents = self.parallel is self.model, [batch.content for batch in step]
+        *earlier, last = with_divisors(self.task, self.model, contents, alone)
+        if not alone:
+            self.laps.end("communication")
+        with self.without_reducing() if earlier and self.choices.reduce_once else nullcontext():
             losses = [self._accumulate(content, len(step)) for content in earlier]
         return sum(losses, self._accumulate(last, len(step)))
 
@@ -81,7 +91,12 @@ class Trainer:
         with self.choices.autocast(self.team.device):
             loss = self.task.loss(self.parallel, content)
         loss = loss / parts if parts > 1 else loss
-        self.scaler.scale(loss).backward()
+        scaled, alone = self.scaler.scale(loss), self.parallel is self.model
+        self.laps.end("forward")
+        if not alone:
+            end_backward_before_waiting(scaled, self.laps)
+        scaled.backward()
+        self.laps.end("backward" if alone else "communication")
         return loss.detach()
 
     def warm_up(self, steps: Iterable[Step]) -> None:
@@ -94,25 +109,26 @@ class Trainer:
                 self.parallel = self._distributed(step)
             if number == 0 and self.choices.compile:  # inside DDP, which then splits the graph
                 compile_model(self.model, static=self.choices.static_shapes)
-            self._step(step, lr=0)
+            self.step(step, lr=0)
         self.model.load_state_dict(initial)
         for state in self.optimizer.state.values():
             for value in filter(torch.is_tensor, state.values()):
                 value.zero_()  # for AdamW and SGD, the same as new, but already allocated
         torch.manual_seed(self.workload.seed + self.team.rank)
 
-    def _distributed(self, step: Step) -> DistributedDataParallel:
+    def _distributed(self, step: Step) -> LappedDDP:
         """Looking for unused parameters slows every step, so only models with some do it."""
         self._backward(step[:1])
         unused = any(p.requires_grad and p.grad is None for p in self.model.parameters())
         self.optimizer.zero_grad()
-        parallel = DistributedDataParallel(
+        parallel = LappedDDP(
             self.model,
             find_unused_parameters=any(self.team.gather(unused)),
             gradient_as_bucket_view=self.choices.lean_ddp,
         )
         # Training reads no running statistics, and evaluation takes rank 0's anyway.
         parallel.broadcast_buffers = not self.choices.lean_ddp
+        parallel.laps = self.laps
         return parallel
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from timetrial.study.settings import Workload
+from timetrial.study.workload import Workload
 from timetrial.tasks.parts.views import DRAWS_PER_SAMPLE
 
 

@@ -20,8 +20,7 @@ class Pauses:
     """
 
     def __init__(self, team: Team, minutes_between: float) -> None:
-        self.stopping = False
-        self._signalled = False
+        self.stopping = self.due = self.signalled = False
         self._interval = minutes_between * 60
         self._hosts: Any = dist.new_group(backend="gloo") if team.size > 1 else None
         self._stride = self._steps_to_vote = 1
@@ -30,7 +29,7 @@ class Pauses:
             signal.signal(number, self._note_signal)
 
     def restart(self) -> None:
-        self._last_vote = time.monotonic()
+        self.due, self._last_vote = False, time.monotonic()
         self._next_pause = self._last_vote + self._interval
 
     def is_due(self) -> bool:
@@ -39,7 +38,7 @@ class Pauses:
         if self._steps_to_vote:
             return False
         now = time.monotonic()
-        stop, due = self._signalled, now >= self._next_pause
+        stop, due = self.signalled, now >= self._next_pause
         if self._hosts:
             votes = torch.tensor([stop, due, (now - self._last_vote) / self._stride])
             dist.all_reduce(votes, dist.ReduceOp.MAX, self._hosts)
@@ -47,10 +46,11 @@ class Pauses:
             # It grows by steps, since at first a host runs ahead of its device.
             self._stride = max(1, min(2 * self._stride, int(SECONDS_BETWEEN_VOTES / step_seconds)))
         self.stopping, self._last_vote, self._steps_to_vote = stop, now, self._stride
-        return stop or due
+        self.due = stop or due
+        return self.due
 
     def _note_signal(self, *_: object) -> None:
-        self._signalled = True
+        self.signalled = True
 
 
 def ignore_stop_signals(_: int) -> None:

@@ -1,6 +1,7 @@
 """What each recipe means on each device. Fixed rules: nothing is raced at run time."""
 
 import ctypes
+import math
 import os
 import platform
 from dataclasses import asdict, dataclass, fields, replace
@@ -10,6 +11,7 @@ import torch
 
 from timetrial.measure.team import Team
 from timetrial.study.recipe import Recipe
+from timetrial.study.workload import Size, Workload
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 TF32_OVERRIDES = ("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "NVIDIA_TF32_OVERRIDE")
@@ -18,6 +20,7 @@ MOST_WORKERS = 16
 # Either keeps a current GPU busy for some minutes, which is what compiling needs to repay itself.
 PIXELS_WORTH_COMPILING = 5e10
 STEPS_WORTH_COMPILING = 20_000
+PIXELS_PER_TOKEN = 16 * 16  # as in a ViT
 # On a CPU, channels-last reorders the weights in every step, which small batches do not repay.
 BATCH_PIXELS_WORTH_REORDERING = 2**17
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
@@ -28,6 +31,11 @@ class Job(NamedTuple):
 
     steps: int
     batch_pixels: int  # in one global batch
+
+    @classmethod
+    def of(cls, workload: Workload, size: Size, steps: int) -> "Job":
+        sample = math.prod(size) * (PIXELS_PER_TOKEN if workload.reads_text else 1)
+        return cls(steps, workload.batch_size * sample)
 
 
 @dataclass(frozen=True)

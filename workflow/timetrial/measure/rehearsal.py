@@ -6,6 +6,7 @@ With --models-only, the runs are for other machines, and this one's hardware is 
 
 import sys
 from contextlib import redirect_stdout
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -14,8 +15,7 @@ from pydantic import TypeAdapter
 
 from timetrial.data.download import weights_path
 from timetrial.data.store import Objects, Sample, read_manifest
-from timetrial.measure.team import require_hardware
-from timetrial.measure.worker import is_out_of_memory
+from timetrial.measure.team import is_out_of_memory, require_hardware
 from timetrial.study.errors import InputError, about
 from timetrial.study.settings import micro_batch
 from timetrial.study.spec import Spec
@@ -29,20 +29,27 @@ LONGEST_REASON = 200
 
 def rehearse(spec: Spec) -> None:
     """With a store, the real image size and the weights are used too."""
-    workload, task = spec.workload, load_task(spec.workload.task)
+    workload, task = spec.work, load_task(spec.workload.task)
     manifest = read_manifest(spec.store) if spec.store else None
     typical = manifest.typical_size if manifest else (7 * STRIDE, 7 * STRIDE)
     shape = Shape(2, input_size(workload, typical))
     # One sample a process is a case of its own: BatchNorm cannot train on a single value.
     count = min(2, micro_batch(workload, spec.target))
-    content = task.collate([_blank_sample()] * count, [View(shape.size)] * count, training=True)
-    key, fix = "model", "Check 'model_args', 'backbone' and 'image_size'."
+    if workload.reads_text:
+        rows = np.zeros((count, workload.sequence_length), np.int64)
+        content = task.collate(rows, np.arange(count), SimpleNamespace(mask_token=0), False)
+        size, fix = f"{workload.sequence_length} tokens", "Check 'model_args'."
+    else:
+        content = task.collate([_blank_sample()] * count, [View(shape.size)] * count, True)
+        size = f"{shape.size[0]}×{shape.size[1]}"
+        fix = "Check 'model_args', 'backbone' and 'image_size'."
+    key = "model"
     try:
         with about(f"workloads.{spec.workload_name}."), torch.no_grad():
             model = task.build(workload, shape).train()
             task.loss(model, *with_divisors(task, model, [content]))
             if manifest and workload.weights:
-                key, fix = "weights", "Name weights for this classifier or backbone."
+                key, fix = "weights", "Name weights for this model or its backbone."
                 weights = weights_path(workload.weights, spec.data_dir)
                 task.build(workload, shape._replace(weights=weights))
     except InputError:
@@ -57,7 +64,7 @@ def rehearse(spec: Spec) -> None:
         reason = " ".join(str(error).split())[:LONGEST_REASON]
         raise InputError(
             f"workloads.{spec.workload_name}.{key}: '{workload.model}' fails at "
-            f"{shape.size[0]}×{shape.size[1]} ({type(error).__name__}: {reason}). {fix}"
+            f"{size} ({type(error).__name__}: {reason}). {fix}"
         ) from None
 
 
@@ -74,7 +81,7 @@ def main() -> None:
                 for name, target in {spec.target_name: spec.target for spec in specs}.items():
                     require_hardware(name, target)
             smallest_last = sorted(specs, key=lambda s: -micro_batch(s.workload, s.target))
-            for spec in {spec.workload_name: spec for spec in smallest_last}.values():
+            for spec in {s.workload.model_dump_json(): s for s in smallest_last}.values():
                 rehearse(spec)
     except InputError as error:
         print(error)

@@ -99,3 +99,11 @@ def assemble(name: str, target: Target) -> Team:
     if size > 1:
         dist.init_process_group("nccl" if target.device == "cuda" else "gloo")
     return Team(device, rank, size, cores, busy)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA's allocator has an exception of its own; the others say it in words."""
+    signs = ("out of memory", "can't allocate memory", "alloc_failed", "not enough memory")
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
+        sign in str(error).lower() for sign in signs
+    )

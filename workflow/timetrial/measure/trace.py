@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from timetrial.measure.clocks import Timeline
+from timetrial.measure.laps import laps_for
 from timetrial.measure.team import Team
 from timetrial.study.files import digest
 from timetrial.study.record import Losses
@@ -19,7 +20,7 @@ class Trace:
     """A run trains in stretches, with a checkpoint between one and the next."""
 
     def __init__(self, steps: int, team: Team) -> None:
-        self.steps, self.team = steps, team
+        self.steps, self.team, self.laps = steps, team, laps_for(team.device)
         self.done = 0
         self.device_seconds = 0.0
         self._curve_seconds: list[float] = []
@@ -30,6 +31,7 @@ class Trace:
     def start_stretch(self) -> None:
         self._timeline = Timeline(self.team.device)
         self._timeline.mark()
+        self.laps.start()
 
     def add(self, loss: torch.Tensor, checksum: int) -> None:
         self._losses[self.done] = loss
@@ -39,6 +41,7 @@ class Trace:
             self._timeline.mark()
 
     def end_stretch(self) -> None:
+        self.laps.stop()
         self._timeline.mark()
 
     def read_stretch(self) -> None:
@@ -46,18 +49,25 @@ class Trace:
         *marks, end = (self.device_seconds + seconds for seconds in self._timeline.seconds())
         self._curve_seconds += marks
         self.device_seconds = end
+        self.laps.read()
 
     def state(self) -> list[Any]:
         steps = self._losses.cpu(), torch.from_numpy(self._checksums)
-        return [self.done, self.device_seconds, self._curve_seconds, *steps]
+        return [self.done, self.device_seconds, self._curve_seconds, self.laps.seconds, *steps]
 
     def restore(self, state: list[Any]) -> None:
-        self.done, self.device_seconds, self._curve_seconds, losses, checksums = state
+        *clocks, losses, checksums = state
+        self.done, self.device_seconds, self._curve_seconds, self.laps.seconds = clocks
         self._losses, self._checksums = losses.to(self.team.device), checksums.numpy()
 
-    def order_hash(self) -> str:
+    def order_hash(self, steps: int | None = None) -> str:
         """Of the samples that the ranks really trained on, step by step."""
-        return digest(np.sum(self.team.gather(self._checksums), axis=0).tolist())
+        return digest(np.sum(self.team.gather(self._checksums[:steps]), axis=0).tolist())
+
+    def phases(self) -> list[dict[str, float]]:
+        """For each rank. On `mps` the host's laps would say nothing about the GPU."""
+        mine = {phase: round(seconds, 6) for phase, seconds in self.laps.seconds.items()}
+        return [] if self.team.device.type == "mps" else self.team.gather(mine)
 
     def losses(self) -> Losses:
         losses = np.mean(self.team.gather(self._losses[: self.done].cpu().numpy()), axis=0)

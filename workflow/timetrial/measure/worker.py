@@ -5,17 +5,18 @@ import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
 
-import torch
-
 from timetrial.data.download import weights_path
 from timetrial.data.store import Manifest, read_manifest
 from timetrial.measure import provenance
+from timetrial.measure.capacity import find_largest_batch
 from timetrial.measure.handover import Assignment, Handover
+from timetrial.measure.probes import probe
 from timetrial.measure.run import Run
-from timetrial.measure.team import Team, assemble
+from timetrial.measure.team import Team, assemble, is_out_of_memory
 from timetrial.study.errors import InputError
 from timetrial.study.files import HASH_LENGTH, sha256_of
 from timetrial.study.record import Clocks, Hashes, Losses, Quality, Record
+from timetrial.study.settings import MEASUREMENT
 from timetrial.study.shelf import write_record
 from timetrial.study.spec import Spec, measuring_code_hash
 from timetrial.tasks import load_task
@@ -29,7 +30,10 @@ def work(handover: Handover) -> None:
     if spec.trial and run.record.hardware.gpu_busy:
         raise InputError(BUSY_GPU)
     try:
-        run.measure()
+        if spec.purpose.largest_batch:
+            find_largest_batch(run)
+        else:
+            run.measure()
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):
             if run.record.hardware.gpu_busy:
@@ -38,6 +42,8 @@ def work(handover: Handover) -> None:
             with suppress(FileExistsError):  # several ranks can run out at once
                 _save(run)
         raise  # the other ranks may be waiting for this one; torchrun ends them once it fails
+    if spec.probes and run.record.status == "ok" and spec.purpose == MEASUREMENT and not spec.trial:
+        _probe(run, handover)
     if team.rank == 0:
         if spec.trial and run.record.status == "ok":
             _require_room_for_checkpoints(spec)
@@ -68,6 +74,9 @@ def _draft(assignment: Assignment, team: Team, manifest: Manifest) -> Record:
         target=spec.target_name,
         recipe=spec.recipe,
         repeat=spec.repeat,
+        purpose=spec.purpose,
+        checkpoints=0,
+        reached=False if spec.seeks_quality else None,
         status="oom",  # the only way for it to be saved unfinished
         started=datetime.fromtimestamp(assignment.launched, UTC),
         clocks=Clocks(),
@@ -86,14 +95,32 @@ def _draft(assignment: Assignment, team: Team, manifest: Manifest) -> Record:
     )
 
 
+def _probe(run: Run, handover: Handover) -> None:
+    """Should a probe fail or kill this process, the launcher saves the record as it stands."""
+
+    def keep() -> None:
+        if run.team.rank == 0:
+            handover.keep(_finished(run))
+
+    keep()
+    run.report("probing")
+    if not any(run.team.gather(run.pauses.signalled)):
+        for _ in probe(run):
+            keep()
+
+
 def _save(run: Run) -> None:
+    write_record(_finished(run), run.spec.record_path(run.record.run_id))
+    run.spec.checkpoint.unlink(missing_ok=True)
+
+
+def _finished(run: Run) -> Record:
     record = run.record
     record.clocks = Clocks(**{name: round(value, 6) for name, value in run.seconds.items()})
     if record.status != "ok" or record.quality.error:
         record.clocks.total = None  # the whole job was not done
     record.libraries = provenance.libraries(run.team.device)
-    write_record(record, run.spec.record_path(record.run_id))
-    run.spec.checkpoint.unlink(missing_ok=True)
+    return record
 
 
 def _require_room_for_checkpoints(spec: Spec) -> None:
@@ -103,11 +130,3 @@ def _require_room_for_checkpoints(spec: Spec) -> None:
         raise InputError(
             f"there is no room for checkpoints in {path.parent}. Free some disk space."
         )
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA's allocator has an exception of its own; the others say it in words."""
-    signs = ("out of memory", "can't allocate memory", "alloc_failed", "not enough memory")
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
-        sign in str(error).lower() for sign in signs
-    )

@@ -41,8 +41,13 @@ def task_annotations() -> dict[str, str]:
     return _task_constants("ANNOTATION")
 
 
-def longest_side(task: str) -> int:
-    return int(_task_constants("LONGEST_SIDE")[task])
+def task_constant(task: str, name: str) -> str:
+    return _task_constants(name)[task]
+
+
+def is_fraction(metric: str) -> bool:
+    """Fractions are better when higher; the other metrics, when lower."""
+    return metric != "perplexity"
 
 
 @cache

@@ -13,10 +13,12 @@ class InputError(ValueError):
     """The message names the cause and the fix."""
 
 
-def suggest(typed: object, choices: Iterable[str], otherwise: str | None = None) -> str:
+def suggest(
+    typed: object, choices: Iterable[str], otherwise: str | None = None, cutoff: float = 0.6
+) -> str:
     """A sentence that offers the nearest choice. With none near, `otherwise`, or else a list."""
     by_lower = {choice.lower(): choice for choice in choices}
-    if near := get_close_matches(str(typed).lower(), by_lower, n=1):
+    if near := get_close_matches(str(typed).lower(), by_lower, n=1, cutoff=cutoff):
         return f"Did you mean '{by_lower[near[0]]}'?"
     return otherwise or f"Choose from {listed(by_lower.values(), MOST_CHOICES_LISTED)}."
 

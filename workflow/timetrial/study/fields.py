@@ -1,14 +1,33 @@
 """The base of all settings, and the kinds of value that their keys take."""
 
 import re
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from timetrial.study.errors import InputError, require_choice, suggest
 
 # Words from other training scripts that are too far from ours for a spelling match.
-SYNONYMS = {"learning_rate": "lr", "gpus": "processes", "cores": "threads", "encoder": "backbone"}
+SYNONYMS = {
+    "learning_rate": "lr",
+    "gpus": "processes",
+    "cores": "threads",
+    "encoder": "backbone",
+    "price": "price_per_hour",
+    "block_size": "sequence_length",
+    "max_length": "sequence_length",
+}
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def _safe_name(name: str) -> str:
@@ -41,6 +60,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)
 Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Minutes = Annotated[Number, Field(gt=0)]
+Share = Annotated[Number, Field(gt=0, lt=1)]
 
 
 class Settings(BaseModel):
@@ -56,3 +76,26 @@ class Settings(BaseModel):
                 meant = SYNONYMS[key] if SYNONYMS.get(key) in cls.model_fields else key
                 raise InputError(f"unknown key '{key}'. {suggest(meant, cls.model_fields)}")
         return data
+
+
+def validated(model: type[Model], data: object) -> Model:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise InputError(_explained(error.errors()[0])) from None
+
+
+def _explained(problem: Mapping[str, Any]) -> str:
+    key = ".".join(str(part) for part in problem["loc"] if part != "[key]")
+    match problem["type"]:
+        case "value_error":
+            reason = str(problem["ctx"]["error"])
+        case "missing":
+            reason = "this key is required. Add it."
+        case "too_short":
+            reason = "it is empty. Add at least one."
+        case "model_type" | "dict_type":
+            reason = f"expected `key: value` settings, not {problem['input']!r}."
+        case _:
+            reason = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r}."
+    return f"{key}: {reason}" if key else reason

@@ -4,18 +4,16 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
 
 from timetrial.study.errors import InputError, about
+from timetrial.study.fields import validated
 from timetrial.study.files import PROJECT
 from timetrial.study.settings import Study
 
 DEFAULT_STUDY = PROJECT / "config" / "config.yaml"
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class _Loader(yaml.SafeLoader):
@@ -64,13 +62,6 @@ def parsed_overrides(settings: Sequence[str]) -> dict[str, Any]:
     return overrides
 
 
-def validated(model: type[Model], data: object) -> Model:
-    try:
-        return model.model_validate(data)
-    except ValidationError as error:
-        raise InputError(_explained(error.errors()[0])) from None
-
-
 def shown(path: Path) -> str:
     """A path as short as the user would type it."""
     path = path.absolute()
@@ -102,8 +93,9 @@ def _anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         return {**owner, key: (folder / typed).resolve()}
 
     anchored = dict(anchor(settings, "data_dir"))
-    if isinstance(datasets := anchored.get("datasets"), Mapping):
-        anchored["datasets"] = {name: anchor(entry, "path") for name, entry in datasets.items()}
+    for key in ("datasets", "published"):
+        if isinstance(entries := anchored.get(key), Mapping):
+            anchored[key] = {name: anchor(entry, "path") for name, entry in entries.items()}
     return anchored
 
 
@@ -113,19 +105,3 @@ def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
         both_nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
         merged[key] = _merged(merged[key], value) if both_nested else value
     return merged
-
-
-def _explained(problem: Mapping[str, Any]) -> str:
-    key = ".".join(str(part) for part in problem["loc"] if part != "[key]")
-    match problem["type"]:
-        case "value_error":
-            reason = str(problem["ctx"]["error"])
-        case "missing":
-            reason = "this key is required. Add it."
-        case "too_short":
-            reason = "it is empty. Add at least one."
-        case "model_type" | "dict_type":
-            reason = f"expected `key: value` settings, not {problem['input']!r}."
-        case _:
-            reason = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r}."
-    return f"{key}: {reason}" if key else reason

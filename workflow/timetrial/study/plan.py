@@ -1,19 +1,25 @@
 """A study and its records, compared: what is measured, what is stale, and what is left to run."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import count, islice, product
 
 from timetrial.study.errors import InputError, about, require_choice
 from timetrial.study.machine import Machine, automatic_targets, why_not
 from timetrial.study.recipe import Recipe
 from timetrial.study.record import Record
-from timetrial.study.settings import NO_RUNS, Study, Target, require_distinct, uneven_batch
+from timetrial.study.settings import (
+    MEASUREMENT,
+    NO_RUNS,
+    Purpose,
+    Study,
+    Target,
+    require_distinct,
+    uneven_batch,
+)
 from timetrial.study.shelf import Shelf
 from timetrial.study.spec import Cell, Spec, fingerprint, measuring_code_hash
-
-StoreKey = tuple[str, str]  # dataset name and kind of annotation
 
 
 @dataclass
@@ -29,6 +35,10 @@ def with_targets(study: Study, shelf: Shelf, machine: Machine) -> Study:
     baseline = study.baseline or next(iter(targets))
     with about("baseline: "):
         require_choice(baseline, targets, "target")
+    for name, workload in study.workloads.items():
+        for target in workload.open:
+            with about(f"workloads.{name}.open: "):
+                require_choice(target, targets, "target")
     return study.model_copy(update={"targets": targets, "baseline": baseline})
 
 
@@ -40,7 +50,11 @@ def _recorded_and_local_targets(study: Study, shelf: Shelf, machine: Machine) ->
         workload = study.workloads.get(record.workload)
         chosen = {k: v for k, v in record.settings["recipe"].items() if k in Recipe.model_fields}
         if workload and record.fingerprint == fingerprint(
-            workload, target, Recipe(**chosen), study.dataset(workload.dataset)
+            workload.on(record.target),
+            target,
+            Recipe(**chosen),
+            study.dataset(workload.dataset),
+            record.purpose,
         ):
             targets[record.target] = target
     if study.measure != (NO_RUNS,) or not targets:
@@ -51,21 +65,28 @@ def _recorded_and_local_targets(study: Study, shelf: Shelf, machine: Machine) ->
     return {name: targets[name] for name in order if name in targets}
 
 
-def cell_fingerprint(study: Study, cell: Cell) -> str:
-    workload, target = study.workloads[cell[0]], (study.targets or {})[cell[1]]
-    return fingerprint(workload, target, study.recipes[cell[2]], study.dataset(workload.dataset))
+def cell_fingerprint(study: Study, cell: Cell, purpose: Purpose = MEASUREMENT) -> str:
+    workload, target = study.workloads[cell[0]].on(cell[1]), (study.targets or {})[cell[1]]
+    dataset = study.dataset(workload.dataset)
+    return fingerprint(workload, target, study.recipes[cell[2]], dataset, purpose)
 
 
-def matching_records(study: Study, records: Iterable[Record]) -> dict[Cell, list[Record]]:
-    """For every cell of the study, in its order, the records made with today's settings."""
-    found = defaultdict(list)
-    for record in records:
-        found[record.cell, record.fingerprint].append(record)
-    targets = study.targets or {}
-    return {
-        cell: found[cell, cell_fingerprint(study, cell)]
-        for cell in product(study.workloads, targets, study.recipes)
+def matching_records(
+    study: Study, records: Iterable[Record], purpose: Purpose | None = MEASUREMENT
+) -> dict[Cell, list[Record]]:
+    """For every cell of the study, in its order, the records made with today's settings.
+
+    A `purpose` of None gives those of every purpose.
+    """
+    cells: dict[Cell, list[Record]] = {
+        cell: [] for cell in product(study.workloads, study.targets or {}, study.recipes)
     }
+    expected = cache(partial(cell_fingerprint, study))
+    for record in records:
+        is_wanted = record.cell in cells and purpose in (None, record.purpose)
+        if is_wanted and record.fingerprint == expected(record.cell, record.purpose):
+            cells[record.cell].append(record)
+    return cells
 
 
 def selected_cells(study: Study, names: Sequence[str]) -> set[Cell]:
@@ -97,24 +118,25 @@ def plan_runs(study: Study, shelf: Shelf, machine: Machine, scheduler: str | Non
     # A target known only from records is another machine, even if its settings would fit this one.
     foreign = set(study.targets or {}) - set(automatic_targets(machine)) if is_auto else set()
     rounds: list[tuple[int, Spec]] = []
-    for cell, records in matching_records(study, shelf.live).items():
-        if cell not in wanted or len(records) >= study.repeats:
-            continue
-        workload, target = study.workloads[cell[0]], (study.targets or {})[cell[1]]
-        reason = (
-            "it is another machine" if cell[1] in foreign else _obstacle(target, machine, scheduler)
-        )
-        if reason:
-            plan.unserved[cell[1]] = reason
-        elif uneven_batch(workload, cell[1], target):
-            plan.unserved[f"{cell[0]} on {cell[1]}"] = (
-                f"batch_size {workload.batch_size} does not divide by {target.processes}"
-            )
-        else:
-            taken = {record.repeat for record in records}
-            free = (repeat for repeat in count(1) if repeat not in taken)
-            for turn, repeat in enumerate(islice(free, study.repeats - len(records)), len(records)):
-                rounds.append((turn, _spec(study, cell, target, repeat)))
+    for purpose in study.purposes:
+        for cell, records in matching_records(study, shelf.live, purpose).items():
+            missing = study.repeats_of(cell[0], purpose) - len(records)
+            if cell not in wanted or missing <= 0:
+                continue
+            workload, target = study.workloads[cell[0]].on(cell[1]), (study.targets or {})[cell[1]]
+            if cell[1] in foreign:
+                plan.unserved[cell[1]] = "it is another machine"
+            elif reason := _obstacle(target, machine, scheduler):
+                plan.unserved[cell[1]] = reason
+            elif uneven_batch(workload, cell[1], target):
+                plan.unserved[f"{cell[0]} on {cell[1]}"] = (
+                    f"batch_size {workload.batch_size} does not divide by {target.processes}"
+                )
+            else:
+                taken = {record.repeat for record in records}
+                free = (repeat for repeat in count(1) if repeat not in taken)
+                for turn, repeat in enumerate(islice(free, missing), len(records)):
+                    rounds.append((turn, _spec(study, cell, repeat, purpose)))
     plan.runs = [spec for _, spec in sorted(rounds, key=lambda entry: entry[0])]
     return plan
 
@@ -125,13 +147,15 @@ def _obstacle(target: Target, machine: Machine, scheduler: str | None) -> str | 
     return None if scheduler else why_not(target, machine)
 
 
-def _spec(study: Study, cell: Cell, target: Target, repeat: int) -> Spec:
-    workload = study.workloads[cell[0]]
+def _spec(study: Study, cell: Cell, repeat: int, purpose: Purpose) -> Spec:
+    workload = study.workloads[cell[0]].on(cell[1])
     return Spec(
         workload_name=cell[0],
         workload=workload,
         target_name=cell[1],
-        target=target,
+        target=(study.targets or {})[cell[1]],
+        purpose=purpose,
+        probes=study.probes,
         recipe=cell[2],
         recipe_settings=study.recipes[cell[2]],
         dataset=study.dataset(workload.dataset),
@@ -143,13 +167,15 @@ def _spec(study: Study, cell: Cell, target: Target, repeat: int) -> Spec:
 
 
 def stale_records(
-    study: Study, records: Iterable[Record], data_hashes: Mapping[StoreKey, str]
+    study: Study, records: Iterable[Record], data_hashes: Mapping[str, str]
 ) -> list[tuple[Record, str]]:
-    """Matching records whose data or measuring code has changed since, each with which."""
+    """Matching records whose data or measuring code has changed since, each with which.
+
+    The hashes are by workload.
+    """
     stale = []
-    for (name, _, _), matching in matching_records(study, records).items():
-        workload = study.workloads[name]
-        data_hash = data_hashes.get((workload.dataset, workload.annotation))
+    for (name, _, _), matching in matching_records(study, records, None).items():
+        workload, data_hash = study.workloads[name], data_hashes.get(name)
         for record in matching:
             if data_hash not in (None, record.hashes.data):
                 stale.append((record, "the data"))

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, PositiveFloat, model_validator
 
+from timetrial.study.settings import MEASUREMENT, Purpose
 from timetrial.study.spec import Cell
 
 FORMAT = 1
@@ -48,6 +49,34 @@ class Quality(Part):
     @property
     def value(self) -> float | None:
         return self.scores.get(self.metric)
+
+
+class Evaluation(Part):
+    """One look at the validation split, on the way to a quality target."""
+
+    step: int
+    samples: int
+    seconds: float  # of training and evaluation, this one included
+    quality: float | None
+
+
+class Usage(Part):
+    peak_host_bytes: int | None = None  # of the largest process
+    peak_device_bytes: int | None = None  # of the fullest GPU
+    joules: float | None = None
+    energy_scope: str | None = None
+    cpu_share_of_others: float | None = None
+
+
+class Probes(Part):
+    """Taken outside the clocks. Rates are for all ranks together."""
+
+    untrained_output: list[float] | None = None
+    forward_flops_per_sample: float | None = None
+    compute_samples_per_second: float | None = None
+    input_samples_per_second: float | None = None
+    matmul_flops_per_second: float | None = None
+    largest_batch: int | None = None
 
 
 class SplitCounts(Part):
@@ -95,6 +124,8 @@ class Record(Part):
     started: AwareDatetime
     samples: int | None = None
     resumes: int = 0
+    checkpoints: int | None = None
+    purpose: Purpose = MEASUREMENT
     clocks: Clocks
     quality: Quality
     settings: dict[str, dict[str, Any]]
@@ -104,11 +135,19 @@ class Record(Part):
     libraries: dict[str, str]
     hashes: Hashes
     losses: Losses
+    phases: list[dict[str, float]] = []  # the training clock's seconds, for each rank
+    usage: Usage = Usage()
+    probes: Probes = Probes()
+    evaluations: list[Evaluation] = []
+    reached: bool | None = None
 
     @model_validator(mode="after")
     def _finished_runs_are_timed(self) -> Self:
-        if self.status == "ok" and not (self.samples and self.clocks.train):
+        is_timed = self.samples and self.clocks.train
+        if self.status == "ok" and not is_timed and not self.purpose.largest_batch:
             raise ValueError("a finished run needs its samples and its training time")
+        if self.reached and not self.evaluations:
+            raise ValueError("a run that reached its target needs its evaluations")
         return self
 
     @property

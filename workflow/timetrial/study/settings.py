@@ -1,7 +1,7 @@
 """The keys of a study file. config/README.md describes each of them.
 
-Fingerprints leave defaults out, so changing a default of Workload, Target or Dataset would pass
-old records off as new work. Add keys; never change a default.
+Fingerprints leave defaults out, so changing a default of Target or Dataset would pass old
+records off as new work. Add keys; never change a default.
 """
 
 import re
@@ -9,20 +9,25 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from timetrial.study.catalog import named_datasets, task_annotations
+from timetrial.study.catalog import named_datasets
 from timetrial.study.errors import InputError, about, require_choice
-from timetrial.study.fields import Count, Minutes, Name, Names, Number, Settings, one_of
+from timetrial.study.fields import Count, Minutes, Name, Names, Number, Settings, Share, one_of
 from timetrial.study.recipe import Recipe, by_name, require_unchanged_built_in
+from timetrial.study.workload import Workload
 
 NO_RUNS = "none"
 CORES_PER_GPU = 8
 CHECKPOINT_MINUTES = 15
-# What a target asks of a scheduler. These keys are in no fingerprint and no record.
-QUEUE_KEYS = {"gpu_type", "gpu_product", "partition", "image", "memory_gb", "hours"}
-
-Size = tuple[int, int]  # height, width
+SECONDS_WORTH_SAVING = 120  # a longer run also saves a checkpoint after its last step
+REPEATS = 3
+RUNS_FOR_A_SCORE = 5  # MLPerf's number for its vision benchmarks
+# What a target asks of a scheduler, and what it costs. These are in no fingerprint and no record.
+QUEUE_KEYS = {
+    *("gpu_type", "gpu_product", "partition", "image", "memory_gb", "hours"),
+    "price_per_hour",
+}
 
 
 class Dataset(Settings):
@@ -32,70 +37,6 @@ class Dataset(Settings):
 
     def reading_options(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"path"}, exclude_defaults=True)
-
-
-class Workload(Settings):
-    task: str
-    model: str
-    dataset: Name
-    backbone: str | None = None
-    weights: str | None = None
-    model_args: dict[str, JsonValue] = {}
-    image_size: Size | None = None
-    batch_size: Count = 32
-    micro_batch: Count | None = None
-    epochs: Count | None = None
-    steps: Count | None = None
-    optimizer: Annotated[str, one_of("optimizer", "adamw", "sgd")] = "adamw"
-    lr: Annotated[Number, Field(gt=0)] = 1e-3
-    weight_decay: Annotated[Number, Field(ge=0)] = 0.01
-    lr_warmup: Annotated[Number, Field(ge=0, le=1)] = 0.1
-    clip_grad: Annotated[Number, Field(gt=0)] | None = None
-    flip: bool = True
-    crop: Annotated[Number, Field(gt=0, le=1)] = 1.0
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
-
-    @model_validator(mode="before")
-    @classmethod
-    def _one_length(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        given = [key for key in ("epochs", "steps") if data.get(key) is not None]
-        if len(given) == 2:
-            raise InputError("both 'epochs' and 'steps' are set. Keep one of them.")
-        return data if given else {**data, "epochs": 1}
-
-    @field_validator("task")
-    @classmethod
-    def _known_task(cls, task: str) -> str:
-        return require_choice(task, task_annotations(), "task")
-
-    @field_validator("weights")
-    @classmethod
-    def _hub_name(cls, weights: str | None) -> str | None:
-        if weights is not None and not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", weights):
-            raise InputError(
-                f"'{weights}' is not a Hugging Face name such as timm/resnet18.a1_in1k. "
-                "Leave the key out to train from scratch."
-            )
-        return weights
-
-    @field_validator("image_size", mode="before")
-    @classmethod
-    def _height_and_width(cls, size: Any) -> Any:
-        if size is None:
-            return None
-        sides = size if isinstance(size, list | tuple) else [size, size]
-        if len(sides) != 2 or not all(re.fullmatch(r"[1-9]\d*", str(side)) for side in sides):
-            raise InputError(f"'{size}' is not a size. Write 224, or [height, width].")
-        return sides
-
-    @property
-    def annotation(self) -> str:
-        return task_annotations()[self.task]
-
-    def total_steps(self, train_samples: int) -> int:
-        return self.steps or (self.epochs or 1) * (train_samples // self.batch_size)
 
 
 class Target(Settings):
@@ -112,6 +53,7 @@ class Target(Settings):
     image: str | None = None
     memory_gb: Annotated[Number, Field(gt=0)] | None = None
     hours: Annotated[Number, Field(gt=0)] = 24
+    price_per_hour: Annotated[Number, Field(gt=0)] | None = None
 
     @property
     def ranks(self) -> int:
@@ -132,6 +74,21 @@ class Target(Settings):
         return self
 
 
+class Purpose(Settings):
+    """What a run is for. With neither key, it measures the whole workload."""
+
+    forecast: Share | None = None
+    largest_batch: bool = False
+
+
+MEASUREMENT = Purpose()
+LARGEST_BATCH = Purpose(largest_batch=True)
+
+
+class Published(Settings):
+    path: Path
+
+
 class Study(Settings):
     name: Name
     workloads: Annotated[dict[Name, Workload], Field(min_length=1)]
@@ -139,10 +96,16 @@ class Study(Settings):
     datasets: dict[Name, Dataset] = {}
     recipes: Annotated[dict[Name, Recipe], Field(min_length=1)] = {"tuned": Recipe()}
     baseline: str | None = None
-    repeats: Count = 3
+    repeats: Count | None = None
     measure: Names | None = None
     data_dir: Path = Path("data")
     checkpoint_minutes: Minutes = CHECKPOINT_MINUTES
+    forecast: Share | None = None
+    probes: bool = True
+    largest_batch: bool = False
+    currency: Annotated[str, Field(min_length=1, max_length=20)] = "USD"
+    published: dict[Name, Published] = {}
+    graphcore: bool = False
 
     @field_validator("targets", mode="before")
     @classmethod
@@ -150,6 +113,16 @@ class Study(Settings):
         if isinstance(targets, str | list) and targets != "auto":
             raise InputError("write 'auto', or names with settings, such as `gpu: {device: cuda}`.")
         return None if targets == "auto" else targets
+
+    @field_validator("forecast", mode="before")
+    @classmethod
+    def _share_or_off(cls, share: Any) -> Any:
+        text = str(share).strip().lower()
+        if text in ("none", "false", "0"):
+            return None
+        if not re.fullmatch(r"0?\.\d+|\d(\.\d+)?e-\d+", text):
+            raise InputError("write the share of the steps to time, such as 0.1, or 'none'.")
+        return share
 
     @field_validator("recipes", mode="before")
     @classmethod
@@ -165,11 +138,13 @@ class Study(Settings):
             with about(f"workloads.{name}.dataset: "):
                 require_choice(workload.dataset, [*self.datasets, *named_datasets()], "dataset")
             for target_name, target in (self.targets or {}).items():
-                if problem := uneven_batch(workload, target_name, target):
+                if problem := uneven_batch(workload.on(target_name), target_name, target):
                     raise InputError(f"workloads.{name}.batch_size: {problem}")
         for name, recipe in self.recipes.items():
             with about(f"recipes.{name}: "):
                 require_unchanged_built_in(name, recipe)
+        if self.graphcore and "graphcore" in self.published:
+            raise InputError("published.graphcore: `graphcore: true` takes that name. Rename it.")
         if len({name.lower() for name in self.recipes}) < len(self.recipes):
             raise InputError("recipes: two names differ only in letter case. Rename one of them.")
         require_distinct([*self.workloads, *(self.targets or {})])
@@ -177,6 +152,17 @@ class Study(Settings):
 
     def dataset(self, name: str) -> Dataset:
         return self.datasets.get(name, Dataset())
+
+    def repeats_of(self, workload: str, purpose: Purpose) -> int:
+        if purpose.largest_batch:
+            return 1
+        has_goal = self.workloads[workload].quality_target and not purpose.forecast
+        return self.repeats or (RUNS_FOR_A_SCORE if has_goal else REPEATS)
+
+    @property
+    def purposes(self) -> list[Purpose]:
+        """Of the runs that the study asks for."""
+        return [Purpose(forecast=self.forecast), *([LARGEST_BATCH] if self.largest_batch else [])]
 
     @property
     def results(self) -> Path:
@@ -188,7 +174,7 @@ class Study(Settings):
 
 
 def uneven_batch(workload: Workload, target_name: str, target: Target) -> str | None:
-    batch, processes = workload.batch_size, target.ranks
+    batch, processes = workload.global_batch(target.ranks), target.ranks
     if batch % processes == 0:
         return None
     below = batch - batch % processes
@@ -201,7 +187,7 @@ def uneven_batch(workload: Workload, target_name: str, target: Target) -> str | 
 
 def micro_batch(workload: Workload, target: Target) -> int:
     """Samples in one forward pass: a process's share, in the fewest equal parts allowed."""
-    share = workload.batch_size // target.ranks
+    share = workload.global_batch(target.ranks) // target.ranks
     most = min(filter(None, [share, workload.micro_batch, target.micro_batch]))
     return next(size for size in range(most, 0, -1) if share % size == 0)
 

@@ -8,11 +8,18 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from timetrial.study.errors import InputError, about
-from timetrial.study.fields import Count, Minutes, Name, Settings
+from timetrial.study.fields import Count, Minutes, Name, Settings, validated
 from timetrial.study.files import PACKAGE, digest, source_digest
-from timetrial.study.loading import validated
 from timetrial.study.recipe import Recipe, built_in, require_unchanged_built_in
-from timetrial.study.settings import CHECKPOINT_MINUTES, Dataset, Target, Workload, uneven_batch
+from timetrial.study.settings import (
+    CHECKPOINT_MINUTES,
+    MEASUREMENT,
+    Dataset,
+    Purpose,
+    Target,
+    uneven_batch,
+)
+from timetrial.study.workload import Workload
 
 Cell = tuple[str, str, str]  # workload, target and recipe names
 
@@ -30,6 +37,8 @@ class Spec(Settings):
     data_dir: Path = Path("data")
     store: Path | None = None
     checkpoint_minutes: Minutes = CHECKPOINT_MINUTES
+    purpose: Purpose = MEASUREMENT
+    probes: bool = True
     trial: bool = False  # a few steps for `timetrial check`; its record never joins a study
 
     @model_validator(mode="after")
@@ -44,6 +53,27 @@ class Spec(Settings):
             raise InputError(f"workload.batch_size: {problem}")
         return self
 
+    @model_validator(mode="after")
+    def _one_entry(self) -> Self:
+        if self.workload.open:
+            raise InputError("workload.open: a spec is for one target. Make the changes in place.")
+        return self
+
+    @property
+    def work(self) -> Workload:
+        """The workload in this run: with this target's global batch, and this repeat's seed."""
+        given = self.workload
+        changes = {
+            "batch_size": given.global_batch(self.target.ranks),
+            "scaling": "strong",
+            "seed": given.seed + (self.repeat - 1 if given.quality_target else 0),
+        }
+        return given.model_copy(update=changes)
+
+    @property
+    def seeks_quality(self) -> bool:
+        return bool(self.workload.quality_target) and self.purpose == MEASUREMENT and not self.trial
+
     @property
     def software(self) -> Recipe:
         return self.recipe_settings or built_in(self.recipe)
@@ -54,11 +84,13 @@ class Spec(Settings):
 
     @property
     def label(self) -> str:
-        return f"{self.workload_name} on {self.target_name} ({self.recipe}, repeat {self.repeat})"
+        kind = "forecast" if self.purpose.forecast else "repeat"
+        which = "largest batch" if self.purpose.largest_batch else f"{kind} {self.repeat}"
+        return f"{self.workload_name} on {self.target_name} ({self.recipe}, {which})"
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.workload, self.target, self.software, self.dataset)
+        return fingerprint(self.workload, self.target, self.software, self.dataset, self.purpose)
 
     @property
     def folder(self) -> Path:
@@ -93,7 +125,13 @@ def read_spec(path: Path) -> Spec:
         return validated(Spec, data)
 
 
-def fingerprint(workload: Workload, target: Target, recipe: Recipe, dataset: Dataset) -> str:
+def fingerprint(
+    workload: Workload,
+    target: Target,
+    recipe: Recipe,
+    dataset: Dataset,
+    purpose: Purpose = MEASUREMENT,
+) -> str:
     """A hash of what the user chose. Defaults are left out, so a new key orphans no record."""
     return digest(
         {
@@ -101,6 +139,7 @@ def fingerprint(workload: Workload, target: Target, recipe: Recipe, dataset: Dat
             "target": target.hardware_settings(exclude_defaults=True),
             "recipe": recipe.chosen(),
             "dataset": dataset.reading_options(),
+            **purpose.model_dump(mode="json", exclude_defaults=True),
         }
     )
 
@@ -113,6 +152,6 @@ def measuring_code_hash(task: str) -> str:
             *(path for path in (PACKAGE / "measure").glob("*.py") if path.stem != "rehearsal"),
             *(PACKAGE / "tasks" / "parts").glob("[a-z]*.py"),
             PACKAGE / "tasks" / f"{task.replace('-', '_')}.py",
-            *(PACKAGE / "data" / f"{name}.py" for name in ("store", "images", "decoded")),
+            *(PACKAGE / "data" / f"{name}.py" for name in ("store", "images", "decoded", "tokens")),
         ]
     )

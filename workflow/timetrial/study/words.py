@@ -11,3 +11,9 @@ def listed(names: Iterable[str], most: int) -> str:
     distinct = list(dict.fromkeys(names))
     text = ", ".join(distinct[:most])
     return text if len(distinct) <= most else f"{text} and {len(distinct) - most} more"
+
+
+def no_difference(repeats_needed: int, repeats: int) -> str:
+    if repeats_needed <= repeats:
+        return "no measurable difference (these runs would have shown one of 2%)"
+    return f"no measurable difference (about {repeats_needed:,} repeats would settle it)"

@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 
 from timetrial.data.store import Sample, Split
 from timetrial.study.errors import InputError
-from timetrial.study.settings import Size, Workload
+from timetrial.study.workload import Size, Workload
 from timetrial.tasks.parts.shape import Shape
 from timetrial.tasks.parts.timm_models import timm_model
 from timetrial.tasks.parts.views import View, normalised, stacked

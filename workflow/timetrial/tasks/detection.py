@@ -9,7 +9,7 @@ from torch import nn
 
 from timetrial.data.store import Objects, Sample, Split
 from timetrial.study.errors import about, require_choice
-from timetrial.study.settings import Size, Workload
+from timetrial.study.workload import Size, Workload
 from timetrial.tasks.parts.coco_score import Detections, coco_scores
 from timetrial.tasks.parts.shape import Shape
 from timetrial.tasks.parts.views import View, normalised, stacked, views_of

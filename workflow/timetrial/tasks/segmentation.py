@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy, interpolate
 
 from timetrial.data.store import IGNORED_PIXEL, Sample, Split
 from timetrial.study.errors import InputError, about, require_choice
-from timetrial.study.settings import Size, Workload
+from timetrial.study.workload import Size, Workload
 from timetrial.tasks.parts.arguments import require_known
 from timetrial.tasks.parts.shape import Shape
 from timetrial.tasks.parts.views import View, normalised, stacked

@@ -26,7 +26,7 @@ def recognised(folder: Folder, chosen: str | None) -> list[str]:
         return [require_choice(chosen, layouts(), "format")]
     found = [name for name, layout in layouts().items() if layout.recognise(folder)]
     if not found and not folder.images:
-        raise InputError("the folder holds no images. Name the folder that does.")
+        raise InputError("the folder holds no images and no .txt files. Name the folder that does.")
     if not found:
         raise InputError(
             "the folder has images but no labels that timetrial knows: class folders, COCO JSON, "

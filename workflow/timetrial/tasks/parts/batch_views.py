@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.nn.functional import grid_sample, interpolate
 
-from timetrial.study.settings import Size
+from timetrial.study.workload import Size
 
 # What `interpolate` calls. Called directly, it can write straight into the batch.
 _resize: Callable[..., torch.Tensor] = torch._C._nn.upsample_bilinear2d

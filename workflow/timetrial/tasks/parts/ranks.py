@@ -9,7 +9,7 @@ import torch.distributed as dist
 
 
 def with_divisors(
-    task: ModuleType, model: torch.nn.Module, parts: Sequence[dict[str, Any]]
+    task: ModuleType, model: torch.nn.Module, parts: Sequence[dict[str, Any]], alone: bool = False
 ) -> Sequence[dict[str, Any]]:
     """Give each micro-batch the task's `tally`, as a mean over all micro-batches and ranks.
 
@@ -21,7 +21,7 @@ def with_divisors(
     if tallies[0] is None:
         return parts
     total, shares = torch.stack(tallies).sum(0).float(), len(parts)
-    if dist.is_initialized():
+    if dist.is_initialized() and not alone:
         dist.all_reduce(total)
         shares *= dist.get_world_size()
     divisor = total.clamp(min=1) / shares

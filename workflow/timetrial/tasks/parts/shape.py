@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from timetrial.study.catalog import longest_side
-from timetrial.study.settings import Size, Workload
+from timetrial.study.catalog import task_constant
+from timetrial.study.workload import Size, Workload
 
 STRIDE = 32  # most backbones halve the image five times
 
@@ -16,9 +16,14 @@ class Shape(NamedTuple):
 
 
 def input_size(workload: Workload, typical: Size) -> Size:
-    """The workload's `image_size`, or else the dataset's own, capped and rounded to the stride."""
+    """The workload's `image_size`, or else the dataset's own, capped and rounded to the stride.
+
+    A text is one row of tokens.
+    """
+    if workload.reads_text:
+        return 1, workload.sequence_length
     if workload.image_size:
         return workload.image_size
-    scale = min(1, longest_side(workload.task) / max(typical))
+    scale = min(1, int(task_constant(workload.task, "LONGEST_SIDE")) / max(typical))
     height, width = (max(1, round(side * scale / STRIDE)) * STRIDE for side in typical)
     return height, width

@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 
 from timetrial.data.decoded import nearest
-from timetrial.study.settings import Size, Workload
+from timetrial.study.workload import Size, Workload
 
 DRAWS_PER_SAMPLE = 5
 WIDEST_CROP = 4 / 3

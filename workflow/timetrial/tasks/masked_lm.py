@@ -1,0 +1,85 @@
+"""Masked-token prediction with BERT, scored by its accuracy on the hidden tokens."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from transformers import BertForMaskedLM
+
+from timetrial.data.tokens import Tokens
+from timetrial.study.workload import Workload
+from timetrial.tasks.parts.language import (
+    Guesses,
+    guesses,
+    language_model,
+    token_loss,
+    token_scores,
+)
+from timetrial.tasks.parts.shape import Shape
+
+ANNOTATION = "text"
+METRIC = "masked_accuracy"
+VOCABULARY = 30522
+MASKED = True
+
+PREDICTED_SHARE = 0.15
+SIZES = {
+    "bert": {},
+    "bert-large": {
+        "num_hidden_layers": 24,
+        "hidden_size": 1024,
+        "num_attention_heads": 16,
+        "intermediate_size": 4096,
+    },
+}
+
+
+class HiddenTokens(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, tokens: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+        """Only the places that are predicted go through the costly head."""
+        states = self.model.bert(tokens).last_hidden_state
+        return self.model.cls(states.take_along_dim(places[..., None], dim=1))
+
+
+def build(workload: Workload, shape: Shape) -> nn.Module:
+    return HiddenTokens(language_model(BertForMaskedLM, SIZES, workload, shape))
+
+
+def collate(rows: np.ndarray, seeds: np.ndarray, split: Tokens, training: bool) -> dict[str, Any]:
+    """In training, one chosen token in ten is swapped and one is left, as in BERT's paper.
+
+    Evaluation hides them all, or copying the input would score.
+    """
+    inner = rows.shape[1] - 2  # between [CLS] and [SEP]
+    count = max(1, round(inner * PREDICTED_SHARE))
+    # PCG64's raw numbers are the same in every version of NumPy.
+    raw = np.stack([np.random.PCG64(seed).random_raw(inner + 2 * count) for seed in seeds.tolist()])
+    ranks, dice, swaps = np.split((raw >> 1).astype(np.int64), [inner, inner + count], axis=1)
+    places = 1 + ranks.argsort(axis=1)[:, :count]
+    truth = np.take_along_axis(rows, places, axis=1)
+    shown = np.full_like(truth, split.mask_token)
+    if training:
+        shown = np.select(
+            [dice % 10 == 0, dice % 10 == 1], [truth, swaps % len(split.counts)], shown
+        )
+    np.put_along_axis(rows, places, shown, axis=1)
+    arrays = {"tokens": rows, "places": places, "truth": truth}
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
+    return token_loss(model(batch["tokens"], batch["places"]), batch["truth"])
+
+
+def assess(model: nn.Module, batch: dict[str, Any]) -> list[Guesses]:
+    return guesses(model(batch["tokens"], batch["places"]), batch["truth"])
+
+
+def score(results: Sequence[Guesses], split: Tokens) -> dict[str, float | None]:
+    return token_scores(results, split, METRIC)
