@@ -7,6 +7,8 @@ name: default
 targets: auto
 # Two is the fewest that gives an interval; three makes it about half as wide.
 repeats: 3
+# Adds Graphcore's published MLPerf v1.1 comparison to the report.
+graphcore: true
 
 workloads:
   resnet18:

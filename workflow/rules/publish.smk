@@ -1,7 +1,4 @@
-FIGURES_BY_NOTEBOOK = {"speedup": ["speedup", "throughput"], "learning": ["learning"]}
-
-
-for notebook_name, figure_names in FIGURES_BY_NOTEBOOK.items():
+for notebook_name, figure_names in CALL.notebooks.items():
 
     rule:
         name:
@@ -27,7 +24,7 @@ for notebook_name, figure_names in FIGURES_BY_NOTEBOOK.items():
             "{params.job} notebook {log.text:q} {input.notebook:q} {log.executed:q} 2>> {log.text:q}"
 
 
-FIGURES = [*rules.notebook_speedup.output, *rules.notebook_learning.output]
+FIGURES = [file for name in CALL.notebooks for file in getattr(rules, f"notebook_{name}").output]
 
 
 rule report_page:

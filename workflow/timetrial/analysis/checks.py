@@ -1,46 +1,67 @@
-"""Did two groups of runs do the same work, and what else should a reader know about them?"""
+"""What a reader should know about a group of runs, and about a comparison of two."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+from timetrial.analysis import sameness
+from timetrial.analysis.cells import is_open
+from timetrial.analysis.sameness import differing
 from timetrial.study.record import Record
+from timetrial.study.settings import Study
+from timetrial.study.spec import Cell
 from timetrial.study.words import counted
 
 FAILURES = {"oom": "out of memory", "diverged": "diverged"}
+MISSED_TARGET = "missed the quality target"
 CLOCK_TOLERANCE = 0.02
+BUSY_CPU_SHARE = 0.2
 
-Aspects = dict[str, Callable[[Record], object]]
-
-SAME_SAMPLES: Aspects = {
-    "data": lambda record: record.hashes.data,
-    "sample order": lambda record: record.hashes.order,
-    "pretrained weights": lambda record: record.hashes.weights,
-    "global batch": lambda record: record.effective.get("global_batch"),
-    "image size": lambda record: record.effective.get("image_size"),
-}
-SAME_WORK: Aspects = SAME_SAMPLES | {
-    "precision": lambda record: record.effective.get("precision"),
-    "TF32": lambda record: [record.effective.get(f"tf32_{op}") for op in ("matmul", "cudnn")],
-}
-SAME_SOFTWARE: Aspects = {
-    "measuring code": lambda record: record.hashes.code,
-    "torch versions": lambda record: record.libraries.get("torch"),
-    "compilation": lambda record: record.effective.get("compile", False),
-    "use of micro-batches": lambda record: _accumulates(record),
-}
-
-
-EVENTS: Aspects = {
+EVENTS: dict[str, Callable[[Record], object]] = {
     "resumed from a checkpoint": lambda record: record.resumes,
     "evaluation failed": lambda record: record.quality.error,
+    MISSED_TARGET: lambda record: record.status == "ok" and record.reached is False,
     "the GPU was busy at the start": lambda record: record.hardware.gpu_busy,
+    "other programs kept the CPU busy": lambda r: (
+        (r.usage.cpu_share_of_others or 0) > BUSY_CPU_SHARE
+    ),
     "compiled again on the training clock": lambda r: r.effective.get("compiled_on_the_clock"),
     "the data was read from disk": lambda record: record.effective.get("data_in") == "disk",
+    "the untrained output was not checked": lambda r: (
+        r.status == "ok" and not r.probes.untrained_output
+    ),
 }
 
 
-def differing(records: Sequence[Record], aspects: Aspects) -> list[str]:
-    return [name for name, of in aspects.items() if len({str(of(r)) for r in records}) > 1]
+class Verdict(NamedTuple):
+    comparable: bool
+    notes: list[str]
+
+
+def compare(study: Study, cell: Cell, runs: Sequence[Record], base: Sequence[Record]) -> Verdict:
+    """For finished runs. What the user changed on purpose is named as such."""
+    (name, target, _), both = cell, [*runs, *base]
+    workload, notes = study.workloads[name], []
+    unlike = differing(both, sameness.SAME_WORK)
+    comparable = not unlike
+    if target != study.baseline and is_open(study, name, target, study.baseline):
+        side = target if is_open(study, name, target) else str(study.baseline)
+        whose = "open entry" if side == target else "the baseline is an open entry"
+        notes.append(f"{whose}, with its own {', '.join(workload.open[side]) or 'rules'}")
+        comparable, unlike = False, differing(both, sameness.SAME_DATA)
+    elif workload.scaling == "weak" and "global batch" in unlike:
+        batches = [side[0].effective["global_batch"] for side in (runs, base)]
+        notes.append("weak scaling: a global batch of {} against {}".format(*batches))
+        unlike = [aspect for aspect in unlike if aspect not in sameness.SAME_BATCHES]
+    if different := unlike + differing(both, sameness.SAME_SOFTWARE):
+        notes.append(f"different {', '.join(different)}")
+    if libraries := sameness.differing_libraries(both):
+        notes.append(f"different versions of {', '.join(libraries)}")
+    if gap := sameness.quality_gap(runs, base):
+        notes.append(
+            "quality differs by more than the repeats do: {:.3f} against {:.3f}".format(*gap)
+        )
+    return Verdict(comparable, notes)
 
 
 def cell_notes(records: Sequence[Record], repeats: int) -> list[str]:
@@ -68,13 +89,6 @@ def cell_notes(records: Sequence[Record], repeats: int) -> list[str]:
     ):
         notes.append("batches were not pinned")
     return notes
-
-
-def _accumulates(record: Record) -> bool:
-    effective = record.effective
-    if "micro_batch" not in effective:
-        return False
-    return effective["micro_batch"] * effective["processes"] < effective["global_batch"]
 
 
 def _clocks_disagree(record: Record) -> bool:

@@ -5,19 +5,50 @@ COLUMNS = {
     "runs": "run_id fingerprint workload task model dataset target recipe repeat:n status "
     "samples:n train_seconds:x total_seconds:x samples_per_second:x first_loss:x last_loss:x "
     "quality_metric quality:x startup_seconds:x warmup_seconds:x evaluation_seconds:x ap50:x "
-    "precision compile input data_in micro_batch:n",
+    "precision compile input data_in micro_batch:n tokens_per_second:x perplexity:x seed:n "
+    "seconds_to_quality:x division scaling",
     "speedup": "workload target recipe baseline repeats:n baseline_repeats:n speedup:x ci_low:x "
     "ci_high:x speedup_total:x comparable note task samples_per_second:x total_seconds:x "
-    "quality_metric quality:x",
-    "overall": "target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable",
-    "groups": "by group target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable",
+    "quality_metric quality:x tokens_per_second:x repeats_needed:n speedup_compute:x cause "
+    "division scaling",
+    "overall": "target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable "
+    "repeats:n repeats_needed:n scaling",
+    "groups": "by group target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable "
+    "repeats:n repeats_needed:n scaling",
     "gains": "workload target recipe baseline baseline_recipe workloads:n hardware:x "
     "hardware_low:x hardware_high:x software:x software_low:x software_high:x combined:x "
-    "combined_low:x combined_high:x comparable",
+    "combined_low:x combined_high:x comparable scaling",
     "datasets": "dataset split samples:n classes:n objects:n skipped:n annotation layout note",
     "systems": "target recipe device gpu cpu arch memory_gib:x processes:n threads:n precision "
     "torch runs:n",
-    "curves": "run_id workload target recipe step:n seconds:x loss:x",
+    "curves": "run_id workload target recipe step:n seconds:x loss:x division scaling",
+    "breakdown": "workload target recipe phase seconds:x share:x division scaling",
+    "efficiency": "workload target recipe samples_per_second:x compute_samples_per_second:x "
+    "input_samples_per_second:x forward_flops_per_sample:x flops_per_second:x "
+    "peak_flops_per_second:x utilisation:x peak_device_gib:x peak_host_gib:x joules:x energy_scope "
+    "largest_batch:n division scaling",
+    "scaling": "workload target recipe scaling hardware devices:n global_batch:n reference "
+    "reference_hardware speedup:x efficiency:x efficiency_low:x efficiency_high:x equals:x "
+    "equals_low:x equals_high:x basis comparable",
+    "cost": "workload target recipe baseline currency price_per_hour:x hours:x cost:x cost_ratio:x "
+    "break_even_price:x break_even_low:x break_even_high:x comparable division scaling",
+    "forecast": "workload target recipe baseline task share:x repeats:n baseline_repeats:n "
+    "projected_samples_per_second:x projected_hours:x projected_cost:x projected_speedup:x "
+    "projected_ci_low:x projected_ci_high:x projected_speedup_total:x spent_hours:x error:x "
+    "comparable note division scaling",
+    "time_to_quality": "workload target recipe baseline task division quality_metric "
+    "quality_target:x runs:n reached:n seconds:x minutes:x samples:x seconds_per_sample:x "
+    "speedup:x ci_low:x ci_high:x from_samples:x from_pace:x comparable note scaling",
+    "evaluations": "run_id workload target recipe step:n samples:n seconds:x quality:x division "
+    "scaling",
+    "published": "source system benchmark division accelerator accelerators:n host_cpus:n runs:n "
+    "minutes:x origin round submitter submission note",
+    "comparison": "source workload target recipe published_minutes:x measured_minutes:x "
+    "measured_as difference:x division scaling",
+    "graphcore": "benchmark division system accelerators:n host_cpus:n minutes:x "
+    "previous_minutes:x software_gain:x over_dgx:x scaling_efficiency:x open_gain:x "
+    "accelerators_per_cpu:x",
+    "announced": "benchmark division system quantity announced:x recomputed:x reproduced",
 }
 _TYPES = {"": "str", "n": "Int64", "x": "float64"}  # text, a count, a measurement
 

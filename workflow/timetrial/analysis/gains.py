@@ -7,8 +7,8 @@ software's step then changes the recipe. The two multiply to the combined gain.
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from timetrial.analysis.checks import SAME_SAMPLES, SAME_WORK, differing
-from timetrial.analysis.speedups import Cells, Row, rates, word
+from timetrial.analysis.cells import Cells, Row, finished, is_open, rates, scaling_of, word
+from timetrial.analysis.sameness import SAME_SAMPLES, SAME_WORK, differing
 from timetrial.analysis.statistics import Ratio, mean_ratio
 from timetrial.study.record import Record
 from timetrial.study.settings import Study
@@ -24,15 +24,17 @@ def gain_rows(study: Study, cells: Cells) -> Iterator[Row]:
     for recipe, target in product(others, study.targets or {}):
         stops = (str(study.baseline), plain), (target, plain), (target, recipe)
         routes = {
-            name: [[r for r in cells[name, *stop] if r.status == "ok"] for stop in stops]
+            name: [finished(cells[name, *stop]) for stop in stops]
             for name in study.workloads
+            if not is_open(study, name, target, study.baseline)
         }
         whole = {name: route for name, route in routes.items() if all(route)}
         names = {"target": target, "recipe": recipe}
         names |= {"baseline": str(study.baseline), "baseline_recipe": plain}
         groups = {"": list(whole.values())} | {name: [route] for name, route in whole.items()}
         for name, group in groups.items() if whole else ():
-            yield {"workload": name, **names, **_gains(group, target == study.baseline)}
+            row = _gains(group, target == study.baseline)
+            yield {"workload": name, **names, **row, "scaling": scaling_of(study, whole)}
 
 
 def _gains(routes: Sequence[Route], is_baseline: bool) -> Row:
@@ -45,5 +47,5 @@ def _gains(routes: Sequence[Route], is_baseline: bool) -> Row:
         ratio = mean_ratio([(rates(route[after]), rates(route[before])) for route in routes])
         if step == "hardware" and is_baseline:
             ratio = Ratio(1)  # the same runs on both sides
-        row |= {step: ratio.value, f"{step}_low": ratio.low, f"{step}_high": ratio.high}
+        row |= ratio.named(step)
     return row

@@ -1,122 +1,141 @@
 """Each target against the baseline: by workload, by group, and over all workloads."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
-from statistics import fmean
-from typing import Any
 
-from timetrial.analysis.checks import SAME_SOFTWARE, SAME_WORK, cell_notes, differing
-from timetrial.analysis.statistics import geometric_mean, mean_ratio
+from timetrial.analysis.breakdown import explanation
+from timetrial.analysis.cells import (
+    Cells,
+    Pair,
+    Row,
+    finished,
+    finished_pair,
+    is_open,
+    mean_of,
+    mean_total,
+    names,
+    rates,
+    scaling_of,
+    totals,
+    word,
+)
+from timetrial.analysis.checks import cell_notes, compare
+from timetrial.analysis.sameness import SAME_WORK, differing
+from timetrial.analysis.statistics import geometric_mean, mean_ratio, repeats_to_settle
 from timetrial.study.record import Record
 from timetrial.study.settings import Study
 from timetrial.study.spec import Cell
-
-Row = dict[str, Any]
-Pair = tuple[list[Record], list[Record]]  # a target's finished runs, and the baseline's
-Cells = Mapping[Cell, Sequence[Record]]
+from timetrial.study.words import no_difference
+from timetrial.study.workload import Workload
 
 
 def speedup_rows(study: Study, cells: Cells) -> Iterator[Row]:
     for cell, records in cells.items():
-        workload, target, recipe = cell
-        runs, base = _finished_pair(study, cells, cell)
-        notes = cell_notes(records, study.repeats)
-        row: Row = {
-            "workload": workload,
-            "target": target,
-            "recipe": recipe,
-            "baseline": study.baseline,
-            "repeats": len(runs),
-            "baseline_repeats": len(base),
-            "task": study.workloads[workload].task,
-        }
+        workload, (runs, base) = study.workloads[cell[0]], finished_pair(study, cells, cell)
+        row = throughput_row(study, cell, records, base)
         if runs:
-            qualities = [run.quality.value for run in runs if run.quality.value is not None]
             row |= {
-                "samples_per_second": geometric_mean(rates(runs)),
-                "total_seconds": _mean_total(runs),
+                "total_seconds": mean_total(runs),
                 "quality_metric": runs[0].quality.metric,
-                "quality": fmean(qualities) if qualities else None,
+                "quality": mean_of(run.quality.value for run in runs),
             }
         if runs and base:
-            ratio = mean_ratio([(rates(runs), rates(base))])
-            unlike = differing([*runs, *base], SAME_WORK)
-            row |= {
-                "speedup": ratio.value,
-                "speedup_total": _mean_total(base) / _mean_total(runs),
-                "comparable": word(not unlike),
-            }
-            if target != study.baseline:  # against itself, the baseline is exactly 1
-                row |= {"ci_low": ratio.low, "ci_high": ratio.high}
-            if different := unlike + differing([*runs, *base], SAME_SOFTWARE):
-                notes.append(f"different {', '.join(different)}")
-        elif runs:
-            notes.append("the baseline has no finished run")
-        yield row | {"note": "; ".join(notes)}
+            row["speedup_total"] = job_seconds(workload, base) / job_seconds(workload, runs)
+        if runs and base and cell[1] != study.baseline:
+            row |= explanation(runs, base)
+        yield row
+
+
+def throughput_row(
+    study: Study, cell: Cell, records: Sequence[Record], base: Sequence[Record]
+) -> Row:
+    """One cell's throughput against the baseline's finished runs, checked."""
+    runs, workload = finished(records), study.workloads[cell[0]]
+    notes = cell_notes(records, study.repeats_of(cell[0], records[0].purpose) if records else 0)
+    row: Row = names(cell) | {"baseline": study.baseline, "task": workload.task}
+    row |= {"repeats": len(runs), "baseline_repeats": len(base)}
+    if runs:
+        row["samples_per_second"] = rate = geometric_mean(rates(runs))
+        row["tokens_per_second"] = rate * workload.sequence_length if workload.reads_text else None
+    if runs and base:
+        verdict = compare(study, cell, runs, base)
+        row |= {"speedup": 1, "comparable": word(verdict.comparable)}
+        if cell[1] != study.baseline:  # against itself, the baseline is exactly 1
+            row |= _ratio([(runs, list(base))])
+        if needed := row.get("repeats_needed"):
+            notes.insert(0, no_difference(needed, min(len(runs), len(base))))
+        notes += verdict.notes
+    elif runs:
+        notes.append("the baseline has no finished run")
+    return row | {"note": "; ".join(notes)}
+
+
+def job_seconds(workload: Workload, runs: Sequence[Record]) -> float:
+    """What one finished job takes, for a ratio. NaN where there is none."""
+    if workload.quality_target:  # the runs that missed are paid for too
+        return (
+            mean_total(runs) * len(runs) / (sum(bool(run.reached) for run in runs) or float("nan"))
+        )
+    if workload.scaling == "weak" and totals(runs):  # more processes take more samples
+        return mean_total(runs) / (runs[0].samples or 1)
+    return mean_total(runs)
 
 
 def overall_rows(study: Study, cells: Cells) -> Iterator[Row]:
-    """The geometric mean over the workloads that both the target and the baseline finished."""
+    """The geometric mean over the closed workloads that the target and the baseline finished."""
     for recipe, target in product(study.recipes, study.targets or {}):
-        pairs = [_finished_pair(study, cells, (name, target, recipe)) for name in study.workloads]
-        pairs = [(runs, base) for runs, base in pairs if runs and base]
-        if pairs and target != study.baseline:
-            yield _average_row(study, target, recipe, pairs)
+        shared = [
+            name
+            for name in study.workloads
+            if all(finished_pair(study, cells, (name, target, recipe)))
+            and not is_open(study, name, target, study.baseline)
+        ]
+        if shared and target != study.baseline:
+            yield _average_row(study, cells, shared, target, recipe)
 
 
 def group_rows(study: Study, cells: Cells) -> Iterator[Row]:
-    """By task and by model family, over the workloads that every measured target finished."""
+    """By task and by model family, over the closed workloads that all measured targets finished."""
     for recipe in study.recipes:
-        finished = {
+        done = {
             (name, target): runs
             for name, target in product(study.workloads, study.targets or {})
-            if (runs := _finished_pair(study, cells, (name, target, recipe))[0])
+            if (runs := finished(cells[name, target, recipe]))
         }
-        targets = [t for t in study.targets or {} if any(t == target for _, target in finished)]
+        targets = [t for t in study.targets or {} if any(t == target for _, target in done)]
         groups = defaultdict[tuple[str, str], list[str]](list)
         for name, workload in study.workloads.items():
-            if all((name, target) in finished for target in [*targets, str(study.baseline)]):
+            is_whole = all((name, target) in done for target in [*targets, str(study.baseline)])
+            if is_whole and not is_open(study, name, *targets):
                 groups["task", workload.task].append(name)
-                if family := finished[name, targets[0]][0].effective.get("family"):
+                if family := done[name, targets[0]][0].effective.get("family"):
                     groups["family", family].append(name)
-        for (by, group), names in sorted(groups.items(), key=lambda item: item[0][0] != "task"):
+        for (by, group), shared in sorted(groups.items(), key=lambda item: item[0][0] != "task"):
             for target in (target for target in targets if target != study.baseline):
-                pairs = [_finished_pair(study, cells, (name, target, recipe)) for name in names]
-                yield {"by": by, "group": group, **_average_row(study, target, recipe, pairs)}
+                yield {
+                    "by": by,
+                    "group": group,
+                    **_average_row(study, cells, shared, target, recipe),
+                }
 
 
-def _average_row(study: Study, target: str, recipe: str, pairs: Sequence[Pair]) -> Row:
-    ratio = mean_ratio([(rates(runs), rates(base)) for runs, base in pairs])
+def _average_row(
+    study: Study, cells: Cells, workloads: Sequence[str], target: str, recipe: str
+) -> Row:
+    pairs = [finished_pair(study, cells, (name, target, recipe)) for name in workloads]
     return {
         "target": target,
         "recipe": recipe,
         "baseline": study.baseline,
         "workloads": len(pairs),
-        "speedup": ratio.value,
-        "ci_low": ratio.low,
-        "ci_high": ratio.high,
+        "repeats": min(len(runs) for pair in pairs for runs in pair),
         "comparable": word(not any(differing(runs + base, SAME_WORK) for runs, base in pairs)),
+        "scaling": scaling_of(study, workloads),
+        **_ratio(pairs),
     }
 
 
-def _finished_pair(study: Study, cells: Cells, cell: Cell) -> Pair:
-    runs, base = (
-        [record for record in cells[cell[0], target, cell[2]] if record.status == "ok"]
-        for target in (cell[1], str(study.baseline))
-    )
-    return runs, base
-
-
-def rates(runs: Sequence[Record]) -> list[float]:
-    return [run.samples_per_second for run in runs if run.samples_per_second]
-
-
-def _mean_total(runs: Sequence[Record]) -> float:
-    totals = [run.clocks.total for run in runs if run.clocks.total]
-    return geometric_mean(totals) if totals else math.nan
-
-
-def word(flag: bool) -> str:
-    return str(flag).lower()
+def _ratio(pairs: Sequence[Pair]) -> Row:
+    both = [(rates(runs), rates(base)) for runs, base in pairs]
+    return mean_ratio(both).named("speedup", "ci") | {"repeats_needed": repeats_to_settle(both)}

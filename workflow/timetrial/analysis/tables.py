@@ -5,29 +5,56 @@ from pathlib import Path
 
 import pandas as pd
 
+from timetrial.analysis import facts, graphcore
+from timetrial.analysis.breakdown import breakdown_rows
+from timetrial.analysis.cells import Row, is_open
 from timetrial.analysis.columns import column_types
+from timetrial.analysis.cost import cost_rows
+from timetrial.analysis.efficiency import efficiency_rows
+from timetrial.analysis.forecast import forecast_rows
 from timetrial.analysis.gains import gain_rows
-from timetrial.analysis.speedups import Row, group_rows, overall_rows, speedup_rows, word
+from timetrial.analysis.published import comparison_rows, published_rows
+from timetrial.analysis.scaling import scaling_rows
+from timetrial.analysis.speedups import group_rows, overall_rows, speedup_rows
+from timetrial.analysis.time_to_quality import evaluation_rows, time_to_quality_rows
 from timetrial.study.files import write_atomically
 from timetrial.study.plan import matching_records
 from timetrial.study.record import Record
-from timetrial.study.settings import Study
+from timetrial.study.settings import LARGEST_BATCH, Study
 
 
-def build_tables(study: Study, records: Iterable[Record]) -> dict[str, pd.DataFrame]:
-    cells = matching_records(study, records)
+def build_tables(study: Study, records: Sequence[Record]) -> dict[str, pd.DataFrame]:
+    """Of the results, only `forecast` sees the stretches, so none can pass for a measurement."""
+    cells, any_purpose = matching_records(study, records), matching_records(study, records, None)
+    stretches = {
+        cell: [r for r in found if r.purpose.forecast] for cell, found in any_purpose.items()
+    }
     runs = [r for cell in cells.values() for r in sorted(cell, key=lambda r: (r.repeat, r.started))]
-    rows = {
-        "runs": map(_run_row, runs),
-        "speedup": speedup_rows(study, cells),
+    every_run = [record for found in any_purpose.values() for record in found]
+    speedup, to_quality = list(speedup_rows(study, cells)), list(time_to_quality_rows(study, cells))
+    published = published_rows(study)
+    rows: dict[str, Iterable[Row]] = {
+        "runs": map(facts.run_row, runs),
+        "speedup": speedup,
         "overall": overall_rows(study, cells),
         "groups": group_rows(study, cells),
         "gains": gain_rows(study, cells),
-        "datasets": _dataset_rows(runs),
-        "systems": _system_rows(runs),
-        "curves": _curve_rows(runs),
+        "datasets": facts.dataset_rows(every_run),
+        "systems": facts.system_rows(every_run),
+        "curves": facts.curve_rows(runs),
+        "breakdown": breakdown_rows(cells),
+        "efficiency": efficiency_rows(cells, matching_records(study, records, LARGEST_BATCH)),
+        "scaling": scaling_rows(study, cells),
+        "cost": cost_rows(study, cells),
+        "forecast": forecast_rows(study, stretches, cells),
+        "time_to_quality": to_quality,
+        "evaluations": evaluation_rows(runs),
+        "published": published,
+        "comparison": comparison_rows(published, speedup, to_quality),
+        "graphcore": graphcore.comparison_rows() if study.graphcore else [],
+        "announced": graphcore.announced_rows() if study.graphcore else [],
     }
-    return {name: _frame(name, table) for name, table in rows.items()}
+    return {name: _frame(name, _labelled(study, table)) for name, table in rows.items()}
 
 
 def write_tables(tables: dict[str, pd.DataFrame], results: Path) -> None:
@@ -44,66 +71,19 @@ def read_table(results: str | Path, name: str) -> pd.DataFrame:
     return pd.read_csv(path, dtype=types, keep_default_na=False, na_values=empty_numbers)
 
 
+def _labelled(study: Study, rows: Iterable[Row]) -> Iterator[Row]:
+    """In one place, so that no table can show an open entry or weak scaling without saying so."""
+    for row in rows:
+        if workload := study.workloads.get(row.get("workload", "")):
+            division = "open" if is_open(study, row["workload"], row["target"]) else "closed"
+            yield row | {"division": division, "scaling": workload.scaling}
+        else:
+            yield row
+
+
 def _frame(name: str, rows: Iterable[Row]) -> pd.DataFrame:
     types = column_types(name)
     frame = pd.DataFrame(list(rows), columns=list(types), dtype=object)
     texts = [column for column, kind in types.items() if kind == "str"]
     frame[texts] = frame[texts].fillna("")
     return frame.astype(types)
-
-
-def _run_row(record: Record) -> Row:
-    workload, clocks, effective = record.settings["workload"], record.clocks, record.effective
-    return {
-        **record.model_dump(include=set(column_types("runs")) - {"dataset", "quality"}),
-        **{key: workload[key] for key in ("task", "model", "dataset")},
-        **{f"{name}_seconds": seconds for name, seconds in clocks},
-        "samples_per_second": record.samples_per_second,
-        "first_loss": next(iter(record.losses.first), None),
-        "last_loss": record.losses.last,
-        "quality_metric": record.quality.metric,
-        "quality": record.quality.value,
-        "ap50": record.quality.scores.get("ap50"),
-        **{key: effective.get(key) for key in ("precision", "input", "data_in", "micro_batch")},
-        "compile": word(effective["compile"]) if "compile" in effective else None,
-    }
-
-
-def _dataset_rows(runs: Sequence[Record]) -> Iterator[Row]:
-    """As the newest run of each dataset found it."""
-    keys = [(run.settings["workload"]["dataset"], run.dataset.annotation) for run in runs]
-    by_age = sorted(zip(keys, runs, strict=True), key=lambda pair: pair[1].started)
-    newest = {key: run.dataset for key, run in by_age}
-    for key in dict.fromkeys(keys):
-        facts = newest[key]
-        for split, counts in facts.splits.items():
-            note = " ".join(facts.notes)
-            yield {"dataset": key[0], "split": split, "note": note, **dict(facts), **dict(counts)}
-
-
-def _system_rows(runs: Sequence[Record]) -> Iterator[Row]:
-    systems: dict[str, Row] = {}
-    for run in runs:
-        row = {
-            "target": run.target,
-            "recipe": run.recipe,
-            "gpu": ", ".join(dict.fromkeys(run.hardware.gpus)),
-            "cpu": run.hardware.cpu,
-            "arch": run.hardware.arch,
-            "memory_gib": round(run.hardware.memory_bytes / 2**30),
-            "torch": run.libraries.get("torch"),
-            **{
-                key: run.effective.get(key)
-                for key in ("device", "processes", "threads", "precision")
-            },
-        }
-        systems.setdefault(str(row), row | {"runs": 0})["runs"] += 1
-    return iter(systems.values())
-
-
-def _curve_rows(runs: Sequence[Record]) -> Iterator[Row]:
-    for run in runs:
-        names = run.model_dump(include={"run_id", "workload", "target", "recipe"})
-        curve = run.losses.curve_steps, run.losses.curve_seconds, run.losses.curve_losses
-        for step, seconds, loss in zip(*curve, strict=True):
-            yield names | {"step": step, "seconds": seconds, "loss": loss}

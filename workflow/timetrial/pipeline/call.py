@@ -24,6 +24,7 @@ class Call:
     scratch: Scratch
     published: Scratch  # this call's; or an earlier call's, while its report is still true
     to_prepare: list[Source] = field(default_factory=list)
+    notebooks: dict[str, list[str]] = field(default_factory=dict)  # each with its figures
     interrupted: bool = False
 
     def command(self, own_environment: bool) -> str:
@@ -43,11 +44,11 @@ class Call:
         missing_weights = {
             weights: self.scratch.receipt("weights", name)
             for name in self.work.needs_data
-            if (weights := study.workloads[name].weights)
-            and not weights_path(weights, study.data_dir).exists()
+            for entry in study.workloads[name].entries
+            if (weights := entry.weights) and not weights_path(weights, study.data_dir).exists()
         }
         prepared = [self.scratch.receipt("prepare", source.key) for source in self.to_prepare]
-        return [*prepared, *missing_weights.values()]
+        return [*prepared, *dict.fromkeys(missing_weights.values())]
 
     @property
     def run_names(self) -> list[str]:

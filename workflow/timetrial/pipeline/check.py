@@ -4,6 +4,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from timetrial.analysis.projection import projected_seconds
 from timetrial.pipeline import console
 from timetrial.pipeline.scratch import Scratch, Work
 from timetrial.study.crash import Crash
@@ -20,8 +21,9 @@ def as_trials(work: Work, scratch: Scratch) -> Work:
         "repeat": 1,
         "runs_dir": (scratch.folder / "trials" / "runs").absolute(),
     }
-    trials = {spec.cell: spec.model_copy(update=apart) for spec in work.runs}
-    left = Counter(spec.cell for spec in work.runs)
+    timed = [spec for spec in work.runs if not spec.purpose.largest_batch]
+    trials = {spec.cell: spec.model_copy(update=apart) for spec in timed}
+    left = Counter(spec.cell for spec in timed)
     work = work.model_copy(
         update={"runs": list(trials.values()), "runs_left": [left[c] for c in trials]}
     )
@@ -29,16 +31,6 @@ def as_trials(work: Work, scratch: Scratch) -> Work:
         conclude(work, [])
         sys.exit(0)
     return work
-
-
-def projected_seconds(trial: Record, checkpoint_minutes: float) -> float:
-    """One full run, if it keeps the pace of its trial."""
-    clocks, samples = trial.clocks, trial.effective["steps"] * trial.effective["global_batch"]
-    training = samples / (trial.samples_per_second or 1)
-    share_scored = (trial.quality.samples or 1) / trial.dataset.splits["val"].samples
-    evaluation = (clocks.evaluation or 0) / share_scored
-    checkpoints = (clocks.checkpoint or 0) * training / (checkpoint_minutes * 60)
-    return (clocks.startup or 0) + (clocks.warmup or 0) + training + evaluation + checkpoints
 
 
 def conclude(work: Work, crashes: Sequence[Crash]) -> None:
@@ -52,7 +44,7 @@ def conclude(work: Work, crashes: Sequence[Crash]) -> None:
             if problem := _problem(trial):
                 problems.append(f"{_name(spec)} {problem}")
                 continue
-            seconds = projected_seconds(trial, spec.checkpoint_minutes)
+            seconds = projected_seconds(trial, spec.checkpoint_minutes, spec.purpose.forecast or 1)
             totals[spec.target_name] += seconds * left
             outlasts_a_job = work.scheduler and seconds > spec.target.hours * 3600
             note = "longer than 'hours', so it will be resumed" if outlasts_a_job else ""

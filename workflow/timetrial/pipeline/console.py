@@ -13,13 +13,14 @@ from timetrial.pipeline.freshness import STALE
 from timetrial.pipeline.scratch import Work
 from timetrial.study.loading import shown
 from timetrial.study.record import Record
+from timetrial.study.workload import TEXT
 
 SECONDS_BETWEEN_LINES = 30  # in a log file; a terminal's line is rewritten in place
 TERMINAL_COLUMNS = (
     *("Workload", "Target", "Recipe", "Runs"),
-    *("Samples/s", "Speedup", "95% interval", "Note"),
+    *("Samples/s", "Tokens/s", "Speedup", "95% interval", "Note"),
 )
-TEXT_COLUMNS = ("Workload", "Target", "Recipe", "Note", "State", "Why")
+TEXT_COLUMNS = ("Workload", "Target", "Recipe", "Goal", "Note", "State", "Why")
 CLEAR_LINE = "\r\x1b[K"
 
 
@@ -55,19 +56,32 @@ class RunDisplay:
 def run_result(record: Record) -> str:
     if record.status != "ok":
         return {"oom": "ran out of memory", "diverged": "diverged"}[record.status] + " (recorded)"
+    if record.purpose.largest_batch:
+        return f"{record.probes.largest_batch:,} samples fit in one pass"
     quality = record.quality
     score = "" if quality.value is None else f", {quality.metric} {quality.value:.3f}"
     speed = f"{record.samples_per_second:,.1f} samples/s"
     if quality.error:
         return f"{speed}, but evaluation failed with {quality.error} (recorded)"
+    if record.purpose.forecast:
+        return f"{speed} over the first {record.purpose.forecast * 100:g}% of the steps"
+    if record.reached:
+        score += f", target reached in {duration(record.evaluations[-1].seconds)}"
+    elif record.reached is not None:
+        score += ", target missed"
     return f"{speed}{score}, {duration(record.clocks.total or 0)} in all"
 
 
 def dataset_result(name: str, manifest: Manifest, details: str) -> str:
     facts = manifest.facts
+    unit, kinds = (
+        ("samples", "tokens in the vocabulary")
+        if facts.annotation == TEXT
+        else ("images", "classes")
+    )
     sentences = [
         f"Prepared {name} ({facts.layout}): {facts.splits['train'].samples:,} training and "
-        f"{facts.splits['val'].samples:,} validation images, {facts.classes:,} classes.",
+        f"{facts.splits['val'].samples:,} validation {unit}, {facts.classes:,} {kinds}.",
         *facts.notes,
     ]
     if manifest.skipped:
@@ -117,14 +131,20 @@ def rerun_command(files: Sequence[Path], settings: Sequence[str]) -> str:
 
 def summary(results: Path) -> None:
     from timetrial.analysis.tables import read_table
-    from timetrial.publish.wording import answers, speedup_table
+    from timetrial.publish import readable, sentences
 
-    speedup = read_table(results, "speedup")
-    table = speedup_table(speedup)
-    header = [name for name in TERMINAL_COLUMNS if name in table]
+    speedup, forecast = read_table(results, "speedup"), read_table(results, "forecast")
+    measured = readable.speedup_table(speedup).filter(TERMINAL_COLUMNS)
+    tables = [readable.forecast_table(forecast)]
     if (speedup.repeats > 0).any():
-        say(f"\n{aligned(header, table[header].values.tolist())}\n")
-    say("\n".join(answers(read_table(results, "overall"), speedup)))
+        tables[:0] = (
+            measured,
+            readable.time_to_quality_table(read_table(results, "time_to_quality")),
+        )
+    for table in (table for table in tables if not table.empty):
+        say(f"\n{aligned(list(table), table.values.tolist())}")
+    for lines in filter(None, [sentences.cause_sentences(speedup), sentences.headlines(results)]):
+        say("\n".join(["", *lines]))
     say(f"Report: {results / 'report.html'}")
 
 

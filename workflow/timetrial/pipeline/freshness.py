@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 
+from timetrial.analysis import graphcore, published
 from timetrial.data.source import Source
 from timetrial.study.errors import InputError
 from timetrial.study.files import PACKAGE, PROJECT, digest, source_digest
@@ -22,14 +23,14 @@ def find_stale(
     study: Study, shelf: Shelf, sources: Mapping[str, Source]
 ) -> list[tuple[Record, str]]:
     hashes = {}
-    for source in set(sources.values()):
+    for name, source in sources.items():
         with suppress(InputError):  # data that cannot be read says nothing about old records
             if manifest := source.manifest():
-                hashes[source.name, source.annotation] = manifest.data_hash
+                hashes[name] = manifest.data_hash
     return stale_records(study, shelf.live, hashes)
 
 
-def caveats(shelf: Shelf, stale: list[tuple[Record, str]]) -> list[str]:
+def caveats(study: Study, shelf: Shelf, stale: list[tuple[Record, str]]) -> list[str]:
     """What a reader of the tables should know about the records behind them."""
     sentences = []
     for changed, count in Counter(changed for _, changed in stale).items():
@@ -41,6 +42,10 @@ def caveats(shelf: Shelf, stale: list[tuple[Record, str]]) -> list[str]:
     if shelf.damaged:
         paths = listed(map(shown, shelf.damaged), MOST_NAMED)
         sentences.append(f"Damaged, and not counted: {paths}. Restore from a copy if you have one.")
+    for name, path in published.missing_sources(study).items():
+        sentences.append(
+            f"Left out: the published results '{name}', since {shown(path)} is not here."
+        )
     return sentences
 
 
@@ -50,7 +55,8 @@ def report_digest(study: Study, shelf: Shelf, notes: list[str]) -> str:
         *(path for part in ("analysis", "publish") for path in (PACKAGE / part).glob("[a-z]*.*")),
         *(PACKAGE / "study").glob("*.py"),
         *(PROJECT / "notebooks").glob("*.ipynb"),
+        *graphcore.FOLDER.glob("*.csv"),
     ]
-    settings = study.model_dump_json(exclude={"measure", "data_dir", "checkpoint_minutes"})
+    settings = study.model_dump_json(exclude={"measure", "data_dir", "probes"})
     records = [record.model_dump_json() for record in shelf.live]
-    return digest([settings, records, notes, source_digest(code)])
+    return digest([settings, records, notes, source_digest(code), published.signature(study)])

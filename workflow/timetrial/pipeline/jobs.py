@@ -20,6 +20,7 @@ from timetrial.pipeline.training import train
 from timetrial.study.errors import InputError, about
 from timetrial.study.files import exclusively, write_atomically
 from timetrial.study.loading import shown
+from timetrial.study.plan import matching_records
 from timetrial.study.shelf import read_shelf
 
 
@@ -52,12 +53,16 @@ def prepare(scratch: Scratch, log: Path, key: str) -> None:
 def decode(scratch: Scratch, log: Path) -> None:
     """Here and now, so that no cluster job holds a GPU while it decodes."""
     work = scratch.work()
-    sources = sources_of(work.study)
-    for name, (recipe_name, recipe) in product(work.needs_data, work.study.recipes.items()):
+    study, sources = work.study, sources_of(work.study)
+    cells = dict.fromkeys(spec.cell for spec in work.runs) or product(  # `prepare` plans no runs
+        work.needs_data, study.targets or {}, study.recipes
+    )
+    for name, target, recipe in cells:
         source = sources[name]
         source.prepare()
-        with about(f"recipes.{recipe_name}."):
-            decoded = decoded_for(work.study.workloads[name], recipe, source.store)
+        with about(f"recipes.{recipe}."):
+            workload = study.workloads[name].on(target)
+            decoded = decoded_for(workload, study.recipes[recipe], source.store)
         if decoded and not decoded.is_written():
             start = time.monotonic()
             with about(f"datasets.{source.name}: "):
@@ -74,7 +79,11 @@ def freeze(scratch: Scratch, log: Path) -> None:
     specs = [s.model_copy(update={"store": sources[s.workload_name].store}) for s in work.runs]
     for spec in specs:
         preflight.require_enough_samples(spec, manifests[spec.workload_name])
-    unchecked = [spec for spec in specs if spec.workload.weights or not spec.workload.image_size]
+    unchecked = [
+        spec
+        for spec in specs
+        if spec.workload.weights or not (spec.workload.image_size or spec.workload.reads_text)
+    ]
     preflight.rehearse(unchecked, models_only=True)
     for number, spec in enumerate(specs, 1):
         write_atomically(scratch.spec_file(run_name(number, spec)), spec.model_dump_json(indent=1))
@@ -83,7 +92,7 @@ def freeze(scratch: Scratch, log: Path) -> None:
 def collect(scratch: Scratch, log: Path) -> None:
     study = scratch.work().study
     shelf = read_shelf(study.runs_dir)
-    notes = caveats(shelf, find_stale(study, shelf, sources_of(study)))
+    notes = caveats(study, shelf, find_stale(study, shelf, sources_of(study)))
     digest = report_digest(study, shelf, notes)
     for earlier in set(scratch.folder.parent.glob("call-*")) - {scratch.folder}:
         shutil.rmtree(earlier, ignore_errors=True)
@@ -92,10 +101,13 @@ def collect(scratch: Scratch, log: Path) -> None:
 
 
 def aggregate(scratch: Scratch, log: Path) -> None:
+    from timetrial.analysis.mllog import write_logs
     from timetrial.analysis.tables import build_tables, write_tables
 
     study = _outcome(scratch).study
-    write_tables(build_tables(study, read_shelf(study.runs_dir).live), study.results)
+    records = read_shelf(study.runs_dir).live
+    write_tables(build_tables(study, records), study.results)
+    write_logs(study, matching_records(study, records))
 
 
 def notebook(scratch: Scratch, log: Path, source: str, executed: str) -> None:

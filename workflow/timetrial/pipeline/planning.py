@@ -4,9 +4,11 @@ import os
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from timetrial.analysis.published import require_readable
 from timetrial.data.source import Source, sources_of
 from timetrial.pipeline import check, console
 from timetrial.pipeline.call import Call
@@ -14,6 +16,7 @@ from timetrial.pipeline.freshness import caveats, find_stale, report_digest
 from timetrial.pipeline.preflight import rehearse_new, require_enough_samples
 from timetrial.pipeline.request import Request, read_request
 from timetrial.pipeline.scratch import Scratch, Work
+from timetrial.publish.contents import notebooks_for
 from timetrial.study.errors import InputError, about, exit_on_input_error
 from timetrial.study.files import CALL_VARIABLE, write_atomically
 from timetrial.study.loading import load_study
@@ -39,6 +42,7 @@ def _plan(request: Request) -> Call:
     typed = load_study(request.files, request.overrides)
     shelf, machine = read_shelf(typed.runs_dir), this_machine()
     study, sources = with_targets(typed, shelf, machine), sources_of(typed)
+    require_readable(study)
     scratch = Scratch(Scratch.root(study.name) / f"call-{uuid.uuid4().hex[:8]}")
     only_data = list(request.goals) == ["prepare"]
     plan = Plan() if only_data else plan_runs(typed, shelf, machine, request.scheduler)
@@ -60,9 +64,11 @@ def _plan(request: Request) -> Call:
     to_prepare = [s for s in dict.fromkeys(sources[name] for name in names) if not s.manifest()]
     rehearse_new(work.runs, scratch.folder.parent / "rehearsed", models_only=bool(work.scheduler))
 
-    call = Call(work, scratch, scratch, to_prepare)
+    matching = chain.from_iterable(matching_records(study, shelf.live, None).values())
+    has_forecasts = bool(study.forecast) or any(record.purpose.forecast for record in matching)
+    call = Call(work, scratch, scratch, to_prepare, notebooks_for(study, has_forecasts))
     if not work.runs and not call.data_receipts and not only_data:
-        notes = caveats(shelf, find_stale(study, shelf, sources))
+        notes = caveats(study, shelf, find_stale(study, shelf, sources))
         if earlier := _call_that_published(report_digest(study, shelf, notes), scratch):
             call.published = earlier
             earlier.problem_file.unlink(missing_ok=True)
@@ -96,8 +102,9 @@ def _require_usable_data(work: Work, shelf: Shelf, sources: Mapping[str, Source]
         except InputError as error:
             hint = NO_DATA_HINT if shelf.live and not sources[name].root.exists() else ""
             raise InputError(f"{error}{hint}") from None
-    for name, spec in {spec.workload_name: spec for spec in work.runs}.items():
-        if manifest := sources[name].manifest():
+    manifests = {name: sources[name].manifest() for name in work.needs_data}
+    for spec in work.runs:
+        if manifest := manifests.get(spec.workload_name):
             require_enough_samples(spec, manifest)
 
 
@@ -108,7 +115,8 @@ def _measured_with_data_at_hand(
     if study.measure == (NO_RUNS,):
         return []
     names = []
-    for name in {cell[0] for cell, found in matching_records(study, shelf.live).items() if found}:
+    cells = matching_records(study, shelf.live, None)
+    for name in {cell[0] for cell, found in cells.items() if found}:
         with suppress(InputError):  # without its data, a measured workload is still reported
             sources[name].require_fit(name)
             if not sources[name].needs_download:

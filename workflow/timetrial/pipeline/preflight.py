@@ -15,8 +15,8 @@ from timetrial.measure.torchrun import python_path
 from timetrial.pipeline.console import say
 from timetrial.study.errors import InputError, about
 from timetrial.study.files import digest
-from timetrial.study.settings import Workload
 from timetrial.study.spec import Spec, measuring_code_hash
+from timetrial.study.workload import Workload
 
 
 def rehearse(specs: Sequence[Spec], *, models_only: bool) -> None:
@@ -61,17 +61,18 @@ def rehearse_new(specs: Sequence[Spec], passed: Path, *, models_only: bool) -> N
 
 def require_enough_samples(spec: Spec, manifest: Manifest) -> None:
     samples = manifest.facts.splits["train"].samples
-    if spec.workload.batch_size > samples:
+    if (batch := spec.work.batch_size) > samples:
+        scaled = f" on {spec.target_name}" if batch != spec.workload.batch_size else ""
         raise InputError(
-            f"workloads.{spec.workload_name}.batch_size: {spec.workload.batch_size} is more than "
+            f"workloads.{spec.workload_name}.batch_size: {batch}{scaled} is more than "
             f"the {samples} training samples of '{spec.workload.dataset}'. Lower it."
         )
 
 
 def fetch_weights(name: str, workload: Workload, data_dir: Path) -> None:
-    if workload.weights:
+    for entry in workload.entries:
         with about(f"workloads.{name}.weights: "):
-            download_weights(workload.weights, data_dir)
+            download_weights(entry, data_dir)
 
 
 def with_own_data(spec: Spec) -> Spec:

@@ -20,11 +20,13 @@ def redo(typed: Study, names: Sequence[str], only_stale: bool) -> tuple[list[Pat
     shelf, machine = read_shelf(typed.runs_dir), this_machine()
     study = with_targets(typed, shelf, machine)
     cells = selected_cells(study, names)
-    matching = matching_records(study, shelf.live)
+    matching = matching_records(study, shelf.live, None)
     records = [record for cell in matching if cell in cells for record in matching[cell]]
     if only_stale:
         stale = {record.run_id for record, _ in find_stale(study, shelf, sources_of(study))}
         records = [record for record in records if record.run_id in stale]
+    else:  # with `forecast`, the full runs are left alone
+        records = [record for record in records if record.purpose in study.purposes]
     # Planned with more repeats than there are records, every target shows whether it can run here.
     unfinished = typed.model_copy(update={"repeats": len(shelf.live) + 1})
     unserved = plan_runs(unfinished, shelf, machine).unserved

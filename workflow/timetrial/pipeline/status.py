@@ -25,16 +25,17 @@ def status(typed: Study) -> str:
     stale = {
         record.run_id: changed for record, changed in find_stale(study, shelf, sources_of(study))
     }
-    rows = []
-    for cell, records in matching_records(study, shelf.live).items():
-        findings = list(_findings(study, cell, records, stale, unserved)) or [("measured", "")]
+    rows, done = [], "projected" if study.forecast else "measured"
+    for cell, records in matching_records(study, shelf.live, study.purposes[0]).items():
+        findings = list(_findings(study, cell, records, stale, unserved)) or [(done, "")]
         reasons = "; ".join(reason for _, reason in findings)
-        rows.append([*cell, f"{len(records)} of {study.repeats}", findings[0][0], reasons])
+        runs = f"{len(records)} of {study.repeats_of(cell[0], study.purposes[0])}"
+        rows.append([*cell, runs, findings[0][0], reasons])
     table = console.aligned(["Workload", "Target", "Recipe", "Runs", "State", "Why"], rows)
     tally = ", ".join(
         f"{count} {state}" for state, count in Counter(row[4] for row in rows).items()
     )
-    return "\n".join([table, "", f"{tally}.", *caveats(shelf, [])])
+    return "\n".join([table, "", f"{tally}.", *caveats(study, shelf, [])])
 
 
 def _findings(
@@ -45,7 +46,8 @@ def _findings(
     unserved: dict[str, str],
 ) -> Iterator[tuple[str, str]]:
     """States with their reasons, the most pressing first."""
-    fingerprint, is_short = cell_fingerprint(study, cell), len(records) < study.repeats
+    fingerprint = cell_fingerprint(study, cell, study.purposes[0])
+    is_short = len(records) < study.repeats_of(cell[0], study.purposes[0])
     crash = crash_file(Scratch.root(study.name), cell, fingerprint)
     if is_short and crash.exists() and (text := crash.read_bytes()):
         last = Crash.model_validate_json(text)

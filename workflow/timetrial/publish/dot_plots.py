@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from timetrial.publish.style import GREY, SETTINGS, Look, add_legend, new_figure, target_looks
-from timetrial.publish.wording import number, times
+from timetrial.publish.wording import number, task_name, times
 
 INCHES_PER_LINE = 0.17
 RUNS_BELOW = 0.3  # of a line, so that the runs show beside their mean
@@ -37,7 +37,7 @@ class Rows:
         finished = dict(iter(runs[runs.status == "ok"].groupby(["workload", "target", "recipe"])))
         y = 0.0
         for task, of_task in speedup.groupby("task", sort=False):
-            self.headings[y] = task.capitalize()
+            self.headings[y] = task_name(task)
             y += 1.3
             for (workload, recipe), cells in of_task.groupby(["workload", "recipe"], sort=False):
                 rows = {row.target: row for row in cells.itertuples()}
@@ -45,6 +45,7 @@ class Rows:
                     own = finished.get((workload, target, recipe), runs[:0])
                     self.lines.append(Line(y + offset, rows[target], look, own))
                 label = f"{workload} ({recipe})" if speedup.recipe.nunique() > 1 else workload
+                label += ", weak scaling" if "weak" in set(cells.scaling) else ""
                 self.labels[y + (len(rows) - 1) / 2] = label
                 self.bands.append((y - 0.55, y + len(rows) - 0.35))
                 y += len(rows) + 0.5
@@ -69,8 +70,22 @@ class Rows:
         axes.grid(axis="x")
 
 
-@mpl.rc_context(SETTINGS)
 def speedup_figure(speedup: pd.DataFrame, runs: pd.DataFrame) -> Figure:
+    caption = "Markers: geometric mean. Bars: 95% interval. Dots: single runs."
+    return _ratio_figure(speedup, runs, "Training speed", caption)
+
+
+def forecast_figure(forecast: pd.DataFrame, runs: pd.DataFrame) -> Figure:
+    ratios = forecast.rename(columns=lambda name: name.removeprefix("projected_"))
+    caption = "Projected from the first steps, not measured. Bars: 95% interval of those steps."
+    figure = _ratio_figure(ratios, runs[:0], "Projected training speed", caption)
+    for line in figure.axes[0].lines:
+        line.set_markerfacecolor("white")
+    return figure
+
+
+@mpl.rc_context(SETTINGS)
+def _ratio_figure(speedup: pd.DataFrame, runs: pd.DataFrame, title: str, caption: str) -> Figure:
     rows = Rows(speedup, runs)
     figure = rows.figure()
     axes = figure.subplots()
@@ -83,14 +98,13 @@ def speedup_figure(speedup: pd.DataFrame, runs: pd.DataFrame) -> Figure:
             _explain_gap(axes, line)
             continue
         ratios = line.runs.samples_per_second / row.samples_per_second * row.speedup
-        shown += [*ratios, *_interval(axes, line)]
+        shown += [row.speedup, *ratios, *_interval(axes, line)]
         text = "" if row.target == row.baseline else times(row.speedup)
         _mark(axes, line, row.speedup, ratios, f"{text} †" if row.comparable == "false" else text)
     _log_axis(axes, shown, lambda value: f"{value:g}×")
     caveat = "\n† not like for like" if (speedup.comparable == "false").any() else ""
     axes.set_xlabel(
-        f"Training speed relative to {speedup.baseline.iloc[0]} (log scale)\n"
-        f"Markers: geometric mean. Bars: 95% interval. Dots: single runs.{caveat}"
+        f"{title} relative to {speedup.baseline.iloc[0]} (log scale)\n{caption}{caveat}"
     )
     return figure
 
@@ -124,6 +138,7 @@ def _mark(axes: Axes, line: Line, mean: float, runs: pd.Series, text: str) -> No
     axes.plot(runs, [line.y + RUNS_BELOW] * len(runs), ".", color=colour, markersize=3, alpha=0.7)
     axes.plot(mean, line.y, line.look.marker, color=colour, markersize=4)
     margin = axes.get_yaxis_transform()
+    text += " (open)" if line.row.division == "open" else ""
     axes.text(1.01, line.y, text, transform=margin, color=colour, va="center")
 
 
@@ -143,7 +158,7 @@ def _interval(axes: Axes, line: Line) -> list[float]:
 
 
 def _explain_gap(axes: Axes, line: Line) -> None:
-    text = f"{line.row.target}: {line.row.note.split(';')[0 if line.runs.empty else -1]}"
+    text = f"{line.row.target}: {line.row.note.split(';')[-1 if line.row.repeats else 0]}"
     axes.text(
         0.01,
         line.y,

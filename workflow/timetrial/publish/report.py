@@ -1,31 +1,38 @@
 """report.html: one page with everything in it."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from timetrial.analysis.columns import COLUMNS
 from timetrial.analysis.tables import read_table
-from timetrial.publish import wording
+from timetrial.publish import others, readable, sentences, wording
+from timetrial.publish.contents import FIGURES_BY_NOTEBOOK, notebooks_for
+from timetrial.publish.style import FORMATS
 from timetrial.study.catalog import named_datasets
 from timetrial.study.files import write_atomically
-from timetrial.study.settings import Study, Workload
+from timetrial.study.settings import Study
 from timetrial.study.words import counted
+from timetrial.study.workload import Workload
 
-FIGURES = ("speedup", "throughput", "learning")
-NUMERIC = {
-    *("Runs", "Samples/s", "Speedup", "95% interval", "Total (s)", "Total speedup"),
-    *("Processes", "Threads each", "Host memory", "Training", "Validation", "Classes", "Skipped"),
-    *("Global batch", "Workloads", "Hardware gain", "Software gain", "Both"),
+TEXT_COLUMNS = {
+    *("Workload", "Target", "Recipe", "Group", "Quality", "Goal", "Against", "Energy of"),
+    *("Precision", "PyTorch", "Dataset", "Sample", "Length", "Source", "Measured as", "Round"),
+    *("System", "Benchmark", "Division", "Figure", "Reproduced"),
 }
+PROSE_COLUMNS = {"Note", "Model", "Hardware"}
 
 
 def write_report(study: Study, caveats: Sequence[str]) -> None:
     results = study.results
-    speedup, systems = read_table(results, "speedup"), read_table(results, "systems")
-    gains = read_table(results, "gains")
+    tables = {name: read_table(results, name) for name in COLUMNS}
+    notebooks = notebooks_for(study, has_forecasts=not tables["forecast"].empty)
+    _remove_leftovers(results, FIGURES_BY_NOTEBOOK.keys() - notebooks.keys())
+    figures = [name for names in notebooks.values() for name in names]
     environment = Environment(
         loader=PackageLoader("timetrial.publish", "."),
         autoescape=True,
@@ -36,44 +43,38 @@ def write_report(study: Study, caveats: Sequence[str]) -> None:
     )
     page = environment.get_template("report.html").render(
         study=study,
-        answers=wording.answers(read_table(results, "overall"), speedup),
-        figures={name: _embedded(results / "figures" / f"{name}.svg") for name in FIGURES},
-        speedup=wording.speedup_table(speedup),
-        groups=_groups(read_table(results, "groups")),
-        gains=wording.gains_table(gains),
-        gain_sentences=wording.gain_sentences(gains),
-        plain_recipe=next(iter(gains.baseline_recipe), None),
-        systems=_systems(systems, study),
+        tables=tables,
+        readable=readable,
+        others=others,
+        sentences=sentences,
+        answers=sentences.headlines(results),
+        figures={name: _embedded(results / "figures" / f"{name}.svg") for name in figures},
+        published=tables["published"][tables["published"].source.isin(list(study.published))],
+        systems=_systems(tables["systems"]),
         workloads=_workloads(study),
-        datasets=_datasets(read_table(results, "datasets"), study),
-        records=counted(int(systems.runs.sum()), "record"),
+        datasets=_datasets(tables["datasets"], study),
+        records=counted(int(tables["systems"].runs.sum()), "record"),
         caveats=caveats,
-        has_ddp=bool((systems.processes > 1).any()),
-        numeric=NUMERIC,
+        has_ddp=bool((tables["systems"].processes > 1).any()),
+        text_columns=TEXT_COLUMNS,
+        prose_columns=PROSE_COLUMNS,
     )
     write_atomically(results / "report.html", page)
+
+
+def _remove_leftovers(results: Path, notebooks: Iterable[str]) -> None:
+    """A figure that the study no longer draws would still show its old numbers."""
+    for notebook in notebooks:
+        (results / "notebooks" / f"{notebook}.ipynb").unlink(missing_ok=True)
+        for figure, suffix in product(FIGURES_BY_NOTEBOOK[notebook], FORMATS):
+            (results / "figures" / f"{figure}.{suffix}").unlink(missing_ok=True)
 
 
 def _embedded(svg: Path) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.read_bytes()).decode()}"
 
 
-def _groups(groups: pd.DataFrame) -> pd.DataFrame:
-    several_recipes = groups.recipe.nunique() > 1
-    return pd.DataFrame(
-        {
-            "Group": row.group.capitalize() if row.by == "task" else f"{row.group}s",
-            "Target": f"{row.target} ({row.recipe})" if several_recipes else row.target,
-            "Workloads": row.workloads,
-            "Speedup": wording.times(row.speedup),
-            "95% interval": wording.interval(row),
-            "": "not like for like" if row.comparable == "false" else "",
-        }
-        for row in groups.itertuples()
-    )
-
-
-def _systems(systems: pd.DataFrame, study: Study) -> pd.DataFrame:
+def _systems(systems: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "Target": row.target,
@@ -92,17 +93,29 @@ def _systems(systems: pd.DataFrame, study: Study) -> pd.DataFrame:
 
 
 def _workloads(study: Study) -> pd.DataFrame:
+    entries = [
+        (f"{name} (open, on {target})" if target else name, workload.on(target))
+        for name, workload in study.workloads.items()
+        for target in ("", *workload.open)
+    ]
     return pd.DataFrame(
         {
             "Workload": name,
             "Model": _model(each),
             "Dataset": each.dataset,
-            "Image": "×".join(map(str, each.image_size)) if each.image_size else "from the data",
-            "Global batch": each.batch_size,
-            "Length": counted(each.steps or each.epochs or 1, "step" if each.steps else "epoch"),
+            "Sample": _sample(each),
+            "Global batch": f"{each.batch_size}{' a process' if each.scaling == 'weak' else ''}",
+            "Length": ("up to " if each.quality_target else "")
+            + counted(each.steps or each.epochs or 1, "step" if each.steps else "epoch"),
         }
-        for name, each in study.workloads.items()
+        for name, each in entries
     )
+
+
+def _sample(workload: Workload) -> str:
+    if workload.reads_text:
+        return f"{workload.sequence_length} tokens"
+    return "×".join(map(str, workload.image_size)) if workload.image_size else "from the data"
 
 
 def _model(workload: Workload) -> str:
@@ -114,8 +127,9 @@ def _model(workload: Workload) -> str:
 
 def _datasets(datasets: pd.DataFrame, study: Study) -> pd.DataFrame:
     rows = []
-    for (name, _), splits in datasets.groupby(["dataset", "annotation"], sort=False):
-        train, val = (splits[splits.split == split].iloc[0] for split in ("train", "val"))
+    splits = (datasets[datasets.split == split].itertuples() for split in ("train", "val"))
+    for train, val in zip(*splits, strict=True):
+        name = train.dataset
         described = "" if study.dataset(name).path else named_datasets()[name].description
         rows.append(
             {

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -69,6 +70,11 @@ def add_legend(figure: Figure, looks: Mapping[str, Look], extra: Iterable[Line2D
     widest = max(len(str(handle.get_label())) for handle in handles)
     columns = max(1, LEGEND_CHARACTERS // (widest + 8))
     figure.legend(handles=handles, loc="outside upper center", ncols=columns)
+
+
+def say_nothing_finished(axes: Axes) -> None:
+    axes.set(xticks=[], yticks=[])
+    axes.text(0.5, 0.5, "no finished run", color=GREY, style="italic", ha="center")
 
 
 def save_figure(figure: Figure, results: str | Path, name: str) -> Figure:

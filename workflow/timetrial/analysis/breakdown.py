@@ -1,0 +1,132 @@
+"""Where a run's time goes, and why a speedup is not larger."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+
+from timetrial.analysis.cells import Cells, Row, finished, names, rates
+from timetrial.analysis.statistics import geometric_mean
+from timetrial.study.record import Record
+
+BEFORE = {"startup": "start-up", "warmup": "warm-up"}
+IN_A_STEP = {
+    "input": "input wait",
+    "copy": "copy",
+    "forward": "forward",
+    "backward": "backward",
+    "communication": "exposed communication",
+    "optimizer": "optimiser",
+}
+AFTER = {"evaluation": "evaluation", "checkpoint": "checkpoint"}
+UNSPLIT, OTHER = "training", "other"
+
+COMPUTE = {
+    "forward": "the forward pass",
+    "backward": "the backward pass",
+    "optimizer": "the optimiser",
+}
+WAITS = {"input": "input", "copy": "copies", "communication": "communication"}
+WORTH_NAMING = 0.05  # of the training time
+LAGGING = 0.85  # of the speedup on compute
+
+
+def breakdown_rows(cells: Cells) -> Iterator[Row]:
+    """The arithmetic mean of the runs that have a total, so that the phases add up to it."""
+    for cell, records in cells.items():
+        runs = [run for run in finished(records) if run.clocks.total]
+        if not runs:
+            continue
+        mean = {
+            clock: fmean(getattr(run.clocks, clock) or 0 for run in runs)
+            for clock in (*BEFORE, *AFTER, "train", "total")
+        }
+        shares = step_shares(runs)
+        seconds: dict[str, float | None] = {name: mean[clock] for clock, name in BEFORE.items()}
+        for phase, name in IN_A_STEP.items():
+            seconds[name] = shares[phase] * mean["train"] if shares else None
+        seconds |= {} if shares else {UNSPLIT: mean["train"]}
+        seconds |= {name: mean[clock] for clock, name in AFTER.items()}
+        seconds[OTHER] = mean["total"] - sum(filter(None, seconds.values()))
+        for name, value in seconds.items():
+            share = None if value is None else value / mean["total"]
+            yield names(cell) | {"phase": name, "seconds": value, "share": share}
+
+
+def step_shares(runs: Sequence[Record]) -> dict[str, float] | None:
+    """Of the training time, on the rank that sets the pace: the one that waits least for others.
+
+    So a slow rank shows in the phase where it is slow, and not as the others' communication.
+    """
+    split = [run for run in runs if run.phases]
+    pacers = [min(run.phases, key=lambda laps: laps["communication"]) for run in split]
+    train = sum(run.clocks.train or 0 for run in split)
+    return (
+        {phase: sum(laps[phase] for laps in pacers) / train for phase in IN_A_STEP}
+        if split
+        else None
+    )
+
+
+def explanation(runs: Sequence[Record], base: Sequence[Record]) -> Row:
+    """From the timed runs themselves, so the two ratios and the shares agree with each other."""
+    mine, theirs = step_shares(runs), step_shares(base)
+    if not mine or not theirs:
+        return {}
+    speedup = geometric_mean(rates(runs)) / geometric_mean(rates(base))
+    compute = speedup * sum(theirs[p] for p in COMPUTE) / sum(mine[p] for p in COMPUTE)
+    cause = _waiting(mine, theirs, runs[0], base[0]) or _computing(mine, theirs, speedup, compute)
+    sentence = f"{_rough(compute)} on compute, {_rough(speedup)} end to end: {cause}."
+    return {"speedup_compute": compute, "cause": sentence + _slow_rank(runs)}
+
+
+def _waiting(
+    mine: Mapping[str, float], theirs: Mapping[str, float], run: Record, base: Record
+) -> str | None:
+    extra = {phase: mine[phase] - theirs[phase] for phase in WAITS}
+    if sum(extra.values()) >= WORTH_NAMING:
+        phase = max(WAITS, key=extra.__getitem__)
+        return f"the {_waits(run)} for {WAITS[phase]} {mine[phase]:.0%} of the time"
+    if sum(extra.values()) <= -WORTH_NAMING:
+        phase = min(WAITS, key=extra.__getitem__)
+        return f"the baseline's {_waits(base)} for {WAITS[phase]} {theirs[phase]:.0%} of the time"
+    phase = max(WAITS, key=mine.__getitem__)
+    if mine[phase] >= 2 * WORTH_NAMING:
+        return (
+            f"the {_waits(run)} for {WAITS[phase]} {mine[phase]:.0%} of the time, "
+            f"and the baseline {theirs[phase]:.0%}"
+        )
+    return None
+
+
+def _computing(
+    mine: Mapping[str, float], theirs: Mapping[str, float], speedup: float, compute: float
+) -> str:
+    gains = {p: speedup * theirs[p] / mine[p] for p in COMPUTE if mine[p] >= 2 * WORTH_NAMING}
+    phase = min(gains, key=gains.__getitem__, default=None)
+    if phase and gains[phase] < LAGGING * compute:
+        return (
+            f"{COMPUTE[phase]} is only {_rough(gains[phase])} as fast, "
+            f"and takes {mine[phase]:.0%} of the time"
+        )
+    return f"compute takes {sum(mine[p] for p in COMPUTE):.0%} of the time"
+
+
+def _slow_rank(runs: Sequence[Record]) -> str:
+    waits = [[laps["communication"] for laps in run.phases] for run in runs if run.phases]
+    train = sum(run.clocks.train or 0 for run in runs if run.phases)
+    share = sum(max(each) - min(each) for each in waits) / train
+    if share < 2 * WORTH_NAMING:
+        return ""
+    slowest = {each.index(min(each)) for each in waits}
+    which = f"Rank {slowest.pop()}" if len(slowest) == 1 else "One rank"
+    return f" {which} is slow: others wait for it up to {share:.0%} of the time."
+
+
+def _waits(run: Record) -> str:
+    several = run.effective.get("processes", 1) > 1
+    if run.effective.get("device") == "cpu":
+        return "processes wait" if several else "CPU waits"
+    return "GPUs wait" if several else "GPU waits"
+
+
+def _rough(ratio: float) -> str:
+    return f"{ratio:.1f}×" if ratio >= 0.95 else f"{ratio:.2g}×"

@@ -1,0 +1,65 @@
+"""How much of its hardware a run uses: arithmetic, memory and energy."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from timetrial.analysis.cells import Cells, Row, finished, mean_of, names, rates
+from timetrial.analysis.statistics import geometric_mean
+from timetrial.study.record import Record
+
+PASSES = 3  # the backward pass counts as two forward ones, as is usual for utilisation
+GIB = 2**30
+
+
+def efficiency_rows(cells: Cells, batch_probes: Cells) -> Iterator[Row]:
+    peaks = defaultdict[str, float](float)
+    for run in finished(record for records in cells.values() for record in records):
+        peaks[_arithmetic(run)] = max(
+            peaks[_arithmetic(run)], run.probes.matmul_flops_per_second or 0
+        )
+    for cell, records in cells.items():
+        runs, row = finished(records), names(cell)
+        if probes := batch_probes[cell]:  # one that ran out of memory found no batch that fits
+            row["largest_batch"] = min(probe.probes.largest_batch or 0 for probe in probes)
+        if runs:
+            row |= _arithmetic_row(runs, max(peaks[_arithmetic(run)] for run in runs)) | _usage_row(
+                runs
+            )
+        if runs or probes:
+            yield row
+
+
+def _arithmetic(run: Record) -> str:
+    """Runs that agree in this share one peak: the best that any of them measured."""
+    keys = ("precision", "tf32_matmul", "tf32_cudnn", "threads")
+    return str([run.target, run.hardware.cpu, run.hardware.gpus, *map(run.effective.get, keys)])
+
+
+def _arithmetic_row(runs: list[Record], peak: float) -> Row:
+    rate = geometric_mean(rates(runs))
+    flops = mean_of(run.probes.forward_flops_per_sample for run in runs)
+    achieved = flops and PASSES * flops * rate
+    return {
+        "samples_per_second": rate,
+        "compute_samples_per_second": _typical(r.probes.compute_samples_per_second for r in runs),
+        "input_samples_per_second": _typical(r.probes.input_samples_per_second for r in runs),
+        "forward_flops_per_sample": flops,
+        "flops_per_second": achieved,
+        "peak_flops_per_second": peak or None,
+        "utilisation": achieved / peak if achieved and peak else None,
+    }
+
+
+def _usage_row(runs: list[Record]) -> Row:
+    usages = [run.usage for run in runs]
+    return {
+        "peak_device_gib": max(usage.peak_device_bytes or 0 for usage in usages) / GIB or None,
+        "peak_host_gib": max(usage.peak_host_bytes or 0 for usage in usages) / GIB or None,
+        "joules": mean_of(usage.joules for usage in usages),
+        "energy_scope": next(filter(None, (usage.energy_scope for usage in usages)), None),
+    }
+
+
+def _typical(values: Iterable[float | None]) -> float | None:
+    known = list(filter(None, values))
+    return geometric_mean(known) if known else None

@@ -1,0 +1,78 @@
+"""The tables that only repeat what the records say."""
+
+from collections.abc import Iterator, Sequence
+
+from timetrial.analysis.cells import Row, word
+from timetrial.analysis.columns import column_types
+from timetrial.study.record import Record
+from timetrial.study.workload import TEXT
+
+
+def run_row(record: Record) -> Row:
+    workload, clocks, effective = record.settings["workload"], record.clocks, record.effective
+    rate, length = record.samples_per_second, effective.get("sequence_length")
+    return {
+        **record.model_dump(include=set(column_types("runs")) - {"dataset", "quality"}),
+        **{key: workload[key] for key in ("task", "model", "dataset")},
+        **{f"{name}_seconds": seconds for name, seconds in clocks},
+        "samples_per_second": rate,
+        "first_loss": next(iter(record.losses.first), None),
+        "last_loss": record.losses.last,
+        "quality_metric": record.quality.metric,
+        "quality": record.quality.value,
+        **{key: record.quality.scores.get(key) for key in ("ap50", "perplexity")},
+        "tokens_per_second": rate and length and rate * length,
+        "seed": effective.get("seed", workload["seed"]),
+        "seconds_to_quality": record.evaluations[-1].seconds if record.reached else None,
+        **{key: effective.get(key) for key in ("precision", "input", "data_in", "micro_batch")},
+        "compile": word(effective["compile"]) if "compile" in effective else None,
+    }
+
+
+def dataset_rows(runs: Sequence[Record]) -> Iterator[Row]:
+    """As the newest run of each dataset found it. A text has rows for each way to cut it."""
+    keys = [
+        (run.settings["workload"]["dataset"], run.dataset.annotation, _tokenizing(run))
+        for run in runs
+    ]
+    by_age = sorted(zip(keys, runs, strict=True), key=lambda pair: pair[1].started)
+    newest = {key: run.dataset for key, run in by_age}
+    for key in dict.fromkeys(keys):
+        facts = newest[key]
+        for split, counts in facts.splits.items():
+            note = " ".join(facts.notes)
+            yield {"dataset": key[0], "split": split, "note": note, **dict(facts), **dict(counts)}
+
+
+def _tokenizing(run: Record) -> str:
+    workload = run.settings["workload"]
+    settings = [workload.get(key) for key in ("task", "sequence_length", "weights")]
+    return str([*settings, run.dataset.classes]) if run.dataset.annotation == TEXT else ""
+
+
+def system_rows(runs: Sequence[Record]) -> Iterator[Row]:
+    systems: dict[str, Row] = {}
+    for run in runs:
+        row = {
+            "target": run.target,
+            "recipe": run.recipe,
+            "gpu": ", ".join(dict.fromkeys(run.hardware.gpus)),
+            "cpu": run.hardware.cpu,
+            "arch": run.hardware.arch,
+            "memory_gib": round(run.hardware.memory_bytes / 2**30),
+            "torch": run.libraries.get("torch"),
+            **{
+                key: run.effective.get(key)
+                for key in ("device", "processes", "threads", "precision")
+            },
+        }
+        systems.setdefault(str(row), row | {"runs": 0})["runs"] += 1
+    return iter(systems.values())
+
+
+def curve_rows(runs: Sequence[Record]) -> Iterator[Row]:
+    for run in runs:
+        names = run.model_dump(include={"run_id", "workload", "target", "recipe"})
+        curve = run.losses.curve_steps, run.losses.curve_seconds, run.losses.curve_losses
+        for step, seconds, loss in zip(*curve, strict=True):
+            yield names | {"step": step, "seconds": seconds, "loss": loss}

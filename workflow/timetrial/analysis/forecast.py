@@ -1,0 +1,53 @@
+"""Projections of whole jobs from short stretches. They are compared only with each other."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from timetrial.analysis.cells import Cells, Row, finished, mean_total, on_baseline, totals
+from timetrial.analysis.projection import projected_seconds
+from timetrial.analysis.speedups import throughput_row
+from timetrial.analysis.statistics import geometric_mean
+from timetrial.study.record import Record
+from timetrial.study.settings import Study
+
+PROJECTED = ("samples_per_second", "speedup", "ci_low", "ci_high")
+
+
+def forecast_rows(study: Study, stretches: Cells, measured: Cells) -> Iterator[Row]:
+    """`stretches` holds those of every length."""
+    chosen = {cell: _of_one_length(study, records) for cell, records in stretches.items()}
+    for cell, records in chosen.items() if study.forecast or any(chosen.values()) else ():
+        workload, price = study.workloads[cell[0]], (study.targets or {})[cell[1]].price_per_hour
+        runs, base = finished(records), finished(chosen[on_baseline(study, cell)])
+        # Stretches of unequal length have other order hashes, and are not compared.
+        base = [run for run in base if not runs or run.purpose == runs[0].purpose]
+        row = throughput_row(study, cell, records, base)
+        row = {f"projected_{key}" if key in PROJECTED else key: value for key, value in row.items()}
+        row["note"] = row["note"].replace("not measured", "not projected")
+        if runs:
+            seconds, base_seconds = _whole_job(study, runs), _whole_job(study, base)
+            row |= {
+                "share": runs[0].purpose.forecast,
+                "projected_hours": seconds / 3600,
+                "projected_cost": price and price * seconds / 3600,
+                "spent_hours": sum(totals(runs)) / 3600,
+            }
+            if workload.quality_target:
+                bound = "the whole schedule, though a run stops at its quality target"
+                row["note"] = "; ".join(filter(None, [row["note"], bound]))
+            else:
+                row["error"] = seconds / mean_total(finished(measured[cell])) - 1
+            if workload.scaling == "strong":
+                row["projected_speedup_total"] = base_seconds / seconds
+        yield row
+
+
+def _of_one_length(study: Study, records: Sequence[Record]) -> list[Record]:
+    """The study's `forecast`, or else the longest that there is."""
+    share = study.forecast or max((record.purpose.forecast or 0 for record in records), default=0)
+    return [record for record in records if record.purpose.forecast == share]
+
+
+def _whole_job(study: Study, runs: Sequence[Record]) -> float:
+    seconds = [projected_seconds(r, study.checkpoint_minutes) for r in runs if not r.quality.error]
+    return geometric_mean(seconds) if seconds else math.nan

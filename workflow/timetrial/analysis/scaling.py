@@ -1,0 +1,104 @@
+"""More of the same hardware: what each further device gives, and what one other GPU is worth."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from timetrial.analysis.cells import Cells, Row, finished, is_open, names, rates, word
+from timetrial.analysis.sameness import SAME_BATCHES, SAME_WORK, differing
+from timetrial.analysis.statistics import Ratio, geometric_mean, mean_ratio
+from timetrial.study.record import Record
+from timetrial.study.settings import Study
+
+
+class Entry(NamedTuple):
+    target: str
+    runs: list[Record]
+
+    @property
+    def is_gpu(self) -> bool:
+        return bool(self.runs[0].hardware.gpus)
+
+    @property
+    def hardware(self) -> str:
+        hardware = self.runs[0].hardware
+        return hardware.gpus[0] if self.is_gpu else hardware.cpu
+
+    @property
+    def devices(self) -> int:
+        """GPUs, or else cores."""
+        effective = self.runs[0].effective
+        return effective["processes"] * (1 if self.is_gpu else effective["threads"])
+
+    @property
+    def rate(self) -> float:
+        return geometric_mean(rates(self.runs))
+
+
+def scaling_rows(study: Study, cells: Cells) -> Iterator[Row]:
+    for name, recipe in product(study.workloads, study.recipes):
+        entries = [
+            Entry(target, runs)
+            for target in study.targets or {}
+            if (runs := finished(cells[name, target, recipe])) and not is_open(study, name, target)
+        ]
+        base = next((entry for entry in entries if entry.target == study.baseline), None)
+        for entry in entries:
+            reference = _of_a_kind(entries, entry, base)[0]
+            if entry.devices > reference.devices:
+                row = _scaled(entry, reference, study.workloads[name].scaling == "weak")
+            elif base and entry.devices == 1 and _are_other_gpus(entry, base):
+                row = _worth(entry, _of_a_kind(entries, base, base))
+            else:
+                continue
+            batch = entry.runs[0].effective.get("global_batch")
+            row |= {"hardware": entry.hardware, "devices": entry.devices, "global_batch": batch}
+            yield names((name, entry.target, recipe)) | row
+
+
+def _of_a_kind(entries: Sequence[Entry], like: Entry, base: Entry | None) -> list[Entry]:
+    """The fewest devices first, and among equals the baseline."""
+    same = (e for e in entries if (e.is_gpu, e.hardware) == (like.is_gpu, like.hardware))
+    return sorted(same, key=lambda entry: (entry.devices, entry is not base))
+
+
+def _are_other_gpus(entry: Entry, base: Entry) -> bool:
+    return entry.is_gpu and base.is_gpu and entry.hardware != base.hardware
+
+
+def _against(entry: Entry, reference: Entry, weak: bool = False) -> tuple[Ratio, Row]:
+    ratio = mean_ratio([(rates(entry.runs), rates(reference.runs))])
+    unlike = set(differing(entry.runs + reference.runs, SAME_WORK)) - set(
+        SAME_BATCHES if weak else ()
+    )
+    row = {"reference": reference.target, "reference_hardware": reference.hardware}
+    return ratio, row | {"speedup": ratio.value, "comparable": word(not unlike)}
+
+
+def _scaled(entry: Entry, reference: Entry, weak: bool) -> Row:
+    ratio, row = _against(entry, reference, weak)
+    return row | ratio.scaled(reference.devices / entry.devices).named("efficiency")
+
+
+def _worth(entry: Entry, others: Sequence[Entry]) -> Row:
+    """Read off the other hardware's measured curve, on logarithmic axes."""
+    curve = [others[0]]
+    for other in others:
+        if other.devices > curve[-1].devices and other.rate > curve[-1].rate:
+            curve.append(other)
+    speeds = [math.log(point.rate / curve[0].rate) for point in curve]
+    counts = [math.log(point.devices) for point in curve]
+
+    def devices_for(speedup: float) -> float:
+        within = min(max(math.log(speedup), 0), speeds[-1])
+        return math.exp(np.interp(within, speeds, counts) + math.log(speedup) - within)
+
+    ratio, row = _against(entry, curve[0])
+    equals = Ratio(devices_for(ratio.value), *(end and devices_for(end) for end in ratio[1:]))
+    is_within = 0 <= math.log(ratio.value) <= speeds[-1] and len(curve) > 1
+    return (
+        row | equals.named("equals") | {"basis": "interpolated" if is_within else "perfect scaling"}
+    )
