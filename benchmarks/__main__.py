@@ -10,7 +10,7 @@ from benchmarks.bench import Bench
 from timetrial.study.machine import this_machine
 
 USUAL = ["training", "input", "overhead", "startup", "scale"]
-LONG = ["quality"]
+LONG = ["quality", "forecast"]
 
 
 def main() -> None:
@@ -21,14 +21,17 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=12, help="turns for each contestant")
     parser.add_argument("--models", nargs="+", default=[], help="of the default study's workloads")
     parser.add_argument("--compile", action="store_true", help="add compiled contestants")
+    parser.add_argument("--folder", type=Path, help="keep data and records here, to go on later")
     options = vars(parser.parse_args())
+    kept = options.pop("folder")
     parts = options.pop("parts") or USUAL
     if unknown := set(parts) - {*USUAL, *LONG}:
         parser.error(f"there is no part '{min(unknown)}'")
     hardware = machine.gpus[0] if options["device"] == "cuda" else machine.cpu
     print(f"{hardware}, {machine.cores} cores, torch {version('torch')}, timm {version('timm')}")
     with tempfile.TemporaryDirectory(prefix="timetrial-bench-") as folder:
-        bench = Bench(Path(folder), machine.cores, **options)
+        bench = Bench((kept or Path(folder)).absolute(), machine.cores, **options)
+        bench.folder.mkdir(parents=True, exist_ok=True)
         for part in parts:
             module = import_module(f"benchmarks.{part}")
             print(f"\n## {module.__doc__.splitlines()[0]}\n", flush=True)

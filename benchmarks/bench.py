@@ -11,8 +11,9 @@ from timetrial.measure.decoding import decoded_for
 from timetrial.pipeline.preflight import with_own_data
 from timetrial.study.errors import require_choice
 from timetrial.study.loading import load_study
-from timetrial.study.settings import Target, Workload
+from timetrial.study.settings import Target
 from timetrial.study.spec import Spec
+from timetrial.study.workload import Workload
 
 
 @dataclass(frozen=True)

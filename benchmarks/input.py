@@ -8,8 +8,8 @@ import torch
 from benchmarks import ours, peers
 from benchmarks.bench import Bench, header, row, samples_folder
 from benchmarks.turns import Train, gain, mean, race
-from timetrial.study.settings import Workload
 from timetrial.study.spec import Spec
+from timetrial.study.workload import Workload
 from timetrial.tasks.parts.views import normalised
 
 WORKLOAD = Workload(

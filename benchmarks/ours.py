@@ -8,8 +8,8 @@ from benchmarks.turns import Train
 from timetrial.measure.handover import Assignment, Handover
 from timetrial.measure.run import Run
 from timetrial.measure.worker import new_run
-from timetrial.study.settings import Workload
 from timetrial.study.spec import Spec
+from timetrial.study.workload import Workload
 
 STEPS = 19_999  # more than any race takes, and too few for `tuned` to compile small images
 

@@ -24,8 +24,8 @@ from benchmarks.turns import Train
 from timetrial.data.store import read_manifest
 from timetrial.measure.compiling import compile_model
 from timetrial.measure.team import Team
-from timetrial.study.settings import Workload
 from timetrial.study.spec import Spec
+from timetrial.study.workload import Workload
 from timetrial.tasks import load_task
 from timetrial.tasks.parts.shape import Shape
 

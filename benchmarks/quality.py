@@ -29,7 +29,9 @@ def measure(bench: Bench) -> None:
                 workload.model_copy(update={"seed": seed}),
                 study.dataset(workload.dataset),
             )
-            spec = bench.spec(seeded, 1 if on_cpu else None, recipe=recipe, dataset=dataset)
+            spec = bench.spec(
+                seeded, 1 if on_cpu else None, recipe=recipe, dataset=dataset, probes=False
+            )
             files.append(bench.folder / f"{name}-{recipe}-{seed}.json")
             files[-1].write_text(spec.model_dump_json())
         with ThreadPoolExecutor(bench.cores if on_cpu else 1) as pool:

@@ -28,7 +28,8 @@ from pathlib import Path
 from timetrial.data.source import Source
 from timetrial.measure.decoding import decoded_for
 from timetrial.study.recipe import Recipe
-from timetrial.study.settings import Dataset, Workload
+from timetrial.study.settings import Dataset
+from timetrial.study.workload import Workload
 workload = Workload(**{WORKLOAD})
 source = Source.of(workload, Dataset(path=Path("images")), Path(sys.argv[1]))
 source.prepare()

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import textwrap
 import uuid
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def write_study(settings, path="study.yaml"):
 def write_spec(workload, target, **more):
     spec = {"workload_name": "w", "workload": workload, "target_name": "t", "target": target}
     path = Path(f"{uuid.uuid4().hex}.json")
-    path.write_text(json.dumps(spec | {"runs_dir": "runs"} | more, default=str))
+    path.write_text(json.dumps(spec | {"runs_dir": "runs", "probes": False} | more, default=str))
     return path
 
 
@@ -76,3 +77,16 @@ def in_every_python(code, folder="hooks"):
     Path(folder).mkdir(exist_ok=True)
     Path(folder, "sitecustomize.py").write_text(code)
     return {"PYTHONPATH": str(Path(folder).absolute())}
+
+
+def in_each_rank(code, folder="hooks"):
+    """As `in_every_python`, but only in the processes that train."""
+    condition = (
+        '"timetrial.measure" in sys.orig_argv and "torch.distributed.run" not in sys.orig_argv'
+    )
+    return in_every_python(f"import sys\nif {condition}:\n{textwrap.indent(code, '    ')}", folder)
+
+
+def notes(row):
+    """Less the one that tests running side by side give each other."""
+    return [note for note in row["note"].split("; ") if note and "kept the CPU busy" not in note]

@@ -10,11 +10,14 @@ SAMPLES = os.environ.get("TIMETRIAL_SAMPLES") and Path(os.environ["TIMETRIAL_SAM
 LONGEST_FILES = [
     "workflow",
     "studies",
+    "time_to_quality",
     "kubernetes",
     "paper",
     "slurm",
     "runs",
     "resuming",
+    "planted_causes",
+    "language",
     "recipes",
 ]
 

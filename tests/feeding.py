@@ -7,6 +7,7 @@ import torch
 from timetrial.measure import recipes
 from timetrial.measure.batches import Feeder
 from timetrial.measure.decoding import decoded_for
+from timetrial.measure.laps import Laps
 from timetrial.measure.order import training_orders
 from timetrial.measure.team import Team
 from timetrial.study.recipe import Recipe
@@ -21,7 +22,7 @@ def feeder_for(source, workload, size, recipe=None, team=CPU):
     if decoded := decoded_for(workload, recipe, source.store):
         decoded.write()
     choices = recipes.choose(recipe, team, LONG_JOB)
-    return Feeder(source.store, decoded, workload, size, choices, team)
+    return Feeder(source.store, decoded, workload, size, choices, team, Laps())
 
 
 def steps_of(feeder, workload, count, micro_batch=None):

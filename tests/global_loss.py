@@ -9,7 +9,7 @@ from PIL import Image
 
 from made_up import noise
 from timetrial.data.store import IGNORED_PIXEL, Objects, Sample
-from timetrial.study.settings import Workload
+from timetrial.study.workload import Workload
 from timetrial.tasks import load_task
 from timetrial.tasks.parts.ranks import with_divisors
 from timetrial.tasks.parts.shape import Shape

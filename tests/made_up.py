@@ -11,8 +11,8 @@ import yaml
 from PIL import Image
 
 from timetrial.data.source import Source
+from timetrial.study.fields import validated
 from timetrial.study.files import PROJECT
-from timetrial.study.loading import validated
 from timetrial.study.machine import Machine
 from timetrial.study.record import Record
 from timetrial.study.settings import Dataset, Study
@@ -68,9 +68,11 @@ def study(**changes):
     return validated(Study, settings | changes)
 
 
-def record(of, workload="net", target="slow", rate=100.0, repeat=1, recipe="tuned", **changes):
+def record(
+    of, workload="net", target="slow", rate=100.0, repeat=1, recipe="tuned", purpose=None, **changes
+):
     """A record that matches the study, saved in its folder."""
-    work = of.workloads[workload]
+    work = of.workloads[workload].on(target)
     spec = Spec(
         workload_name=workload,
         workload=work,
@@ -81,6 +83,7 @@ def record(of, workload="net", target="slow", rate=100.0, repeat=1, recipe="tune
         dataset=of.dataset(work.dataset),
         repeat=repeat,
         runs_dir=of.runs_dir,
+        purpose=purpose or {},
     )
     seconds = 1000 / rate
     fields = {
@@ -90,6 +93,8 @@ def record(of, workload="net", target="slow", rate=100.0, repeat=1, recipe="tune
         "target": target,
         "recipe": recipe,
         "repeat": repeat,
+        "purpose": spec.purpose,
+        "probes": {"untrained_output": [3.0, 4.0]},
         "status": "ok",
         "started": datetime(2020, 1, 1, tzinfo=UTC) + timedelta(minutes=next(_minutes)),
         "samples": 1000,
@@ -121,10 +126,27 @@ def record(of, workload="net", target="slow", rate=100.0, repeat=1, recipe="tune
         },
     }
     for key, value in changes.items():
-        fields[key] = fields[key] | value if isinstance(value, dict) else value
+        fields[key] = fields.get(key, {}) | value if isinstance(value, dict) else value
     made = Record.model_validate(fields)
     write_record(made, spec.record_path(made.run_id))
     return made
+
+
+def to_quality(of, target, repeat, seconds, samples=1000, reached=True, **changes):
+    """A run on the way to a quality target, with two evaluations."""
+    looks = [
+        {"step": n, "samples": samples * n // 2, "seconds": seconds * n / 2, "quality": 0.4 * n}
+        for n in (1, 2)
+    ]
+    fields = {
+        "samples": samples,
+        "reached": reached,
+        "evaluations": looks,
+        "clocks": {"train": 0.9 * seconds, "evaluation": 0.1 * seconds, "total": seconds + 10},
+        "hashes": {"order": f"seed {repeat}"},
+        "probes": {"untrained_output": [1.0, repeat]},
+    }
+    return record(of, "net", target, 100, repeat, **fields | changes)
 
 
 def save(path, content):

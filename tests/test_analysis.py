@@ -8,7 +8,6 @@ from scipy import stats
 import made_up
 from commands import table
 from made_up import ONE_THREAD, RESNET, TWO_THREADS
-from timetrial.analysis.statistics import mean_ratio
 from timetrial.analysis.tables import build_tables, read_table, write_tables
 from timetrial.study.plan import with_targets
 from timetrial.study.shelf import read_shelf
@@ -20,29 +19,6 @@ def aggregate(study):
         build_tables(with_targets(study, shelf, made_up.LAPTOP), shelf.live), study.results
     )
     return {row["target"]: row for row in table(study.name, "speedup")}
-
-
-@pytest.mark.parametrize("sizes", [(2, 2), (3, 3), (3, 7)])
-def test_the_interval_is_welchs_on_the_logarithms(sizes):
-    random = np.random.RandomState(0)
-    runs, base = random.lognormal(1, 0.1, sizes[0]), random.lognormal(0, 0.3, sizes[1])
-    expected = stats.ttest_ind(np.log(runs), np.log(base), equal_var=False).confidence_interval()
-    ratio = mean_ratio([(runs, base)])
-    assert ratio == pytest.approx((stats.gmean(runs) / stats.gmean(base), *np.exp(expected)))
-
-
-def test_the_interval_over_several_workloads_covers_the_truth():
-    random, covered = np.random.RandomState(0), 0
-    for _ in range(2000):
-        pairs = [(r * random.lognormal(0, 0.05, 3), random.lognormal(0, 0.1, 3)) for r in (1, 2, 4)]
-        ratio = mean_ratio(pairs)
-        covered += ratio.low <= 2 <= ratio.high
-    assert 0.93 <= covered / 2000 <= 0.98
-
-
-def test_one_run_gives_no_interval_and_equal_runs_a_point():
-    assert mean_ratio([([4], [1, 4])]) == (pytest.approx(2), None, None)
-    assert mean_ratio([([4, 4], [2, 2])]) == pytest.approx((2, 2, 2))
 
 
 def test_the_public_columns_come_first():
@@ -70,7 +46,7 @@ def test_speedup_is_a_ratio_of_geometric_means_within_one_recipe():
     assert float(rows["fast"]["speedup_total"]) == pytest.approx(
         (30 * 15 / (20 * (10 + 10 / 9))) ** 0.5
     )
-    assert [rows["fast"][key] for key in ("repeats", "comparable", "note")] == ["2", "true", ""]
+    assert [rows["fast"][key] for key in ("repeats", "comparable")] == ["2", "true"]
     assert [rows["slow"][key] for key in ("speedup", "ci_low")] == ["1", ""]
     assert [float(row["speedup"]) for row in table("made-up", "overall")] == pytest.approx([1, 3])
 
@@ -104,6 +80,20 @@ def test_records_of_other_settings_are_left_out():
         ({"hashes": {"order": "x"}}, "false", "different sample order"),
         ({"effective": {"precision": "bf16"}}, "false", "different precision"),
         ({"effective": {"tf32_matmul": True}}, "false", "different TF32"),
+        ({"effective": {"global_batch": 8}}, "false", "different global batch"),
+        ({"probes": {"untrained_output": [3.0, 4.01]}}, "false", "different untrained output"),
+        ({"probes": {"untrained_output": [3.0, 4.001]}}, "true", ""),
+        (
+            {"probes": {"untrained_output": None}},
+            "true",
+            "the untrained output was not checked in 1 run",
+        ),
+        ({"libraries": {"torch": "1", "timm": "5"}}, "true", "different versions of torch (1, 0)"),
+        (
+            {"usage": {"cpu_share_of_others": 0.5}},
+            "true",
+            "other programs kept the CPU busy in 1 run",
+        ),
         ({"resumes": 2}, "true", "resumed from a checkpoint in 1 run"),
         ({"hardware": {"gpu_busy": True}}, "true", "the GPU was busy at the start in 1 run"),
         (
@@ -147,6 +137,44 @@ def test_groups_use_only_the_workloads_that_every_measured_target_finished():
         ("CNN", "2", "6"),
         ("Transformer", "1", "8"),
     ]
+
+
+def test_mixed_hardware_under_one_name_is_flagged():
+    study = made_up.study(repeats=1)
+    for cpu in ("Z9", "Z10"):
+        made_up.record(study, hardware={"cpu": cpu})
+    assert aggregate(study)["slow"]["note"] == "mixed hardware under one target name"
+
+
+@pytest.mark.parametrize(
+    ("slow", "fast", "is_flagged"),
+    [
+        ([0.70, 0.71, 0.72], [0.71, 0.72, 0.73], False),
+        ([0.70, 0.71, 0.72], [0.75, 0.76, 0.77], True),
+        ([0.763] * 3, [0.780] * 3, False),  # equal repeats: within chance on 1,000 samples
+        ([0.763] * 3, [0.700] * 3, True),
+    ],
+)
+def test_quality_is_flagged_when_it_differs_by_more_than_the_repeats(slow, fast, is_flagged):
+    study = made_up.study()
+    for target, rate, scores in [("slow", 100, slow), ("fast", 200, fast)]:
+        for top1 in scores:
+            made_up.record(
+                study, "net", target, rate, quality={"scores": {"top1": top1}, "samples": 1000}
+            )
+    row = aggregate(study)["fast"]
+    assert ("quality differs" in row["note"], row["comparable"]) == (is_flagged, "true")
+
+
+def test_an_interval_that_includes_one_says_how_many_repeats_would_settle_it():
+    """A gap of one standard deviation needs 17 a side for a power of 0.8 (Cohen, 1988)."""
+    study = made_up.study()
+    for noise in (-0.05, 0, 0.05):
+        made_up.record(study, rate=100 * np.exp(noise))
+        made_up.record(study, target="fast", rate=100 * np.exp(0.05 + noise))
+    row = aggregate(study)["fast"]
+    assert row["note"] == "no measurable difference (about 17 repeats would settle it)"
+    assert row["repeats_needed"] == table("made-up", "overall")[0]["repeats_needed"] == "17"
 
 
 def test_runs_on_different_numbers_of_cores_are_flagged():

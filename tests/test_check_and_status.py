@@ -6,7 +6,7 @@ import pytest
 import made_up
 from commands import command, in_every_python, write_study
 from made_up import ONE_THREAD, RESNET, TINY_VIT
-from timetrial.pipeline.check import projected_seconds
+from timetrial.analysis.projection import projected_seconds
 from timetrial.pipeline.scratch import Scratch, crash_file
 from timetrial.pipeline.status import status
 from timetrial.study.crash import Crash
@@ -48,8 +48,8 @@ def test_the_projection_scales_each_clock_by_its_own_share():
         effective={"steps": 1200, "global_batch": 100},
         quality={"samples": 5},
     )
-    # 120,000 samples at 100 a second, two checkpoints, and four times the validation samples.
-    assert projected_seconds(trial, checkpoint_minutes=10) == pytest.approx(7 + 1200 + 2 * 3 + 4)
+    # 120,000 samples at 100 a second, three checkpoints, and four times the samples scored.
+    assert projected_seconds(trial, checkpoint_minutes=10) == pytest.approx(7 + 1200 + 3 * 3 + 4)
 
 
 def test_status_gives_each_state_with_its_reason():

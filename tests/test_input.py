@@ -23,7 +23,7 @@ from timetrial.measure.team import Team
 from timetrial.study.errors import InputError
 from timetrial.study.machine import usable_memory
 from timetrial.study.recipe import Recipe
-from timetrial.study.settings import Workload
+from timetrial.study.workload import Workload
 from timetrial.tasks.parts.batch_views import cut_masks, cut_one_by_one, cut_together, snapped
 from timetrial.tasks.parts.views import random_windows
 

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 import testbeds
-from commands import SNAKEMAKE, in_every_python, table, write_study
+from commands import SNAKEMAKE, in_every_python, notes, table, write_study
 from made_up import ONE_THREAD, SLOW_STEPS, TINY_VIT, paper_targets, save
 from testbeds import Kubelet, listed, wait_for
 from timetrial.study.files import PROJECT
@@ -115,7 +115,7 @@ def test_a_study_runs_to_its_report_through_preemption_and_api_errors(cluster):
     assert snakemake.returncode == 0, output()
     assert "will ask again" in output()
     assert len(kubelet.seen) == 2
-    assert table("k", "speedup")[0]["note"] == "resumed from a checkpoint in 1 run"
+    assert notes(table("k", "speedup")[0]) == ["resumed from a checkpoint in 1 run"]
     assert output().endswith("Report: results/k/report.html\n")
     assert listed(cluster, "jobs") == []
 

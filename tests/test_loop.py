@@ -17,7 +17,8 @@ from timetrial.measure.team import Team, is_busy, require_hardware
 from timetrial.measure.trace import Trace
 from timetrial.study.errors import InputError
 from timetrial.study.recipe import Recipe
-from timetrial.study.settings import Target, Workload
+from timetrial.study.settings import Target
+from timetrial.study.workload import Workload
 from timetrial.tasks import classification, load_task
 from timetrial.tasks.parts.shape import Shape
 from timetrial.tasks.parts.views import View

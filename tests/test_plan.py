@@ -100,7 +100,7 @@ def test_stale_records_are_named_but_not_measured_again():
         made_up.record(study, target="fast", hashes={"code": "old"}),
         made_up.record(study, target="fast"),
     ]
-    stale = stale_records(study, records, {("digits", "labels"): "d"})
+    stale = stale_records(study, records, {"net": "d"})
     assert stale == [(records[0], "the data"), (records[1], "the measuring code")]
     assert stale_records(study, records, {}) == stale[1:]
     assert planned(study) == []

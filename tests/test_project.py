@@ -11,7 +11,8 @@ from timetrial.analysis.columns import COLUMNS, column_types
 from timetrial.study.files import PROJECT
 from timetrial.study.recipe import Recipe
 from timetrial.study.record import Record
-from timetrial.study.settings import Dataset, Study, Target, Workload
+from timetrial.study.settings import Dataset, Study, Target
+from timetrial.study.workload import Workload
 
 
 def text(name):

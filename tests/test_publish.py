@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -6,13 +7,17 @@ import pytest
 import made_up
 from made_up import ONE_THREAD, RESNET
 from test_analysis import aggregate, two_recipes
+from test_explained import gpus, priced, stretch
+from test_time_to_quality import GOAL, five_runs_each
 from timetrial.analysis.tables import read_table
-from timetrial.publish.curves import learning_figure
-from timetrial.publish.dot_plots import speedup_figure, throughput_figure
+from timetrial.publish.contents import notebooks_for
+from timetrial.publish.dot_plots import speedup_figure
 from timetrial.publish.report import write_report
-from timetrial.publish.style import save_figure
-from timetrial.publish.wording import answers, number
+from timetrial.publish.sentences import answers
+from timetrial.publish.wording import number
+from timetrial.study.files import PROJECT
 from timetrial.study.plan import with_targets
+from timetrial.study.settings import Published
 from timetrial.study.shelf import read_shelf
 
 
@@ -30,12 +35,21 @@ def tables(study, *names):
 
 
 def publish(study):
-    speedup, runs, curves = tables(study, "speedup", "runs", "curves")
-    save_figure(speedup_figure(speedup, runs), study.results, "speedup")
-    save_figure(throughput_figure(speedup, runs), study.results, "throughput")
-    save_figure(learning_figure(speedup, curves), study.results, "learning")
-    write_report(with_targets(study, read_shelf(study.runs_dir), made_up.LAPTOP), ["A <caveat>."])
+    aggregate(study)
+    study = with_targets(study, read_shelf(study.runs_dir), made_up.LAPTOP)
+    has_forecasts = not read_table(study.results, "forecast").empty
+    for name in notebooks_for(study, has_forecasts):  # their code, without the wait for a kernel
+        cells = json.loads((PROJECT / f"notebooks/{name}.ipynb").read_bytes())["cells"]
+        lines = [
+            line for c in cells[2:] if c["cell_type"] == "code" for line in [*c["source"], "\n"]
+        ]
+        exec("".join(line for line in lines if line[0] != "%"), {"results": study.results})
+    write_report(study, ["A <caveat>."])
     return (study.results / "report.html").read_text(encoding="utf-8")
+
+
+def without_figures(page):
+    return re.sub(r"base64,[^\"]*", "", page)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +63,7 @@ def publish(study):
             {"slow": [100], "fast": [50]},
             "0.50× as fast as slow on net (too few runs for an interval).",
         ),
-        ({"slow": [90, 110], "fast": [95, 115]}, ", so no measurable difference)."),
+        ({"slow": [90, 110], "fast": [95, 115]}, "difference). About 126 repeats would settle it."),
         ({"fast": [1]}, "There is no speedup yet: the baseline, slow, has no finished run."),
         ({"slow": [1]}, "no other target has finished a workload that slow has."),
         ({}, "There is no speedup yet: no run has finished."),
@@ -97,7 +111,7 @@ def test_a_partial_study_is_published_with_its_gaps(rates):
         made_up.record(
             study, target="small", status="oom", samples=None, effective={"threads": None}
         )
-    page = re.sub(r"base64,[^\"]*", "", publish(study))
+    page = without_figures(publish(study))
     assert "not measured" in page
     assert ("out of memory" in page) == bool(rates)
     assert not re.search(r"\b(nan|None|NA)\b", page)
@@ -106,7 +120,7 @@ def test_a_partial_study_is_published_with_its_gaps(rates):
 def test_the_report_is_one_page_that_opens_with_the_answer():
     page = publish(measured({"slow": [100], "fast": [200]}))
     assert re.search(r"<body>\s*<h1>fast trains 2.00× as fast as slow", page)
-    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 3
+    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 4
     assert "A &lt;caveat&gt;." in page
 
 
@@ -127,3 +141,43 @@ def test_the_report_separates_hardware_from_software():
         r"2.00× \(.*\) from hardware, times 3.00× \(.*\) from software",
         page,
     )
+
+
+def test_an_open_entry_is_labelled_in_every_figure_and_sentence():
+    study = five_runs_each(GOAL | {"open": {"fast": {"batch_size": 64}}})
+    page = without_figures(publish(study))
+    assert "<h1>fast (open) reaches top-1 0.800 on net 3.00× as fast as slow" in page
+    assert "1.50× from the samples needed, times 2.00× from the time for each" in page
+    figures = list((study.results / "figures").glob("*.svg"))
+    assert len(figures) == 5
+    for figure in figures:
+        assert re.search(r"<!--.*\(open", figure.read_text(encoding="utf-8")), figure
+    publish(made_up.study())
+    assert not (study.results / "figures/time_to_quality.pdf").exists()
+
+
+def test_a_study_of_projections_alone_shows_nothing_as_measured():
+    stretch(study := priced(1, 2), "slow", 100)
+    stretch(study, "fast", 400)
+    page = without_figures(publish(study))
+    assert "<h1>Projected, not measured" in page
+    assert "trains 4.00× as fast as slow" in page
+    assert re.findall("<h2>(.*)</h2>", page)[:2] == ["Projected, not measured", "Systems"]
+
+
+def test_scaling_and_what_others_published_are_in_the_report():
+    made_up.save("times.csv", "system,benchmark,minutes\na100,net,0.5\n<b>,net,1")
+    more = {"graphcore": True, "published": {"paper": Published(path="times.csv")}}
+    study = gpus({"a100": 100, "a100x4": 324, "gh200": 180}).model_copy(update=more)
+    page = without_figures(publish(study))
+    for text in (
+        "One GH200 equals 2.00 A100s",
+        "81%",
+        "-33.3%",
+        "&lt;b&gt;",
+        "5.879",
+        "23.7%",
+        "41.3%",
+    ):
+        assert text in page
+    assert not re.search(r"\b(nan|None|NA)\b", page)

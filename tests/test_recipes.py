@@ -19,8 +19,9 @@ from timetrial.study.files import PROJECT
 from timetrial.study.loading import load_study
 from timetrial.study.plan import cell_fingerprint, plan_runs
 from timetrial.study.recipe import Recipe
-from timetrial.study.settings import Study, Target, Workload, micro_batch
+from timetrial.study.settings import Study, Target, micro_batch
 from timetrial.study.shelf import read_shelf
+from timetrial.study.workload import Workload
 
 GPU = Team(torch.device("cuda"), cores=8)
 SHORT_JOB = recipes.Job(steps=100, batch_pixels=32 * 32 * 32)

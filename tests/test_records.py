@@ -9,9 +9,10 @@ import made_up
 from timetrial.study.errors import InputError
 from timetrial.study.recipe import Recipe
 from timetrial.study.record import FORMAT
-from timetrial.study.settings import Dataset, Target, Workload
+from timetrial.study.settings import Dataset, Target
 from timetrial.study.shelf import read_record, read_shelf, retire, write_record
 from timetrial.study.spec import fingerprint
+from timetrial.study.workload import Workload
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

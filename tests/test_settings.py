@@ -7,8 +7,9 @@ from made_up import ONE_THREAD, RESNET
 from timetrial.study.errors import InputError
 from timetrial.study.loading import load_study
 from timetrial.study.recipe import Recipe
-from timetrial.study.settings import Dataset, Target, Workload
+from timetrial.study.settings import Dataset, Target
 from timetrial.study.spec import fingerprint
+from timetrial.study.workload import Workload
 
 MINIMAL = "workloads:\n  net: {task: classification, model: resnet18, dataset: digits}\n"
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import testbeds
-from commands import SNAKEMAKE, in_every_python, table, write_study
+from commands import SNAKEMAKE, in_every_python, notes, table, write_study
 from made_up import ONE_THREAD, SLOW_STEPS, TINY_VIT, paper_targets
 from timetrial.study.files import PROJECT
 from timetrial.study.shelf import read_shelf
@@ -91,4 +91,4 @@ def test_a_run_is_resumed_after_a_requeue_and_after_a_resubmission(slurm):
         slurm.run("scancel", job)  # SIGTERM and then SIGKILL, as at the time limit
     assert snakemake.returncode == 0, Path("output").read_text()
     assert (records()["one"].resumes, records()["one"].samples) == (2, 600 * 8)
-    assert table("s", "speedup")[0]["note"] == "resumed from a checkpoint in 1 run"
+    assert notes(table("s", "speedup")[0]) == ["resumed from a checkpoint in 1 run"]

@@ -1,20 +1,41 @@
 """The studies that ship with the project."""
 
-import re
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 
-from commands import needs_two_cores, snakemake, table, write_study
-from made_up import LAPTOP, TWO_THREADS
+from commands import needs_two_cores, notes, run, snakemake, table, write_study
+from made_up import LAPTOP, TWO_PROCESSES, TWO_THREADS
 from timetrial.analysis.tables import build_tables, write_tables
 from timetrial.study.files import PROJECT
 from timetrial.study.loading import load_study
-from timetrial.study.plan import with_targets
-from timetrial.study.shelf import read_shelf
+from timetrial.study.plan import plan_runs, with_targets
+from timetrial.study.settings import micro_batch
+from timetrial.study.shelf import Shelf, read_shelf
+from timetrial.tasks import load_task
+from timetrial.tasks.parts.shape import Shape, input_size
 
 EXAMPLE = PROJECT / "config" / "example.yaml"
+
+
+def test_the_scale_out_study_takes_the_same_passes_on_1_to_16_gpus():
+    runs = plan_runs(load_study([PROJECT / "config/scale-out.yaml"]), Shelf(), LAPTOP, "slurm").runs
+    assert len(runs) == 5 * 5 * 3
+    assert {(spec.target.ranks, spec.target.nodes) for spec in runs} == {
+        (1, 1),
+        (2, 1),
+        (4, 1),
+        (8, 1),
+        (16, 2),
+    }
+    assert {spec.work.batch_size / micro_batch(spec.workload, spec.target) for spec in runs} == {16}
+    for spec in {spec.workload_name: spec for spec in runs}.values():
+        with torch.device("meta"):
+            shape = Shape(101, input_size(spec.workload, (512, 512)))
+            model = load_task(spec.workload.task).build(spec.workload, shape)
+        assert sum(parameter.numel() for parameter in model.parameters()) > 17e6
 
 
 def test_the_committed_example_follows_from_its_records():
@@ -31,24 +52,37 @@ def test_the_committed_example_follows_from_its_records():
 
 @pytest.mark.slow
 @needs_two_cores
-def test_the_default_study_runs_offline():
-    output = snakemake(env={"HF_HUB_OFFLINE": "1"}).stdout
+def test_the_default_study_runs_offline_and_raises_no_false_alarm():
+    """On one core, on all cores, and then with DDP."""
+    options = "--config", "repeats=1"
+    snakemake(*options, env={"HF_HUB_OFFLINE": "1"})
     runs = table("default", "runs")
-    targets = {row["target"] for row in runs}
-    assert len(runs) == 6 * len(targets) * 3 >= 36
+    assert len(runs) == 6 * len({row["target"] for row in runs}) >= 12
     assert [row["status"] for row in runs] == ["ok"] * len(runs)
-    repeats = re.findall(r"Run \d+ of .* repeat (\d)", output)
-    assert repeats == sorted(repeats)
-    assert all(row["speedup"] for row in table("default", "speedup"))
-    assert "composed" in Path("results/default/report.html").read_text(encoding="utf-8")
-    assert "Nothing to be done" in snakemake().stdout
+    page = Path("results/default/report.html").read_text(encoding="utf-8")
+    assert "composed" in page
+    assert "no: the logs do not give this" in page
+    assert "Nothing to be done" in snakemake(*options).stdout
+    for name, workload in load_study([]).workloads.items():
+        names = {"workload_name": name, "target_name": "ddp", "runs_dir": "results/default/runs"}
+        run(workload.model_dump(), TWO_PROCESSES, **names)
+    snakemake(*options, "measure=none")
+    for row in table("default", "speedup"):
+        print(row["workload"], row["target"], row["quality"], row["note"], row["cause"])
+        if row["target"] == "ddp" or "core" in row["target"]:
+            assert (row["comparable"], notes(row)) == ("true", []), row
+    for row in table("default", "efficiency"):
+        assert row["target"] == "ddp" or float(row["utilisation"]) > 0
 
 
 @pytest.mark.slow
 @needs_two_cores
 def test_real_data_is_learned_through_the_pipeline(samples):
     study = yaml.safe_load(EXAMPLE.read_text(encoding="utf-8"))
-    file = write_study(study | {"targets": {"here": TWO_THREADS}, "baseline": "here", "repeats": 1})
+    file = write_study(
+        study
+        | {"targets": {"here": TWO_THREADS}, "baseline": "here", "repeats": 1, "probes": False}
+    )
     snakemake("--configfile", file, env={"TIMETRIAL_SAMPLES": str(samples)})
     runs = {row["task"]: row for row in table("example", "runs")}
     assert float(runs["classification"]["quality"]) >= 0.65

@@ -12,8 +12,8 @@ from timetrial.data.store import IGNORED_PIXEL, Objects, Sample
 from timetrial.measure.provenance import model_facts
 from timetrial.measure.rehearsal import rehearse
 from timetrial.study.errors import InputError
-from timetrial.study.settings import Workload
 from timetrial.study.spec import Spec
+from timetrial.study.workload import Workload
 from timetrial.tasks import detection, load_task, segmentation
 from timetrial.tasks.parts.coco_score import Detections, coco_scores
 from timetrial.tasks.parts.shape import Shape, input_size

@@ -1,5 +1,6 @@
 """The whole pipeline, through real Snakemake."""
 
+import json
 import os
 import re
 import shutil
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from commands import command, in_every_python, needs_two_cores, snakemake, table, write_study
+from commands import command, in_every_python, needs_two_cores, notes, snakemake, table, write_study
 from made_up import ONE_THREAD, TINY_VIT, TWO_PROCESSES, TWO_THREADS, class_folders, noise, save
 
 pytestmark = needs_two_cores
@@ -16,6 +17,7 @@ FIRST = TINY_VIT | {"dataset": "pets", "steps": 4}
 STUDY = {
     "name": "mini",
     "repeats": 1,
+    "probes": False,
     "datasets": {"pets": {"path": "my pets"}},
     "workloads": {"first": FIRST, "second": FIRST | {"seed": 1}},
     "targets": {
@@ -72,10 +74,10 @@ def test_a_study_runs_to_its_report(first_call, measured):
     assert re.search(r"second +two +1 +[\d,.]+ +[\d.]+×", output)
     assert output.endswith(f"Report: {REPORT}\n")
     assert len(measured) == len(table("mini", "runs")) == 4
-    assert [row["note"] for row in table("mini", "speedup")] == ["", "", "not measured"] * 2
+    assert [notes(row) for row in table("mini", "speedup")] == [[], [], ["not measured"]] * 2
     assert [row["samples"] for row in table("mini", "datasets")] == ["12", "3"]
     assert "<h1>two trains" in REPORT.read_text(encoding="utf-8")
-    assert len(list(Path("results/mini/figures").iterdir())) == 9
+    assert len(list(Path("results/mini/figures").iterdir())) == 12
     assert "image/png" in Path("results/mini/notebooks/speedup.ipynb").read_text()
 
 
@@ -136,6 +138,27 @@ def test_redo_measures_again_and_keeps_the_old_record(measured):
     used = [row["run_id"] for row in table("mini", "runs")]
     assert len(used) == 4
     assert new.stem.endswith(used[1])
+
+
+@pytest.mark.slow
+def test_a_forecast_stands_apart_and_prices_and_sources_retrain_nothing(measured):
+    speedup = table("mini", "speedup")
+    save("times.csv", "system;benchmark;minutes\nTwo;first;0,5\n")
+    targets = STUDY["targets"] | {"one": ONE_THREAD | {"price_per_hour": 2}}
+    write_study(STUDY | {"targets": targets, "published": {"paper": {"path": "times.csv"}}})
+    output = call("--config", "forecast=0.5", "measure=first")
+    assert "Run 2 of 2: first on two (tuned, forecast 1)" in output
+    assert "Projected, not measured: two needs" in output
+    assert measured.items() <= records().items()
+    assert (table("mini", "speedup"), len(table("mini", "runs"))) == (speedup, 4)
+    stretches = [json.loads(text) for path, text in records().items() if path not in measured]
+    assert [stretch["samples"] for stretch in stretches] == [2 * 8] * 2
+    assert table("mini", "cost")[1]["break_even_price"]
+    assert Path("results/mini/figures/forecast.svg").exists()
+    save("times.csv", "system;benchmark;minutes\nTwo;first;0,25\n")
+    assert "Run 1" not in call()
+    assert [row["published_minutes"] for row in table("mini", "comparison")] == ["0.25"]
+    assert "Projected, not measured" in REPORT.read_text(encoding="utf-8")
 
 
 def test_a_crash_leaves_the_rest_of_the_report_and_is_tried_again(measured):
