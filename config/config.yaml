@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=study.schema.json
 # The default study: a CNN and a Transformer for each task, small enough for two CPU cores.
 # It shows the pipeline at work. Runs of a few seconds say little about a GPU, and their quality is
 # low. Copy this file for your own study; README.md beside it describes every key.

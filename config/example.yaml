@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=study.schema.json
 # The committed example in results/example/: three small public datasets on two cores.
 # `--config measure=none` rebuilds its report anywhere. To measure it yourself, set
 # TIMETRIAL_SAMPLES (docs/development.md says where the data comes from), and change `name` and
@@ -6,6 +7,8 @@
 name: example
 baseline: one-thread
 repeats: 3
+# These images may not be passed on, so the report shows none of them.
+show: {samples: false}
 
 datasets:
   cifar100_10class: {path: $TIMETRIAL_SAMPLES/cifar100_10class}

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=study.schema.json
 # After Hurt, Scott, Weitzel and Zhu, "Adventures with Grace Hopper AI Super Chip and the National
 # Research Platform", arXiv 2410.16487 (2024). docs/paper.md goes from a clone to the merged table,
 # and has the estimate by which this study fits 48 hours on the GH200.

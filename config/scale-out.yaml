@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=study.schema.json
 # How five models scale from 1 to 16 GPUs over two nodes. It has not been run on GPUs.
 #
 #   snakemake --workflow-profile profiles/slurm --configfile config/scale-out.yaml

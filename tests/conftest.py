@@ -44,3 +44,9 @@ def samples():
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def apart_from_other_workers(tmp_path_factory):
+    """The lock that lets one run at a time use a machine is kept in this folder."""
+    os.environ["XDG_RUNTIME_DIR"] = str(tmp_path_factory.mktemp("locks"))

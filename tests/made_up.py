@@ -156,7 +156,9 @@ def save(path, content):
     if isinstance(content, np.ndarray):
         Image.fromarray(content).save(path)
     else:
-        path.write_text(json.dumps(content) if isinstance(content, dict) else content)
+        path.write_text(
+            json.dumps(content) if isinstance(content, dict) else content, encoding="utf-8"
+        )
     return path
 
 

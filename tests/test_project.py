@@ -4,14 +4,19 @@ import json
 import re
 import tomllib
 
+import jsonschema
 import pytest
 import yaml
 
 from timetrial.analysis.columns import COLUMNS, column_types
+from timetrial.data.layouts import layouts
 from timetrial.study.files import PROJECT
+from timetrial.study.loading import read_yaml
 from timetrial.study.recipe import Recipe
 from timetrial.study.record import Record
+from timetrial.study.schema import schema
 from timetrial.study.settings import Dataset, Study, Target
+from timetrial.study.show import Show
 from timetrial.study.workload import Workload
 
 
@@ -32,9 +37,10 @@ def test_the_conda_environment_pins_every_dependency_as_pip_does():
     [
         (
             "config/README.md",
-            [k for m in (Study, Workload, Target, Dataset) for k in m.model_fields],
+            [k for m in (Study, Workload, Target, Dataset, Show) for k in m.model_fields],
         ),
         ("docs/results.md", [column for table in COLUMNS for column in column_types(table)]),
+        ("docs/datasets.md", list(layouts())),
         ("docs/recipes.md", list(Recipe.model_fields)),
         ("docs/records.md", list(Record.model_fields)),
     ],
@@ -47,3 +53,32 @@ def test_notebooks_are_stored_without_outputs():
     notebooks = [json.loads(text(path)) for path in (PROJECT / "notebooks").glob("*.ipynb")]
     assert notebooks
     assert not any(cell.get("outputs") for notebook in notebooks for cell in notebook["cells"])
+
+
+def test_the_schema_is_current_and_describes_every_key():
+    assert json.loads(text("config/study.schema.json")) == schema()
+    for name in ("Workload", "Target", "Dataset", "Show", "Recipe"):
+        assert all("description" in key for key in schema()["$defs"][name]["properties"].values())
+
+
+@pytest.mark.parametrize("name", ["config", "example", "own-models", "paper", "scale-out"])
+def test_the_schema_passes_our_studies_and_catches_mistakes(name):
+    study = read_yaml(PROJECT / f"config/{name}.yaml")
+    jsonschema.validate(study | {"recipes": ["stock", {"mine": {"precision": "bf16"}}]}, schema())
+    for mistake in ({"repeat": 2}, {"targets": {"t": {"device": "gpu"}}}):
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate(study | mistake, schema())
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in [
+        PROJECT / "README.md",
+        *PROJECT.glob("docs/*.md"),
+        *PROJECT.glob("config/**/*.md"),
+    ]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text(page)):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            headings = re.findall(r"^#+ (.*)", text(target), re.M) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+            assert not anchor or anchor in anchors, (page, anchor)

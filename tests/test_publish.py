@@ -11,10 +11,11 @@ from test_explained import gpus, priced, stretch
 from test_time_to_quality import GOAL, five_runs_each
 from timetrial.analysis.tables import read_table
 from timetrial.publish.contents import notebooks_for
+from timetrial.publish.documents import documents
 from timetrial.publish.dot_plots import speedup_figure
 from timetrial.publish.report import write_report
 from timetrial.publish.sentences import answers
-from timetrial.publish.wording import number
+from timetrial.publish.wording import number, with_span
 from timetrial.study.files import PROJECT
 from timetrial.study.plan import with_targets
 from timetrial.study.settings import Published
@@ -36,7 +37,10 @@ def tables(study, *names):
 
 def publish(study):
     aggregate(study)
-    study = with_targets(study, read_shelf(study.runs_dir), made_up.LAPTOP)
+    shelf = read_shelf(study.runs_dir)
+    study = with_targets(study, shelf, made_up.LAPTOP)
+    for name, text in documents(study, shelf.live, study.results).items():
+        (study.results / "tables" / name).write_text(text, encoding="utf-8")
     has_forecasts = not read_table(study.results, "forecast").empty
     for name in notebooks_for(study, has_forecasts):  # their code, without the wait for a kernel
         cells = json.loads((PROJECT / f"notebooks/{name}.ipynb").read_bytes())["cells"]
@@ -81,15 +85,32 @@ def test_an_average_says_how_many_workloads_it_covers():
     made_up.record(study, "b", "slow", rate=100)
     made_up.record(study, "b", "fast", rate=800, effective={"precision": "bf16"})
     (answer,) = answers(*tables(study, "overall", "speedup"))
-    assert "4.00× as fast as slow on average over 2 of 3 workloads" in answer
+    assert "4.0× as fast as slow on average over 2 of 3 workloads" in answer
     assert answer.endswith("but the runs were not like for like.")
 
 
 @pytest.mark.parametrize(
-    ("value", "text"), [(12345.6, "12,346"), (99.96, "100"), (7.126, "7.13"), (0.01234, "0.0123")]
+    ("value", "text"), [(12345.6, "12,300"), (99.96, "100"), (7.126, "7.13"), (0.01234, "0.0123")]
 )
 def test_numbers_have_no_exponent(value, text):
     assert number(value) == text
+
+
+@pytest.mark.parametrize(
+    ("values", "text"),
+    [
+        ((1.5432, 1.381, 1.712), "1.54× (1.38–1.71×)"),
+        ((2.3456, 1.9, 2.9), "2.3× (1.9–2.9×)"),
+        ((23.456, 15.1, 36.4), "23× (15–36×)"),
+        ((2.0, 0.04, 100.0), "2.0× (0.04–100×)"),
+        ((1.23456, 1.2345, 1.2346), "1.23× (1.23–1.23×)"),
+        ((1.23456, None, None), "1.2×"),
+        ((0.814, 0.77, 0.861, "%"), "81% (77–86%)"),
+        ((4321.0, 3700.0, 5046.0, ""), "4,300 (3,700–5,000)"),
+    ],
+)
+def test_a_number_has_no_more_digits_than_its_interval_supports(values, text):
+    assert with_span(*values) == text
 
 
 def test_the_speedup_figure_shows_each_run_the_interval_and_a_line_at_one():
@@ -119,8 +140,13 @@ def test_a_partial_study_is_published_with_its_gaps(rates):
 
 def test_the_report_is_one_page_that_opens_with_the_answer():
     page = publish(measured({"slow": [100], "fast": [200]}))
-    assert re.search(r"<body>\s*<h1>fast trains 2.00× as fast as slow", page)
-    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 4
+    assert re.search(r"<body>\s*<h1>fast trains 2.0× as fast as slow", page)
+    assert re.findall(r'(?:src|srcset)="(.{10})', page) == ["data:image"] * 8
+    links = set(re.findall(r'href="(.*?)"', page))
+    files = {link for link in links if not link.startswith("#")}
+    assert {link[1:] for link in links - files} == set(re.findall(r'id="(.*?)"', page))
+    assert {Path("results/made-up", file) for file in files} == set(Path("results").rglob("*.json"))
+    assert '<a href="#net/fast/tuned">2.0×</a>' in page
     assert "A &lt;caveat&gt;." in page
 
 
@@ -149,7 +175,7 @@ def test_an_open_entry_is_labelled_in_every_figure_and_sentence():
     assert "<h1>fast (open) reaches top-1 0.800 on net 3.00× as fast as slow" in page
     assert "1.50× from the samples needed, times 2.00× from the time for each" in page
     figures = list((study.results / "figures").glob("*.svg"))
-    assert len(figures) == 5
+    assert len(figures) == 10
     for figure in figures:
         assert re.search(r"<!--.*\(open", figure.read_text(encoding="utf-8")), figure
     publish(made_up.study())
@@ -161,7 +187,7 @@ def test_a_study_of_projections_alone_shows_nothing_as_measured():
     stretch(study, "fast", 400)
     page = without_figures(publish(study))
     assert "<h1>Projected, not measured" in page
-    assert "trains 4.00× as fast as slow" in page
+    assert "trains 4.0× as fast as slow" in page
     assert re.findall("<h2>(.*)</h2>", page)[:2] == ["Projected, not measured", "Systems"]
 
 

@@ -56,10 +56,16 @@ def test_a_record_is_never_overwritten(saved, monkeypatch, hard_links):
     assert {file.name for file in path.parent.iterdir()} == {path.name, "new.json"}
 
 
-def test_a_record_that_cannot_be_written_is_printed(saved, capsys):
-    with pytest.raises(NotADirectoryError):
-        write_record(saved[0], saved[1] / "below" / "a-file.json")
-    assert json.loads(capsys.readouterr().err.partition("\n")[2])["run_id"] == saved[0].run_id
+def test_a_record_survives_a_formatter_and_an_edit_that_removes_its_checksum(saved):
+    record, path = saved
+    values = json.loads(
+        path.read_text(), parse_float=lambda t: float(t) if float(t) % 1 else int(float(t))
+    )
+    path.write_bytes(json.dumps(values, indent=4, sort_keys=True).replace("\n", "\r\n").encode())
+    assert read_record(path) == record
+    del values["checksum"]
+    path.write_text(json.dumps(values | {"samples": 7}))
+    assert read_record(path).samples == 7
 
 
 def test_a_copy_counts_once_and_is_retired_with_its_original(saved):
@@ -74,7 +80,13 @@ def test_a_copy_counts_once_and_is_retired_with_its_original(saved):
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda t: t[:100], lambda t: "[]", lambda t: t.replace("10.0", "0")]
+    "damage",
+    [
+        lambda t: t[:100],
+        lambda t: "[]",
+        lambda t: t.replace("10.0", "0"),
+        lambda t: t.replace("10.0", "18.0"),
+    ],
 )
 def test_a_damaged_record_is_named_and_left_alone(saved, damage):
     path = saved[1]

@@ -166,3 +166,22 @@ def test_every_choice_is_in_the_fingerprint():
         fingerprint_of(ignore_label=0),
     ]
     assert len(set(prints)) == len(prints)
+
+
+def test_a_study_file_as_people_type_it(monkeypatch):
+    monkeypatch.setenv("HOME", str(Path("my home").absolute()))
+    text = """
+datasets: {near: {path: ../mes données}, far: {path: ~/data}}
+workloads:
+  net: {task: classification, model: "my models.py:build", weights: w/a.pt, dataset: near, lr: 1e-3}
+"""
+    Path("é tudes").mkdir()
+    Path("é tudes/s.yaml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    study, here = load_study([Path("é tudes/s.yaml")]), Path.cwd()
+    assert [each.path for each in study.datasets.values()] == [
+        here / "mes données",
+        here / "my home/data",
+    ]
+    net = study.workloads["net"]
+    assert (net.model_file.path, net.lr) == (here / "é tudes/my models.py", 0.001)
+    assert net.weights == str(here / "é tudes/w/a.pt")

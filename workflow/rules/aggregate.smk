@@ -1,4 +1,5 @@
 from timetrial.analysis.columns import COLUMNS
+from timetrial.publish.contents import DOCUMENTS
 
 
 # This call's receipts stop here. As inputs of `aggregate` they would differ in every call, and
@@ -24,7 +25,12 @@ rule aggregate:
     input:
         outcome=CALL.published.outcome_file,
     output:
-        [RESULTS / "tables" / f"{table}.csv" for table in COLUMNS],
+        report(
+            [str(RESULTS / "tables" / f"{table}.csv") for table in COLUMNS],
+            caption="../report/table.rst",
+            category="Tables",
+        ),
+        [RESULTS / "tables" / name for name in DOCUMENTS],
     log:
         LOGS / "aggregate.log",
     localrule: True

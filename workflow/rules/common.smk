@@ -4,14 +4,11 @@ from snakemake.logging import logger
 
 from timetrial.pipeline import endings
 from timetrial.pipeline.planning import plan_call
+from timetrial.publish.contents import FIGURE_ENDINGS
 from timetrial.study.files import CALL_VARIABLE, PROJECT
 
 # No `configfile:` here: Snakemake would merge the default study into the user's.
-CALL = plan_call(
-    workflow.config_settings.configfiles,
-    workflow.config_settings.config,
-    workflow.is_main_process,
-)
+CALL = plan_call(workflow, config)
 logger.addFilter(partial(endings.is_news, CALL))
 
 SCRATCH = CALL.scratch
@@ -26,3 +23,9 @@ WHOLE_MACHINE = 1 if CALL.work.scheduler else 2**20
 
 envvars:
     CALL_VARIABLE,
+
+
+def figure_files(name):
+    files = [RESULTS / "figures" / f"{name}{ending}" for ending in FIGURE_ENDINGS]
+    shown = {"caption": f"../report/{name}.rst", "category": "Figures", "labels": {"figure": name}}
+    return [report(str(f), **shown) if f.name == f"{name}.png" else f for f in files]

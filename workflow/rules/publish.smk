@@ -7,11 +7,7 @@ for notebook_name, figure_names in CALL.notebooks.items():
             notebook=PROJECT / "notebooks" / f"{notebook_name}.ipynb",
             tables=rules.aggregate.output,
         output:
-            expand(
-                RESULTS / "figures" / "{figure}.{format}",
-                figure=figure_names,
-                format=["svg", "pdf", "png"],
-            ),
+            [file for name in figure_names for file in figure_files(name)],
         log:
             text=LOGS / "notebooks" / f"{notebook_name}.log",
             executed=RESULTS / "notebooks" / f"{notebook_name}.ipynb",
@@ -33,7 +29,7 @@ rule report_page:
         tables=rules.aggregate.output,
         figures=FIGURES,
     output:
-        RESULTS / "report.html",
+        report(str(RESULTS / "report.html"), caption="../report/page.rst", category="Report"),
     log:
         LOGS / "report.log",
     localrule: True
@@ -43,3 +39,21 @@ rule report_page:
         job=JOB,
     shell:
         "{params.job} report {log:q}"
+
+
+# After the report, so that a mistake in one does not hold that up.
+rule own_notebook:
+    input:
+        notebook=lambda wildcards: CALL.work.study.notebooks[wildcards.notebook],
+        report=rules.report_page.output,
+    output:
+        RESULTS / "notebooks" / "{notebook}.ipynb",
+    log:
+        LOGS / "notebooks" / "{notebook}.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=JOB,
+    shell:
+        "{params.job} notebook {log:q} {input.notebook:q} {output:q} 2>> {log:q}"

@@ -1,6 +1,7 @@
 """The `timetrial` command. Each subcommand imports only what it needs."""
 
 import os
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -29,6 +30,16 @@ app = typer.Typer(
 
 
 @app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Make a study folder, in which `snakemake --cores all` works."""
+    from timetrial.pipeline.study_folder import make_study_folder
+
+    make_study_folder(folder)
+    print(f"Edit {folder / 'config' / 'config.yaml'}, or run it as it is:")
+    print(f"  cd {shlex.quote(str(folder))} && snakemake --cores all")
+
+
+@app.command()
 def run(
     spec_file: Annotated[Path, typer.Argument(metavar="SPEC.json")],
     rendezvous: Annotated[
@@ -40,15 +51,18 @@ def run(
     from timetrial.measure.handover import InterruptedRunError
     from timetrial.measure.launch import CrashError, launch
     from timetrial.measure.torchrun import node_at
-    from timetrial.pipeline.console import RunDisplay, run_result
+    from timetrial.pipeline.console import RunDisplay, run_result, say
     from timetrial.pipeline.preflight import with_own_data
+    from timetrial.study.files import exclusively
     from timetrial.study.shelf import read_record
     from timetrial.study.spec import read_spec
 
     spec = with_own_data(read_spec(spec_file))
     display = RunDisplay(spec.label)
+    lock = spec.checkpoint.with_suffix(f".{node_rank}.lock" if node_rank else ".lock")
     try:
-        path = launch(spec, sys.stderr, display.update, node_at(rendezvous, node_rank, spec))
+        with exclusively(lock, lambda: say("  waiting for another process with this run")):
+            path = launch(spec, sys.stderr, display.update, node_at(rendezvous, node_rank, spec))
     except InterruptedRunError as stop:
         display.finish(str(stop))
         sys.exit("Interrupted. The same command goes on from the last checkpoint.")
@@ -136,6 +150,28 @@ def redo(
     for target, reason in unserved.items():
         print(f"Warning: {target} cannot be measured here, because {reason}.")
     print(f"To measure again: {rerun_command(configfile or [], config or [])}")
+
+
+@app.command()
+def verify(configfile: StudyFiles = None, config: Overrides = None) -> None:
+    """Compute every table again from the records, and name each number that differs."""
+    from timetrial.pipeline.verification import verify
+    from timetrial.study.loading import load_study, parsed_overrides
+
+    print(verify(load_study(configfile or [], parsed_overrides(config or []))))
+
+
+@app.command()
+def archive(
+    configfile: StudyFiles = None,
+    config: Overrides = None,
+    output: Annotated[Path | None, typer.Option(help="By default, STUDY-archive.zip.")] = None,
+) -> None:
+    """Write the deposit for Zenodo or for artifact evaluation, and print its path."""
+    from timetrial.pipeline.archive import write_archive
+    from timetrial.study.loading import load_study, parsed_overrides
+
+    print(write_archive(load_study(configfile or [], parsed_overrides(config or [])), output))
 
 
 def main() -> None:

@@ -44,6 +44,10 @@ def rates(runs: Sequence[Record]) -> list[float]:
     return [run.samples_per_second for run in runs if run.samples_per_second]
 
 
+def mean_rate(by_workload: Iterable[Sequence[Record]]) -> float:
+    return geometric_mean([geometric_mean(rates(runs)) for runs in by_workload])
+
+
 def totals(runs: Sequence[Record]) -> list[float]:
     return [run.clocks.total for run in runs if run.clocks.total]
 

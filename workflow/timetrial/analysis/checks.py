@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from timetrial.analysis import sameness
 from timetrial.analysis.cells import is_open
 from timetrial.analysis.sameness import differing
@@ -16,6 +18,20 @@ FAILURES = {"oom": "out of memory", "diverged": "diverged"}
 MISSED_TARGET = "missed the quality target"
 CLOCK_TOLERANCE = 0.02
 BUSY_CPU_SHARE = 0.2
+STALL_SECONDS, STALL_SHARE, STALL_FACTOR = 2, 0.05, 5
+
+
+def _stalled(record: Record) -> bool:
+    """One stretch of the loss curve took far longer than its steps take in the others."""
+    steps, seconds = (
+        np.diff([0, *each]) for each in (record.losses.curve_steps, record.losses.curve_seconds)
+    )
+    if len(steps) < 3:
+        return False
+    usual = np.median(seconds / steps) * steps
+    is_large = seconds - usual > max(STALL_SECONDS, STALL_SHARE * seconds.sum())
+    return bool((is_large & (seconds > STALL_FACTOR * usual)).any())
+
 
 EVENTS: dict[str, Callable[[Record], object]] = {
     "resumed from a checkpoint": lambda record: record.resumes,
@@ -25,6 +41,7 @@ EVENTS: dict[str, Callable[[Record], object]] = {
     "other programs kept the CPU busy": lambda r: (
         (r.usage.cpu_share_of_others or 0) > BUSY_CPU_SHARE
     ),
+    "training stalled for a while": _stalled,
     "compiled again on the training clock": lambda r: r.effective.get("compiled_on_the_clock"),
     "the data was read from disk": lambda record: record.effective.get("data_in") == "disk",
     "the untrained output was not checked": lambda r: (

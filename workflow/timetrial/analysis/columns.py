@@ -12,12 +12,13 @@ COLUMNS = {
     "quality_metric quality:x tokens_per_second:x repeats_needed:n speedup_compute:x cause "
     "division scaling",
     "overall": "target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable "
-    "repeats:n repeats_needed:n scaling",
+    "repeats:n repeats_needed:n scaling samples_per_second:x baseline_samples_per_second:x",
     "groups": "by group target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable "
-    "repeats:n repeats_needed:n scaling",
+    "repeats:n repeats_needed:n scaling samples_per_second:x baseline_samples_per_second:x",
     "gains": "workload target recipe baseline baseline_recipe workloads:n hardware:x "
     "hardware_low:x hardware_high:x software:x software_low:x software_high:x combined:x "
-    "combined_low:x combined_high:x comparable scaling",
+    "combined_low:x combined_high:x comparable scaling samples_per_second:x "
+    "plain_samples_per_second:x baseline_samples_per_second:x",
     "datasets": "dataset split samples:n classes:n objects:n skipped:n annotation layout note",
     "systems": "target recipe device gpu cpu arch memory_gib:x processes:n threads:n precision "
     "torch runs:n",
@@ -29,7 +30,8 @@ COLUMNS = {
     "largest_batch:n division scaling",
     "scaling": "workload target recipe scaling hardware devices:n global_batch:n reference "
     "reference_hardware speedup:x efficiency:x efficiency_low:x efficiency_high:x equals:x "
-    "equals_low:x equals_high:x basis comparable",
+    "equals_low:x equals_high:x basis comparable samples_per_second:x "
+    "reference_samples_per_second:x",
     "cost": "workload target recipe baseline currency price_per_hour:x hours:x cost:x cost_ratio:x "
     "break_even_price:x break_even_low:x break_even_high:x comparable division scaling",
     "forecast": "workload target recipe baseline task share:x repeats:n baseline_repeats:n "
@@ -49,6 +51,24 @@ COLUMNS = {
     "previous_minutes:x software_gain:x over_dgx:x scaling_efficiency:x open_gain:x "
     "accelerators_per_cpu:x",
     "announced": "benchmark division system quantity announced:x recomputed:x reproduced",
+    "labels": "kind name label place:n",
+}
+_CELL = "workload target recipe"
+# The columns that tell a table's rows apart.
+ROW_NAMES = {
+    **dict.fromkeys(["speedup", "gains", "efficiency", "scaling", "cost", "forecast"], _CELL),
+    "time_to_quality": _CELL,
+    "breakdown": f"{_CELL} phase",
+    "comparison": f"source {_CELL}",
+    "runs": f"{_CELL} run_id",
+    **dict.fromkeys(["curves", "evaluations"], "run_id step"),
+    **dict.fromkeys(["overall", "systems"], "target recipe"),
+    "groups": "group target recipe",
+    "datasets": "dataset annotation split",
+    "published": "source round system benchmark division",
+    "graphcore": "benchmark division system",
+    "announced": "benchmark division system quantity",
+    "labels": "kind name",
 }
 _TYPES = {"": "str", "n": "Int64", "x": "float64"}  # text, a count, a measurement
 

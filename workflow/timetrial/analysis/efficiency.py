@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from timetrial.analysis.cells import Cells, Row, finished, mean_of, names, rates
 from timetrial.analysis.statistics import geometric_mean
 from timetrial.study.record import Record
+from timetrial.study.workload import TEXT
 
 PASSES = 3  # the backward pass counts as two forward ones, as is usual for utilisation
 GIB = 2**30
@@ -32,7 +33,10 @@ def efficiency_rows(cells: Cells, batch_probes: Cells) -> Iterator[Row]:
 def _arithmetic(run: Record) -> str:
     """Runs that agree in this share one peak: the best that any of them measured."""
     keys = ("precision", "tf32_matmul", "tf32_cudnn", "threads")
-    return str([run.target, run.hardware.cpu, run.hardware.gpus, *map(run.effective.get, keys)])
+    settings = {key: run.effective.get(key) for key in keys}
+    if run.dataset.annotation == TEXT and not settings["tf32_matmul"]:
+        settings["tf32_cudnn"] = False  # a language model has no convolutions
+    return str([run.target, run.hardware.cpu, run.hardware.gpus, settings])
 
 
 def _arithmetic_row(runs: list[Record], peak: float) -> Row:

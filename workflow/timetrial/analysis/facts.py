@@ -5,7 +5,22 @@ from collections.abc import Iterator, Sequence
 from timetrial.analysis.cells import Row, word
 from timetrial.analysis.columns import column_types
 from timetrial.study.record import Record
+from timetrial.study.settings import Study
 from timetrial.study.workload import TEXT
+
+
+def label_rows(study: Study) -> Iterator[Row]:
+    """`place` is empty for what `show` leaves out. The baseline is always shown."""
+    show, targets = study.show, list(study.targets or {})
+    chosen = [name for name in show.targets or targets if name in targets]
+    for kind, names, shown in [
+        ("workload", study.workloads, list(show.workloads or study.workloads)),
+        ("target", targets, chosen if study.baseline in chosen else [study.baseline, *chosen]),
+        ("recipe", study.recipes, list(study.recipes)),
+    ]:
+        for name in names:
+            place = shown.index(name) + 1 if name in shown else None
+            yield {"kind": kind, "name": name, "label": show.labels.get(name, name), "place": place}
 
 
 def run_row(record: Record) -> Row:

@@ -7,7 +7,16 @@ software's step then changes the recipe. The two multiply to the combined gain.
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from timetrial.analysis.cells import Cells, Row, finished, is_open, rates, scaling_of, word
+from timetrial.analysis.cells import (
+    Cells,
+    Row,
+    finished,
+    is_open,
+    mean_rate,
+    rates,
+    scaling_of,
+    word,
+)
 from timetrial.analysis.sameness import SAME_SAMPLES, SAME_WORK, differing
 from timetrial.analysis.statistics import Ratio, mean_ratio
 from timetrial.study.record import Record
@@ -43,6 +52,8 @@ def _gains(routes: Sequence[Route], is_baseline: bool) -> Row:
         for start, middle, end in routes
     )
     row: Row = {"workloads": len(routes), "comparable": word(not unlike)}
+    for place, prefix in enumerate(["baseline_", "plain_", ""]):
+        row[f"{prefix}samples_per_second"] = mean_rate(route[place] for route in routes)
     for step, (after, before) in STEPS.items():
         ratio = mean_ratio([(rates(route[after]), rates(route[before])) for route in routes])
         if step == "hardware" and is_baseline:

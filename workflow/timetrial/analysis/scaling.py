@@ -74,7 +74,8 @@ def _against(entry: Entry, reference: Entry, weak: bool = False) -> tuple[Ratio,
     unlike = set(differing(entry.runs + reference.runs, SAME_WORK)) - set(
         SAME_BATCHES if weak else ()
     )
-    row = {"reference": reference.target, "reference_hardware": reference.hardware}
+    row: Row = {"reference": reference.target, "reference_hardware": reference.hardware}
+    row |= {"samples_per_second": entry.rate, "reference_samples_per_second": reference.rate}
     return ratio, row | {"speedup": ratio.value, "comparable": word(not unlike)}
 
 

@@ -13,6 +13,7 @@ from timetrial.analysis.cells import (
     finished_pair,
     is_open,
     mean_of,
+    mean_rate,
     mean_total,
     names,
     rates,
@@ -132,6 +133,8 @@ def _average_row(
         "repeats": min(len(runs) for pair in pairs for runs in pair),
         "comparable": word(not any(differing(runs + base, SAME_WORK) for runs, base in pairs)),
         "scaling": scaling_of(study, workloads),
+        "samples_per_second": mean_rate(runs for runs, _ in pairs),
+        "baseline_samples_per_second": mean_rate(base for _, base in pairs),
         **_ratio(pairs),
     }
 

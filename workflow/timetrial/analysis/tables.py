@@ -1,5 +1,6 @@
 """Records to CSV tables, and back to frames."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -53,12 +54,15 @@ def build_tables(study: Study, records: Sequence[Record]) -> dict[str, pd.DataFr
         "comparison": comparison_rows(published, speedup, to_quality),
         "graphcore": graphcore.comparison_rows() if study.graphcore else [],
         "announced": graphcore.announced_rows() if study.graphcore else [],
+        "labels": facts.label_rows(study),
     }
     return {name: _frame(name, _labelled(study, table)) for name, table in rows.items()}
 
 
 def write_tables(tables: dict[str, pd.DataFrame], results: Path) -> None:
     for name, table in tables.items():
+        # A spreadsheet would run such a text as a formula.
+        table = _with_texts(table, name, r"^(?='*[-=+@])", "'")
         text = table.to_csv(index=False, float_format="%.10g", lineterminator="\n")
         write_atomically(results / "tables" / f"{name}.csv", text)
 
@@ -68,7 +72,21 @@ def read_table(results: str | Path, name: str) -> pd.DataFrame:
     types = column_types(name)
     empty_numbers = {column: [""] for column, kind in types.items() if kind != "str"}
     path = Path(results) / "tables" / f"{name}.csv"
-    return pd.read_csv(path, dtype=types, keep_default_na=False, na_values=empty_numbers)
+    table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=empty_numbers)
+    return _with_texts(table, name, r"^'(?='*[-=+@])", "")
+
+
+def _with_texts(table: pd.DataFrame, name: str, pattern: str, new: str) -> pd.DataFrame:
+    texts = (column for column, kind in column_types(name).items() if kind == "str")
+    changes = {
+        column: {
+            text: re.sub(pattern, new, text)
+            for text in table[column].unique()
+            if re.match(pattern, text)
+        }
+        for column in texts
+    }
+    return table.replace({column: each for column, each in changes.items() if each})
 
 
 def _labelled(study: Study, rows: Iterable[Row]) -> Iterator[Row]:

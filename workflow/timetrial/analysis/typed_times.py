@@ -1,6 +1,5 @@
 """Read a table of times that someone typed from a paper, however their program saved it."""
 
-import codecs
 import csv
 import io
 import re
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from timetrial.study.errors import InputError, about, require_choice, suggest
+from timetrial.study.files import as_text
 
 LARGEST_FILE = 10 * 2**20
 MINUTES_IN = {"minutes": 1, "hours": 60, "seconds": 1 / 60}
@@ -40,14 +40,9 @@ def _text(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"it cannot be read ({error.strerror}). Check the path.") from None
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    if b"\0" in data:
+    if "\0" in (text := as_text(data)):
         raise InputError("it is not a text file. Save the sheet as CSV.")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeError:
-        return data.decode("cp1252", errors="replace")  # what Excel writes on Windows
+    return text
 
 
 def _table(text: str) -> tuple[str, list[str], list[Line]]:

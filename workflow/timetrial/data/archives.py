@@ -9,6 +9,9 @@ from timetrial.study.errors import InputError
 from timetrial.study.files import require_space
 
 SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+# Photographs do not shrink at all, and plain masks or text by up to about fifty times.
+LARGEST_EXPANSION = 200
+ALWAYS_ALLOWED_BYTES = 10**9
 
 
 def archives_at(path: Path) -> list[Path]:
@@ -41,7 +44,10 @@ def _unzip(archive: Path, folder: Path) -> None:
         members = opened.infolist()
         for member in members:
             _require_inside(member.filename, archive)
-        require_space(folder, sum(m.file_size for m in members), f"unpacking {archive.name}")
+        _require_plausible(size := sum(member.file_size for member in members), archive)
+        require_space(folder, size, f"unpacking {archive.name}")
+        for member in members:
+            member.filename = member.filename.replace("\\", "/")  # as PowerShell writes them
         opened.extractall(folder)  # zipfile never makes links or devices
 
 
@@ -51,7 +57,11 @@ def _untar(archive: Path, folder: Path) -> None:
             "unpacking a tar file safely needs Python 3.11.4 or newer. Upgrade Python."
         )
 
+    size = 0
+
     def checked(member: tarfile.TarInfo, path: str) -> tarfile.TarInfo | None:
+        nonlocal size
+        _require_plausible(size := size + member.size, archive)
         _require_inside(member.name, archive)
         if not (member.isfile() or member.isdir() or member.islnk()):
             raise InputError(
@@ -62,6 +72,14 @@ def _untar(archive: Path, folder: Path) -> None:
 
     with tarfile.open(archive) as opened:
         opened.extractall(folder, filter=checked)
+
+
+def _require_plausible(size: int, archive: Path) -> None:
+    if size > max(ALWAYS_ALLOWED_BYTES, LARGEST_EXPANSION * archive.stat().st_size):
+        raise InputError(
+            f"{archive} would unpack to {size / 1e9:,.1f} GB or more, over the limit of "
+            f"{LARGEST_EXPANSION} times its size. If you trust it, unpack it and name the folder."
+        )
 
 
 def _require_inside(name: str, archive: Path) -> None:

@@ -1,10 +1,10 @@
 """One list of classes for all splits, by name, so that ids and their gaps do not matter."""
 
 from timetrial.data.inspection import Inspected
-from timetrial.data.listing import Listing
+from timetrial.data.listing import IGNORED_VALUE, Box, Listing
+from timetrial.data.pairing import folded
 from timetrial.study.errors import InputError
 
-USUAL_IGNORE_LABEL = 255
 BLACK_AND_WHITE = {0, 255}
 
 
@@ -13,6 +13,8 @@ def find_classes(
 ) -> list[str]:
     if annotation == "masks":
         samples = [sample for split in splits.values() for sample in split]
+        _require_one_palette(samples)
+        ignore_label = listing.ignore_label if ignore_label is None else ignore_label
         classes = list(map(str, listing.mask_classes or _mask_classes(samples, ignore_label)))
     else:
         train, val = (_names(split) for split in splits.values())
@@ -22,9 +24,37 @@ def find_classes(
                 "Label the validation images with the training classes, or remove them."
             )
         classes = sorted(train | val | listing.declared_classes)
+        _require_pixels([box for split in splits.values() for each in split for box in each.boxes])
+        first: dict[str, str] = {}
+        if twins := [(first[folded(c)], c) for c in classes if first.setdefault(folded(c), c) != c]:
+            listing.notes.append("'{}' and '{}' are read as two classes.".format(*twins[0]))
     if len(classes) < (1 if annotation == "boxes" else 2):
         raise InputError(f"the {annotation} have too few classes to learn from: {classes}.")
     return classes
+
+
+def _require_pixels(boxes: list[Box]) -> None:
+    if boxes and all(max(box.corners) <= 2 for box in boxes):
+        raise InputError(
+            "every box lies within two pixels of the corner, so they seem to be shares of the "
+            "image. Write them in pixels, or export them as YOLO."
+        )
+
+
+def _require_one_palette(samples: list[Inspected]) -> None:
+    """A program that makes PNG files smaller gives each one a palette of its own."""
+    first: dict[tuple[int, ...], tuple[int, Inspected]] = {}
+    for sample in samples:
+        if len(set(sample.palette)) < len(sample.palette):
+            return  # the colours do not tell the classes apart, so the numbers must
+    for sample in samples:
+        for colour, value in zip(sample.palette, sample.mask_values, strict=False):
+            earlier, other = first.setdefault(colour, (value, sample))
+            if earlier != value:
+                raise InputError(
+                    f"the colour {list(colour)} is class {earlier} in {other.item.mask}, but "
+                    f"{value} in {sample.item.mask}. Set 'mask_colours' to read them by colour."
+                )
 
 
 def _names(split: list[Inspected]) -> set[str]:
@@ -35,11 +65,11 @@ def _names(split: list[Inspected]) -> set[str]:
 def _mask_classes(samples: list[Inspected], ignore_label: int | None) -> list[int]:
     values = {value for sample in samples for value in sample.mask_values}
     if ignore_label is None and values != BLACK_AND_WHITE:
-        ignore_label = USUAL_IGNORE_LABEL
+        ignore_label = IGNORED_VALUE
         others = [sample for sample in samples if set(sample.mask_values) - BLACK_AND_WHITE]
-        is_binary = USUAL_IGNORE_LABEL in values and len(others) * 2 < len(samples)
+        is_binary = IGNORED_VALUE in values and len(others) * 2 < len(samples)
         # Smoothed edges bring a grey next to white, which no real list of classes reaches.
-        if is_binary or {USUAL_IGNORE_LABEL - 1, USUAL_IGNORE_LABEL} <= values:
+        if is_binary or {IGNORED_VALUE - 1, IGNORED_VALUE} <= values:
             raise InputError(
                 f"the masks look black and white, but {others[0].item.mask} also has other values. "
                 "Make every mask 0 and 255; or, if 255 means 'ignore', set 'ignore_label: 255'."

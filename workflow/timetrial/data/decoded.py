@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from timetrial.data.parallel import on_all_cores
+from timetrial.data.seals import seal
 from timetrial.data.store import IGNORED_PIXEL, Manifest, Split
 from timetrial.study.files import exclusively, require_space
 from timetrial.study.workload import Size
@@ -87,6 +88,7 @@ class Decoded:
             for name in self.rows:
                 with (draft / name).open("ab") as file:
                     os.fsync(file.fileno())
+            seal(draft)
             draft.rename(self.folder)
 
 

@@ -8,9 +8,11 @@ from timetrial.data.archives import unpack
 from timetrial.study.catalog import named_datasets
 from timetrial.study.errors import InputError
 from timetrial.study.files import exclusively
+from timetrial.study.own_files import is_local
 from timetrial.study.workload import Workload
 
 WEIGHTS_FILE = "model.safetensors"
+TOKENIZER_FILES = ("tokenizer.json", "vocab.txt")
 
 
 def download_folder(name: str, data_dir: Path) -> Path:
@@ -51,23 +53,32 @@ def _make_whole(folder: Path, fill: Callable[[Path], None]) -> None:
     with exclusively(folder.with_name(f".{folder.name}.lock")):
         if not folder.exists():
             shutil.rmtree(partial, ignore_errors=True)
-            fill(partial)
-            partial.rename(folder)
+            try:
+                fill(partial)
+                partial.rename(folder)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
 
 
-def weights_path(hub_name: str, data_dir: Path) -> Path:
-    return data_dir / "weights" / hub_name / WEIGHTS_FILE
+def weights_path(weights: str, data_dir: Path) -> Path:
+    return Path(weights) if is_local(weights) else data_dir / "weights" / weights / WEIGHTS_FILE
 
 
 def download_weights(workload: Workload, data_dir: Path) -> None:
-    if workload.weights and workload.reads_text:
+    if workload.weights and is_local(workload.weights) and not Path(workload.weights).is_file():
+        raise InputError(
+            f"there is no file {workload.weights}. Check the path; it starts from the study file."
+        )
+    if workload.weights and workload.reads_text and not workload.model_file:
         _from_hub(workload.weights, ["config.json"], data_dir)
-    if workload.weights:  # last, because this file shows that all are there
+    if workload.weights and not is_local(
+        workload.weights
+    ):  # last, because this file shows that all are there
         _from_hub(workload.weights, [WEIGHTS_FILE], data_dir)
 
 
 def download_tokenizer(hub_name: str, data_dir: Path) -> Path:
-    return _from_hub(hub_name, ["tokenizer.json", "vocab.txt"], data_dir)
+    return _from_hub(hub_name, TOKENIZER_FILES, data_dir)
 
 
 def _from_hub(hub_name: str, choices: Sequence[str], data_dir: Path) -> Path:
@@ -75,6 +86,8 @@ def _from_hub(hub_name: str, choices: Sequence[str], data_dir: Path) -> Path:
     paths = [weights_path(hub_name, data_dir).with_name(name) for name in choices]
     if present := next(filter(Path.exists, paths), None):
         return present
+    if is_local(hub_name):
+        raise InputError(f"{' or '.join(choices)} must be beside {hub_name}. Put it there.")
     from huggingface_hub import hf_hub_download
 
     for path in paths:

@@ -4,15 +4,31 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from timetrial.study.errors import InputError, suggest
-from timetrial.study.files import HASH_LENGTH
+from timetrial.study.files import HASH_LENGTH, as_text
 from timetrial.study.loading import shown
+from timetrial.study.settings import Dataset
 
-IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".mpo", ".png", ".ppm", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES = (
+    ".bmp",
+    ".gif",
+    ".jfif",
+    ".jpeg",
+    ".jpg",
+    ".mpo",
+    ".png",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+)
 TEXT_SUFFIXES = (".txt", ".raw", ".tokens")
+LARGEST_ANNOTATION_GB = 4  # COCO's largest file has 0.45, and takes ten times that to parse
+MOST_SNIFFED = 50  # files, to recognise a layout with one for each image
 CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 SPLIT_WORDS = {
     "train": "train",
@@ -32,17 +48,39 @@ class Folder:
     root: Path
     files: list[File]
     signature: str  # changes when a file is added, removed or written to
+    options: Dataset = field(default_factory=Dataset)
 
     def with_suffix(self, *suffixes: str) -> list[File]:
         return [file for file in self.files if file.suffix.lower() in suffixes]
 
-    @property
+    def label_files(self, *suffixes: str) -> list[File]:
+        """Those that the dataset's `label_files` allows."""
+        patterns, files = self.options.label_files, self.with_suffix(*suffixes)
+        return [file for file in files if not patterns or any(map(file.match, patterns))]
+
+    def any_starts_with(self, files: list[File], pattern: bytes, within: int) -> bool:
+        step = len(files) // MOST_SNIFFED + 1
+        return any(self.starts_with(file, pattern, within) for file in files[::step])
+
+    def starts_with(self, file: File, pattern: bytes, within: int) -> bool:
+        start = self.head(file, within).replace(b"\0", b"")  # NULs: UTF-16
+        return bool(re.search(pattern, start.lstrip(b"\xef\xbb\xbf\xfe\xff")))
+
+    def text(self, file: File) -> str:
+        return as_text(self.head(file, -1))
+
+    @cached_property
     def images(self) -> list[File]:
         return self.with_suffix(*IMAGE_SUFFIXES)
 
     def head(self, file: File, size: int) -> bytes:
         try:
             with (self.root / file).open("rb") as stream:
+                if size < 0 and os.fstat(stream.fileno()).st_size > LARGEST_ANNOTATION_GB * 1e9:
+                    raise InputError(
+                        f"{file} is over the limit of {LARGEST_ANNOTATION_GB} GB for one file of "
+                        "labels. Export a part of the dataset."
+                    )
                 return stream.read(size)
         except OSError as error:
             raise InputError(f"{file} cannot be read ({error.strerror}).") from None
@@ -112,8 +150,8 @@ def listed_splits(folder: Folder, subfolder: str) -> dict[str, str]:
         split = (SPLIT_WORDS | {"trainval": "trainval"}).get(file.stem.lower())
         if not split or [part.lower() for part in file.parts[-3:-1]] != ["imagesets", subfolder]:
             continue
-        lines = folder.head(file, -1).decode("utf-8-sig", errors="replace").splitlines()
-        for entry in (File(line.strip()) for line in lines if line.strip()):
+        lines = folder.text(file).splitlines()
+        for entry in (File(line.strip().replace("\\", "/")) for line in lines if line.strip()):
             stem = entry.stem if entry.suffix.lower() in IMAGE_SUFFIXES else entry.name
             if split == "trainval":
                 trainval.append(stem)
@@ -127,18 +165,3 @@ def listed_splits(folder: Folder, subfolder: str) -> dict[str, str]:
             if split == "val":
                 splits[stem] = split  # test lists often repeat the validation list
     return splits if "train" in splits.values() else dict.fromkeys(trainval, "train") | splits
-
-
-def nearest(file: File, split: str | None, candidates: list[File]) -> File | None:
-    """Of images with the right name, the one that goes with this annotation file."""
-
-    def closeness(image: File) -> tuple[bool, bool, int]:
-        shared = set(image.parent.parts) & set(file.parent.parts)
-        return image.parent == file.parent, split_of(image) == split, len(shared)
-
-    ranked = sorted(candidates, key=closeness, reverse=True)
-    if len(ranked) > 1 and closeness(ranked[0]) == closeness(ranked[1]):
-        raise InputError(
-            f"{file} could belong to {ranked[0]} or to {ranked[1]}. Remove or rename one of them."
-        )
-    return ranked[0] if ranked else None

@@ -8,10 +8,19 @@ from PIL import Image, ImageOps
 from timetrial.study.errors import InputError
 
 EIGHT_BIT_STEP = 257  # 65535 / 255
+MOST_PIXELS = 250_000_000  # the largest phone cameras have 200 million
+
+Image.MAX_IMAGE_PIXELS = None  # ours replaces it
 
 
 def open_image(encoded: bytes) -> Image.Image:
-    return Image.open(io.BytesIO(encoded))
+    image = Image.open(io.BytesIO(encoded))
+    if image.width * image.height > MOST_PIXELS:
+        raise ValueError(
+            f"it is {image.width:,}×{image.height:,}, over the limit of {MOST_PIXELS:,} pixels; "
+            "scale it down or cut it into tiles"
+        )
+    return image
 
 
 def rgb(image: Image.Image, *, apply_exif: bool) -> Image.Image:
@@ -38,8 +47,8 @@ def mask_values(mask: Image.Image) -> np.ndarray:
         colours = values[..., :3] if values.shape[2] > 2 else values[..., :1]
         if (colours != colours[..., :1]).any():
             raise InputError(
-                "has colours, and nothing says which colour is which class. Export the masks "
-                "with class numbers, as greyscale or palette PNG."
+                "has colours, and nothing says which colour is which class. Set 'mask_colours', "
+                "or export the masks with class numbers, as greyscale or palette PNG."
             )
         values = values[..., 0]
     if values.dtype.kind == "f" or values.min() < 0 or values.max() > np.iinfo(np.uint16).max:

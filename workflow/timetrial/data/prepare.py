@@ -14,10 +14,11 @@ import numpy as np
 
 from timetrial.data.classes import find_classes
 from timetrial.data.folder import Folder
-from timetrial.data.inspection import Inspected, inspect_all
-from timetrial.data.layouts import layouts
+from timetrial.data.inspection import Inspected, Reading, inspect_all
+from timetrial.data.layouts import layouts, passed_over
 from timetrial.data.listing import Item, Listing, Problem
 from timetrial.data.parallel import on_all_cores
+from timetrial.data.seals import seal
 from timetrial.data.splits import train_and_val
 from timetrial.data.store import IGNORED_PIXEL, MANIFEST, Manifest, read_manifest
 from timetrial.study.errors import InputError
@@ -34,6 +35,7 @@ def prepare(store: Path, write: Callable[[Path], Manifest]) -> Manifest:
         store.mkdir(exist_ok=True)
         manifest = write(store)
         write_atomically(store / MANIFEST, manifest.model_dump_json(indent=1))
+        seal(store)
         for older in set(store.parent.glob("*/")) - {store}:
             shutil.rmtree(older, ignore_errors=True)
         return manifest
@@ -42,6 +44,7 @@ def prepare(store: Path, write: Callable[[Path], Manifest]) -> Manifest:
 def write_images(folder: Folder, layout: str, ignore_label: int | None, store: Path) -> Manifest:
     annotation, listing = layouts()[layout].ANNOTATION, layouts()[layout].read(folder)
     listed, notes = train_and_val(listing)
+    how = Reading(folder.root, listing.mask_colours, bool(folder.options.mask_colours))
     files = (
         file
         for split in listed.values()
@@ -53,9 +56,7 @@ def write_images(folder: Folder, layout: str, ignore_label: int | None, store: P
     require_space(store, needed, "preparing it")
     splits, offsets = {}, {}
     for name, items in listed.items():
-        splits[name], offsets[name] = _copy_blobs(
-            folder.root, items, listing, store / f"{name}.blobs"
-        )
+        splits[name], offsets[name] = _copy_blobs(how, items, listing, store / f"{name}.blobs")
     samples = [sample for split in splits.values() for sample in split]
     classes = find_classes(annotation, splits, listing, ignore_label)
     for name, split in splits.items():
@@ -69,12 +70,16 @@ def write_images(folder: Folder, layout: str, ignore_label: int | None, store: P
         notes.append(
             f"Boxes dropped as empty: {dropped}; clamped to the image: {len(repairs) - dropped}."
         )
-    sizes = _sizes(splits["train"])
+    notes += listing.notes
+    if others := [name for name in passed_over(folder) if annotation == layouts()[name].ANNOTATION]:
+        notes.append(f"It is read as {layout}. To read it as {others[0]}, set 'format'.")
+    sizes, names = _sizes(splits["train"]), listing.mask_names
     return Manifest(
         facts=DatasetFacts(
             layout=layout, annotation=annotation, classes=len(classes), splits=counts, notes=notes
         ),
         classes=classes,
+        class_names=[names.get(int(value), value) for value in classes] if names else [],
         typical_size=np.median(sizes, axis=0).astype(int).tolist(),
         largest_size=sizes.max(axis=0).tolist(),
         data_hash=_data_hash(splits, classes),
@@ -84,11 +89,11 @@ def write_images(folder: Folder, layout: str, ignore_label: int | None, store: P
 
 
 def _copy_blobs(
-    root: Path, items: list[Item], listing: Listing, path: Path
+    how: Reading, items: list[Item], listing: Listing, path: Path
 ) -> tuple[list[Inspected], Sequence[int]]:
     kept, offsets, failures = [], array("q", [0]), []
     sizes: dict[Size, Size] = {}
-    results = chain.from_iterable(on_all_cores(partial(inspect_all, root), items))
+    results = chain.from_iterable(on_all_cores(partial(inspect_all, how), items))
     with path.open("wb") as blobs:
         for item, result in zip(items, results, strict=True):
             if isinstance(result, Problem):
@@ -97,6 +102,7 @@ def _copy_blobs(
             for blob in result.blobs:
                 offsets.append(offsets[-1] + blobs.write(blob))
             result.item, result.blobs, item.boxes = item, (), ()  # no second copy of anything
+            item.encoded = item.regions = None
             result.size = sizes.setdefault(result.size, result.size)
             kept.append(result)
     if len(failures) >= len(kept):

@@ -1,12 +1,15 @@
 """A dataset as one kind of task needs it: where its files are, and where its store goes."""
 
+import shutil
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
 from timetrial.data.archives import archives_at
+from timetrial.data.decoded import DECODED
 from timetrial.data.download import (
+    TOKENIZER_FILES,
     download_dataset,
     download_folder,
     require_downloadable,
@@ -14,13 +17,22 @@ from timetrial.data.download import (
 )
 from timetrial.data.folder import Folder, scan
 from timetrial.data.layouts import layouts, recognised
+from timetrial.data.seals import is_intact
 from timetrial.data.store import Manifest, read_manifest
 from timetrial.data.tokenizing import Tokenizing, write_tokens
 from timetrial.study.catalog import named_datasets, task_annotations, task_constant
 from timetrial.study.errors import InputError, about
-from timetrial.study.files import PACKAGE, digest, source_digest
+from timetrial.study.files import PACKAGE, digest, exclusively, sha256_of, source_digest
+from timetrial.study.own_files import is_local
 from timetrial.study.settings import Dataset, Study
 from timetrial.study.workload import Workload
+
+READ_BY = {
+    "ignore_label": ("masks",),
+    "mask_colours": ("masks",),
+    "image_column": ("CSV files", "csv", "csv-boxes"),
+    "label_column": ("CSV files", "csv", "csv-boxes"),
+}
 
 
 @dataclass(frozen=True)
@@ -68,7 +80,7 @@ class Source:
     @cached_property
     def folder(self) -> Folder:
         with about(f"datasets.{self.name}.path: "):
-            return scan(self.root)
+            return replace(scan(self.root), options=self.dataset)
 
     @cached_property
     def store(self) -> Path:
@@ -78,6 +90,9 @@ class Source:
             files = self.folder.signature
         else:  # ours, so it never changes; listing 100,000 files on a network disk takes minutes
             files = self.root.name + str(named_datasets().get(self.name))
+        if self.tokenizing and is_local(weights := str(self.tokenizing.tokenizer)):
+            beside = (Path(weights).with_name(name) for name in TOKENIZER_FILES)
+            files += "".join(sha256_of(path) for path in beside if path.is_file())
         version = digest([files, source_digest((PACKAGE / "data").rglob("*.py"))])
         return self.data_dir / "prepared" / f"{self.key}-{identity}" / version
 
@@ -117,15 +132,31 @@ class Source:
         with about(f"datasets.{self.name}: "):
             if len(fitting) != 1:
                 raise InputError(
-                    f"the folder can be read as {' or '.join(self._layouts)}. "
+                    f"the folder can be read as {' or '.join(fitting or self._layouts)}. "
                     f"Set 'format' to the one with the {self.annotation} that you want."
                 )
-            if self.dataset.ignore_label is not None and "masks" not in self._layouts:
-                raise InputError("'ignore_label' is for masks, and there are none. Remove it.")
+            self._require_useful_keys()
             write = partial(write_images, self.folder, fitting[0], self._ignore_label)
             if self.tokenizing:
                 write = partial(write_tokens, self.folder, self.tokenizing, self.data_dir)
             return prepare(self.store, write)
+
+    def verified(self, say: Callable[[str], None]) -> Manifest:
+        """Prepared, and with every byte as it was written. What is damaged is made again."""
+        if self.manifest():
+            with exclusively(self.store.parent / ".lock"):
+                for folder in (self.store, *self.store.glob(f"{DECODED}/*x*")):
+                    if folder.exists() and not is_intact(folder):
+                        say(f"The prepared data of {self.name} is damaged, and is made again.")
+                        shutil.rmtree(folder)
+        if self.needs_download and not self.manifest():
+            self.obtain(say)
+        return self.prepare()
+
+    def _require_useful_keys(self) -> None:
+        for key, readers in READ_BY.items():
+            if key in self.dataset.reading_options() and not set(readers) & set(self._layouts):
+                raise InputError(f"'{key}' is for {readers[0]}, and there are none. Remove it.")
 
     @property
     def _ignore_label(self) -> int | None:
@@ -141,14 +172,14 @@ class Source:
     def _layouts(self) -> list[str]:
         folder = self.folder
         with about(f"datasets.{self.name}.{'format' if self.dataset.format else 'path'}: "):
-            return recognised(folder, self.dataset.format)
+            return recognised(folder)
 
 
 def sources_of(study: Study) -> dict[str, Source]:
     """By workload. Workloads that share a dataset share one Source, so it is scanned once."""
-    shared: dict[Source, Source] = {}
+    shared: dict[str, Source] = {}
     sources = {}
     for name, workload in study.workloads.items():
         source = Source.of(workload, study.dataset(workload.dataset), study.data_dir)
-        sources[name] = shared.setdefault(source, source)
+        sources[name] = shared.setdefault(source.key, source)
     return sources

@@ -27,6 +27,7 @@ IGNORED_PIXEL = -1
 class Manifest(BaseModel):
     facts: DatasetFacts
     classes: list[str]
+    class_names: list[str] = []  # where masks have names for their numbers
     typical_size: Size
     largest_size: Size
     data_hash: str

@@ -17,6 +17,7 @@ from timetrial.data.tokens import TOKEN, VOCABULARY
 from timetrial.data.vocabulary import Vocabulary, learned, pretrained
 from timetrial.study.errors import InputError
 from timetrial.study.files import digest, require_space, sha256_of
+from timetrial.study.own_files import is_local
 from timetrial.study.record import DatasetFacts, SplitCounts
 
 HELD_OUT_SHARE = 0.1
@@ -44,7 +45,8 @@ def write_tokens(folder: Folder, how: Tokenizing, data_dir: Path, store: Path) -
         notes.append(f"There is no validation split, so the last {HELD_OUT_SHARE:.0%} is held out.")
     if isinstance(how.tokenizer, str):
         vocabulary = pretrained(how.tokenizer, how.masked, data_dir)
-        origin = f"the tokenizer of {how.tokenizer}"
+        name = Path(how.tokenizer).name if is_local(how.tokenizer) else how.tokenizer
+        origin = f"the tokenizer of {name}"
     else:
         vocabulary = learned(texts["train"](), how.tokenizer, how.masked)
         origin = "byte-pair encoding learned from the training text"

@@ -1,20 +1,23 @@
 """The program that `launch` starts, once for each rank."""
 
 import gc
-import multiprocessing
-import os
 import signal
 import sys
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 from timetrial.measure.handover import Handover, InterruptedRunError
+from timetrial.measure.strays import end_with_launcher, leave
 from timetrial.study.errors import InputError
 
 
-def main(handover: Handover) -> int:
+def main(folder: Path) -> int:
     gc.disable()  # until start-up is over: collecting while torch is imported only costs time
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # before training there is nothing to save
+    handover = Handover(folder)
+    if handover.assignment().spec.target.nodes == 1:  # locks may not reach from node to node
+        end_with_launcher(folder)
     try:
         from timetrial.measure.worker import work
 
@@ -27,17 +30,11 @@ def main(handover: Handover) -> int:
         return 1
     except Exception as error:
         handover.report_error(traceback.format_exception_only(error)[0].strip().splitlines()[0])
-        traceback.print_exc()
+        with suppress(OSError):  # the log's disk may be full
+            traceback.print_exc()
         return 1
     return 0
 
 
 if __name__ == "__main__":
-    code = main(Handover(Path(sys.argv[1])))
-    # An orderly exit would wait for loader workers that ignore SIGTERM, and for absent ranks.
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    for child in multiprocessing.active_children():
-        child.kill()
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(code)
+    leave(main(Path(sys.argv[1])))

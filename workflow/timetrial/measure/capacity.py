@@ -17,6 +17,7 @@ from timetrial.tasks.parts.views import DRAWS_PER_SAMPLE
 
 SMALLEST, LARGEST = 2, 2**16  # BatchNorm needs two
 PRECISION = 1 / 32
+MOST_SKIPPED_STEPS = 20  # by fp16, while its scale is too large
 SHARE_OF_HOST_MEMORY = 0.8
 
 
@@ -33,6 +34,7 @@ def find_largest_batch(run: Run) -> None:
         team.synchronize()
 
     def fits(size: int) -> bool:
+        run.report("probing", size)
         try:
             train(size)
             return True
@@ -45,9 +47,15 @@ def find_largest_batch(run: Run) -> None:
         return False
 
     run.report("probing")
-    for _ in range(2):  # from the second step on, the optimiser's state takes its room
+    for _ in range(MOST_SKIPPED_STEPS):  # until the optimiser's state takes its room
         train(SMALLEST)
+        if trainer.optimizer.state:
+            break
+    train(SMALLEST)
+    # DDP's buckets hold a copy of the gradients throughout.
+    buckets = [torch.zeros_like(each) for each in trainer.model.parameters() if team.size > 1]
     largest = largest_that(_within(_host_limit(run), fits) if team.device.type == "cpu" else fits)
+    del buckets
     run.record.probes.largest_batch, run.record.status = min(team.gather(largest)), "ok"
 
 

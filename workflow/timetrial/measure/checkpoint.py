@@ -1,8 +1,9 @@
 """Save a run, and take it up again at the same sample with the same clocks."""
 
 import os
-import pickle
 import sys
+import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,7 +53,8 @@ class Checkpoint:
             partial.replace(self.path)
         except (OSError, RuntimeError) as error:  # torch reports a full disk as a RuntimeError
             partial.unlink(missing_ok=True)
-            print(f"Training goes on without a checkpoint: {error}", file=sys.stderr)
+            with suppress(OSError):  # the log is on that disk too
+                print(f"Training goes on without a checkpoint: {error}", file=sys.stderr)
 
     def restore(self, record: Record) -> dict[str, float]:
         """The earlier attempts' clocks. What else they met goes into the record."""
@@ -80,11 +82,14 @@ class Checkpoint:
         if not self.path.exists():
             return None
         try:
+            with zipfile.ZipFile(self.path) as archive:  # torch writes checksums, but reads none
+                if damaged := archive.testzip():
+                    raise ValueError(damaged)
             state = torch.load(self.path, map_location="cpu", weights_only=True)
             if state["identity"] == self.identity:
                 return state
             reason = "is from other data, code or hardware, or its run has finished"
-        except (OSError, RuntimeError, EOFError, KeyError, pickle.UnpicklingError):
+        except Exception:  # each kind of damage has an exception of its own
             reason = "is damaged"
         print(f"Starting from the beginning: {self.path} {reason}.", file=sys.stderr)
         return None

@@ -1,7 +1,7 @@
 """Score the trained model on the validation split."""
 
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -14,7 +14,13 @@ from timetrial.study.record import Quality
 
 
 @torch.no_grad()
-def evaluate(trainer: Trainer, feeder: Feeder, batch_size: int, samples: int) -> Quality:
+def evaluate(
+    trainer: Trainer,
+    feeder: Feeder,
+    batch_size: int,
+    samples: int,
+    on_progress: Callable[[int], None] = lambda scored: None,
+) -> Quality:
     """Every rank takes part, and rank 0 gets the scores. The first `samples` are scored.
 
     A failure here is noted in the result: it must not cost the hours of training before it.
@@ -27,7 +33,7 @@ def evaluate(trainer: Trainer, feeder: Feeder, batch_size: int, samples: int) ->
             buffer.copy_(shared)
     try:
         orders = evaluation_orders(samples, batch_size, team.rank, team.size)
-        mine, failure = _assess_share(trainer, feeder.from_files(orders)), None
+        mine, failure = _assess_share(trainer, feeder.from_files(orders), on_progress), None
     except Exception as error:
         mine, failure = [], _noted(error)
     trainer.model.train()
@@ -44,13 +50,16 @@ def evaluate(trainer: Trainer, feeder: Feeder, batch_size: int, samples: int) ->
         return Quality(metric=task.METRIC, error=_noted(error))
 
 
-def _assess_share(trainer: Trainer, batches: Iterable[Batch]) -> list[tuple[int, Any]]:
+def _assess_share(
+    trainer: Trainer, batches: Iterable[Batch], on_progress: Callable[[int], None]
+) -> list[tuple[int, Any]]:
     """Without the DDP wrapper, which would wait for ranks that have no batch left."""
     team, model, share = trainer.team, trainer.model.eval(), list[tuple[int, Any]]()
     # One pass cannot repay compiling again for evaluation's graphs.
     with torch.compiler.set_stance("force_eager"), trainer.choices.autocast(team.device):
         for batch in batches:
             share += zip(batch.indices, trainer.task.assess(model, batch.content), strict=True)
+            on_progress(len(share))
     return share
 
 

@@ -1,14 +1,16 @@
 """Start one run in fresh processes, and watch it. This process never imports torch."""
 
+import math
 import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,12 +25,15 @@ from timetrial.measure.handover import (
     InterruptedRunError,
     Progress,
 )
+from timetrial.measure.strays import LIFELINE, PROGRAM, SECONDS_TO_DIE, kill_processes_of
 from timetrial.measure.torchrun import Node, environment, python_command
-from timetrial.study.files import HASH_LENGTH
-from timetrial.study.shelf import write_record
+from timetrial.study.files import HASH_LENGTH, exclusively
+from timetrial.study.record import Record
+from timetrial.study.shelf import record_text, write_record
 from timetrial.study.spec import Spec
 
 WATCH_SECONDS = 0.5
+RESERVED_BYTES = 2**19
 STAGE_VARIABLE = "TIMETRIAL_STAGE_DIR"
 COMPILER_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 
@@ -46,6 +51,7 @@ def launch(
     """
     python = python_command(spec, node)
     with ExitStack() as stack:
+        _reserve_room(spec, stack)
         attempt = partial(_attempt, _staged(spec, stack), python, log, on_progress, node)
         try:
             return attempt(may_compile=True)
@@ -70,28 +76,86 @@ def _attempt(
     run_id = uuid.uuid4().hex[:HASH_LENGTH]
     with ExitStack() as stack:
         folder = _handover_folder(spec, stack)
+        stack.enter_context(exclusively(folder / LIFELINE))
         handover = Handover(folder)
         handover.assign(
             Assignment(spec=spec, run_id=run_id, launched=time.time(), may_compile=may_compile)
         )
-        command = [*python, "-m", "timetrial.measure", str(folder)]
+        command = [*python, "-m", PROGRAM, str(folder)]
         # With a shared cache, only the first repeat would pay for compiling.
         variables = environment(spec) | dict.fromkeys(COMPILER_CACHES, str(folder / "compiled"))
         process = subprocess.Popen(command, stdout=log, stderr=log, env=variables)
         with process, _passing_on_signals(process, via_srun=python[0] == "srun") as received:
-            while process.poll() is None:
-                on_progress(handover.progress())
-                time.sleep(WATCH_SECONDS)  # `wait(timeout)` would wake twenty times a second
+            # Only node 0 sees the progress.
+            minutes = math.inf if node and node.rank else spec.stall_minutes
+            stalled = _watch(process, handover, on_progress, minutes)
+            if stalled and python[0] == "srun":
+                process.terminate()  # it takes the other nodes' processes with it
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(SECONDS_TO_DIE)
+            if stalled or spec.target.nodes == 1:
+                kill_processes_of(folder)
         if not spec.record_path(run_id).exists() and (record := handover.kept()):
-            write_record(record, spec.record_path(run_id))
-            spec.checkpoint.unlink(missing_ok=True)
+            _save(record, spec)
         if spec.record_path(run_id).exists():
             return spec.record_path(run_id)
         if received or handover.was_interrupted():
             raise InterruptedRunError(handover.error() if handover.was_interrupted() else "stopped")
+        if stalled:
+            raise CrashError(
+                f"it made no progress for {spec.stall_minutes:g} minutes while "
+                f"{handover.progress().phase}, and was ended. If it needs longer, raise "
+                "'stall_minutes'."
+            )
         if node and node.rank > 0 and process.returncode == 0:
             return None
         raise CrashError(handover.error() or _ending(process.returncode))
+
+
+def _watch(
+    process: subprocess.Popen[bytes],
+    handover: Handover,
+    on_progress: Callable[[Progress], None],
+    stall_minutes: float,
+) -> bool:
+    """Until the run ends, or stalls. Looks are counted, so a suspended job does not stall."""
+    last, unchanged = None, 0
+    while process.poll() is None:
+        on_progress(progress := handover.progress())
+        last, unchanged = progress, unchanged + 1 if progress == last else 0
+        if unchanged * WATCH_SECONDS > stall_minutes * 60:
+            return True
+        time.sleep(WATCH_SECONDS)  # `wait(timeout)` would wake twenty times a second
+    return False
+
+
+def _reserve_room(spec: Spec, stack: ExitStack) -> None:
+    try:
+        spec.reserve.parent.mkdir(parents=True, exist_ok=True)
+        stack.callback(spec.reserve.unlink, missing_ok=True)
+        spec.reserve.write_bytes(os.urandom(RESERVED_BYTES))  # zeros might be compressed away
+    except OSError as error:
+        raise CrashError(
+            f"its record could not be saved in {spec.runs_dir.parent} ({error.strerror}), so it "
+            "was not started. Make room there."
+        ) from None
+
+
+def _save(record: Record, spec: Spec) -> None:
+    """A full or read-only disk must not cost the measurement."""
+    path = spec.record_path(record.run_id)
+    try:
+        write_record(record, path)
+        spec.checkpoint.unlink(missing_ok=True)
+    except OSError as error:
+        rescued = Path(tempfile.gettempdir()) / path.name
+        try:
+            write_record(record, rescued)
+            fix = f"Make room, and move {rescued} to {path.parent}."
+        except OSError:
+            print(record_text(record), file=sys.stderr)
+            fix = f"Make room, and save the text above as {path}."
+        raise CrashError(f"its record could not be saved ({error.strerror}). {fix}") from None
 
 
 def _staged(spec: Spec, stack: ExitStack) -> Spec:
@@ -103,7 +167,9 @@ def _staged(spec: Spec, stack: ExitStack) -> Spec:
         return spec
     try:
         copy = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=stage))) / "store"
-        unread = [DECODED, "train.blobs"] if decoded else [DECODED]
+        unread = (
+            [DECODED, "train.blobs"] if decoded and not spec.purpose.largest_batch else [DECODED]
+        )
         shutil.copytree(spec.store, copy, ignore=shutil.ignore_patterns(*unread))
         if decoded:
             shutil.copytree(decoded.folder, replace(decoded, store=copy).folder)

@@ -1,6 +1,7 @@
 """Which samples each rank sees in each step. The global batches never depend on the hardware."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -53,13 +54,18 @@ def training_orders(
     batch, share = workload.batch_size, workload.batch_size // ranks
     first_epoch, skipped = divmod(first_step, samples // batch)
     for epoch in count(first_epoch):
-        # Unlike NumPy's newer generators, RandomState gives the same numbers in every version.
-        random = np.random.RandomState([workload.seed, epoch])
-        shuffled, draws = random.permutation(samples), random.rand(samples, DRAWS_PER_SAMPLE)
+        shuffled, draws = _epoch(workload.seed, epoch, samples)
         for start in range(skipped * batch + rank * share, samples - samples % batch, batch):
             mine = slice(start, start + share)
             yield Order(shuffled[mine], draws[mine], rank * share)
         skipped = 0
+
+
+@lru_cache(maxsize=1)  # or each pause, and each try of a probe, would shuffle again on its clock
+def _epoch(seed: int, epoch: int, samples: int) -> tuple[np.ndarray, np.ndarray]:
+    # Unlike NumPy's newer generators, RandomState gives the same numbers in every version.
+    random = np.random.RandomState([seed, epoch])
+    return random.permutation(samples), random.rand(samples, DRAWS_PER_SAMPLE)
 
 
 def evaluation_orders(samples: int, size: int, rank: int, ranks: int) -> Iterator[Order]:

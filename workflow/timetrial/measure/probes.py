@@ -42,6 +42,7 @@ def probe(run: Run) -> Iterator[None]:
     compute(1)  # after evaluation, caches and the allocator are cold
     probes.compute_samples_per_second = _rounded(batch / _seconds_each(compute, budget, team))
     yield
+    fetch(1)  # the epoch's shuffle
     workers = 0 if run.feeder.decoded else trainer.choices.loader_workers
     fewest = max(1, workers * BATCHES_FOR_EACH_WORKER)
     probes.input_samples_per_second = _rounded(
@@ -54,7 +55,8 @@ def probe(run: Run) -> Iterator[None]:
     yield
     effective = run.record.effective
     # The convolutions' TF32 counts too, or a CNN could seem to pass the peak.
-    torch.backends.cuda.matmul.allow_tf32 = effective["tf32_matmul"] or effective["tf32_cudnn"]
+    in_convolutions = effective["tf32_cudnn"] and not run.spec.work.reads_text
+    torch.backends.cuda.matmul.allow_tf32 = effective["tf32_matmul"] or in_convolutions
     probes.matmul_flops_per_second = _rounded(matmul_peak(DTYPES[effective["precision"]], team))
     yield
 

@@ -5,6 +5,7 @@ With --models-only, the runs are for other machines, and this one's hardware is 
 """
 
 import sys
+import traceback
 from contextlib import redirect_stdout
 from types import SimpleNamespace
 
@@ -20,6 +21,7 @@ from timetrial.study.errors import InputError, about
 from timetrial.study.settings import micro_batch
 from timetrial.study.spec import Spec
 from timetrial.tasks import load_task
+from timetrial.tasks.parts.own_models import builder_in
 from timetrial.tasks.parts.ranks import with_divisors
 from timetrial.tasks.parts.shape import STRIDE, Shape, input_size
 from timetrial.tasks.parts.views import View
@@ -32,22 +34,30 @@ def rehearse(spec: Spec) -> None:
     workload, task = spec.work, load_task(spec.workload.task)
     manifest = read_manifest(spec.store) if spec.store else None
     typical = manifest.typical_size if manifest else (7 * STRIDE, 7 * STRIDE)
-    shape = Shape(2, input_size(workload, typical))
+    shape = Shape(manifest.facts.classes if manifest else 2, input_size(workload, typical))
     # One sample a process is a case of its own: BatchNorm cannot train on a single value.
     count = min(2, micro_batch(workload, spec.target))
     if workload.reads_text:
         rows = np.zeros((count, workload.sequence_length), np.int64)
         content = task.collate(rows, np.arange(count), SimpleNamespace(mask_token=0), False)
+        scored = content
         size, fix = f"{workload.sequence_length} tokens", "Check 'model_args'."
     else:
-        content = task.collate([_blank_sample()] * count, [View(shape.size)] * count, True)
+        blank = [_blank_sample()] * count, [View(shape.size)] * count
+        content, scored = task.collate(*blank, True), task.collate(*blank, False)
         size = f"{shape.size[0]}×{shape.size[1]}"
         fix = "Check 'model_args', 'backbone' and 'image_size'."
-    key = "model"
+    key, file = "model", workload.model_file
     try:
         with about(f"workloads.{spec.workload_name}."), torch.no_grad():
+            if file and not manifest:  # it may be written for the data's own number of classes
+                builder_in(file)
+                return
             model = task.build(workload, shape).train()
-            task.loss(model, *with_divisors(task, model, [content]))
+            if (loss := task.loss(model, *with_divisors(task, model, [content]))).ndim:
+                raise InputError(f"model: its loss has shape {tuple(loss.shape)}. Return the mean.")
+            if file:
+                task.assess(model.eval(), scored)
             if manifest and workload.weights:
                 key, fix = "weights", "Name weights for this model or its backbone."
                 weights = weights_path(workload.weights, spec.data_dir)
@@ -57,13 +67,17 @@ def rehearse(spec: Spec) -> None:
     except Exception as error:  # a model library can raise anything for a bad argument
         if is_out_of_memory(error):
             return  # that is for the run to find, on its own hardware
+        if file:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno for frame in frames if frame.filename == str(file.path)]
+            fix = f"See line {lines[-1]} of {file.path.name}." if lines else "See docs/models.md."
         if "more than 1 value per channel" in str(error):
             is_split = workload.batch_size > spec.target.ranks
             key = "micro_batch" if is_split else "batch_size"
             fix = "BatchNorm needs at least 2 samples in each forward pass here."
         reason = " ".join(str(error).split())[:LONGEST_REASON]
         raise InputError(
-            f"workloads.{spec.workload_name}.{key}: '{workload.model}' fails at "
+            f"workloads.{spec.workload_name}.{key}: '{workload.without_paths().model}' fails at "
             f"{size} ({type(error).__name__}: {reason}). {fix}"
         ) from None
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 
 import torch
@@ -218,9 +219,19 @@ class Run:
 
     def _evaluate(self) -> None:
         self.report("evaluating")
-        most = samples_to_score(self.spec, self.manifest.facts.splits["val"].samples)
+        samples = self.manifest.facts.splits["val"].samples
+        most = samples_to_score(self.spec, samples, self.trainer.choices.loader_workers)
+        if most < samples and self.team.device.type != "cpu":
+            with self._off_the_clocks():  # a GPU's first pass is slow, and must not be multiplied
+                evaluate(self.trainer, self.feeder, self.micro_batch, self.spec.work.batch_size)
         with phase("evaluation", self.seconds, self.team):
-            quality = evaluate(self.trainer, self.feeder, self.micro_batch, most)
+            quality = evaluate(
+                self.trainer,
+                self.feeder,
+                self.micro_batch,
+                most,
+                partial(self.report, "evaluating"),
+            )
         self.record.quality = self.team.gather(quality)[0]
 
     def _look_for_quality(self) -> None:

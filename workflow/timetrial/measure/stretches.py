@@ -18,7 +18,10 @@ def steps_to_take(spec: Spec, steps: int) -> int:
     return max(1, round(steps * (spec.purpose.forecast or 1)))
 
 
-def samples_to_score(spec: Spec, samples: int) -> int:
+def samples_to_score(spec: Spec, samples: int, loader_workers: int) -> int:
+    """Whole batches, and one for each worker: a new shape or an idle worker would be multiplied."""
+    batch = spec.work.batch_size
     if spec.trial:
-        return min(samples, TRIAL_EVALUATION_BATCHES[spec.target.device] * spec.work.batch_size)
-    return min(samples, max(FEWEST_SCORED, math.ceil(samples * (spec.purpose.forecast or 1))))
+        return min(samples, TRIAL_EVALUATION_BATCHES[spec.target.device] * batch)
+    wanted = max(FEWEST_SCORED, loader_workers * batch, samples * (spec.purpose.forecast or 1))
+    return min(samples, math.ceil(wanted / batch) * batch)

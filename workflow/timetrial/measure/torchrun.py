@@ -3,10 +3,10 @@
 import os
 import socket
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 from timetrial.study.errors import InputError
-from timetrial.study.files import PACKAGE
 from timetrial.study.machine import this_machine
 from timetrial.study.spec import Spec
 
@@ -81,7 +81,8 @@ def environment(spec: Spec) -> dict[str, str]:
 
 def python_path() -> str:
     """For child processes: this copy of timetrial, even if another is installed."""
-    return os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
+    above = Path(__file__).absolute().parents[2]  # a link to the package is not followed
+    return os.pathsep.join(filter(None, [str(above), os.environ.get("PYTHONPATH")]))
 
 
 def _free_port() -> int:

@@ -4,6 +4,7 @@ import shutil
 import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import chain
 
 from timetrial.data.download import weights_path
 from timetrial.data.store import Manifest, read_manifest
@@ -40,14 +41,14 @@ def work(handover: Handover) -> None:
                 raise InputError(BUSY_GPU) from None  # it might fit on a free one
             traceback.print_exc()
             with suppress(FileExistsError):  # several ranks can run out at once
-                _save(run)
+                _save(run, handover)
         raise  # the other ranks may be waiting for this one; torchrun ends them once it fails
     if spec.probes and run.record.status == "ok" and spec.purpose == MEASUREMENT and not spec.trial:
         _probe(run, handover)
     if team.rank == 0:
         if spec.trial and run.record.status == "ok":
             _require_room_for_checkpoints(spec)
-        _save(run)
+        _save(run, handover)
     team.meet()  # a rank that failed while leaving would get rank 0 killed before it has saved
     team.disband()
 
@@ -98,18 +99,18 @@ def _draft(assignment: Assignment, team: Team, manifest: Manifest) -> Record:
 def _probe(run: Run, handover: Handover) -> None:
     """Should a probe fail or kill this process, the launcher saves the record as it stands."""
 
-    def keep() -> None:
+    run.spec.reserve.unlink(missing_ok=True)  # the temporary folder may be on that disk too
+    run.report("probing")
+    for _ in chain([None], probe(run)):
         if run.team.rank == 0:
             handover.keep(_finished(run))
-
-    keep()
-    run.report("probing")
-    if not any(run.team.gather(run.pauses.signalled)):
-        for _ in probe(run):
-            keep()
+        if any(run.team.gather(run.pauses.signalled)):
+            return
 
 
-def _save(run: Run) -> None:
+def _save(run: Run, handover: Handover) -> None:
+    run.spec.reserve.unlink(missing_ok=True)
+    handover.keep(_finished(run))
     write_record(_finished(run), run.spec.record_path(run.record.run_id))
     run.spec.checkpoint.unlink(missing_ok=True)
 

@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from timetrial.data.download import weights_path
 from timetrial.data.source import Source
 from timetrial.measure.torchrun import python_path
 from timetrial.pipeline.scratch import Scratch, Work, run_name, run_number
+from timetrial.study.files import PACKAGE, PROJECT, digest
 from timetrial.study.spec import Spec
 
 RESUBMISSIONS = 10
@@ -31,8 +33,16 @@ class Call:
         """How a job starts. With conda or a container, `python` is that environment's."""
         python = "python" if own_environment else sys.executable
         command = [python, "-m", "timetrial.pipeline.jobs", str(self.published.folder)]
+        path = python_path()
+        if own_environment and PROJECT.is_relative_to(PACKAGE):
+            # Beside an installed package lies this Python's torch, which would hide that one's.
+            link = self.scratch.folder.parent / f"python-{digest(str(PACKAGE))}" / PACKAGE.name
+            link.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                link.symlink_to(PACKAGE)
+            path = str(link.parent.absolute())
         # `exec`, because a shell in between would die of SIGTERM while the run is saving itself.
-        return f"exec env {shlex.join([f'PYTHONPATH={python_path()}', *command])}"
+        return f"exec env {shlex.join([f'PYTHONPATH={path}', *command])}"
 
     def download_for(self, key: str) -> list[Path]:
         sources = [source for source in self.to_prepare if source.key == key]

@@ -4,6 +4,7 @@ import shlex
 import sys
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from timetrial.data.decoded import Decoded
@@ -72,7 +73,7 @@ def run_result(record: Record) -> str:
     return f"{speed}{score}, {duration(record.clocks.total or 0)} in all"
 
 
-def dataset_result(name: str, manifest: Manifest, details: str) -> str:
+def dataset_result(name: str, manifest: Manifest, summary: Path) -> str:
     facts = manifest.facts
     unit, kinds = (
         ("samples", "tokens in the vocabulary")
@@ -90,7 +91,9 @@ def dataset_result(name: str, manifest: Manifest, details: str) -> str:
             f"Files skipped: {len(manifest.skipped):,} ({first.file}: {first.reason})."
         )
     if manifest.skipped or manifest.repaired:
-        sentences.append(f"Each is listed in {details}.")
+        sentences.append(f"Each is listed in {summary}.")
+    if (sheet := summary.with_suffix(".jpg")).exists():
+        sentences.append(f"Samples: {sheet}")
     return " ".join(sentences)
 
 
@@ -130,16 +133,17 @@ def rerun_command(files: Sequence[Path], settings: Sequence[str]) -> str:
 
 
 def summary(results: Path) -> None:
-    from timetrial.analysis.tables import read_table
     from timetrial.publish import readable, sentences
+    from timetrial.publish.shown import shown_table
 
-    speedup, forecast = read_table(results, "speedup"), read_table(results, "forecast")
+    read = partial(shown_table, results, whole=True)
+    speedup, forecast = read("speedup"), read("forecast")
     measured = readable.speedup_table(speedup).filter(TERMINAL_COLUMNS)
     tables = [readable.forecast_table(forecast)]
     if (speedup.repeats > 0).any():
         tables[:0] = (
             measured,
-            readable.time_to_quality_table(read_table(results, "time_to_quality")),
+            readable.time_to_quality_table(read("time_to_quality")),
         )
     for table in (table for table in tables if not table.empty):
         say(f"\n{aligned(list(table), table.values.tolist())}")

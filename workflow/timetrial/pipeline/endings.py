@@ -3,6 +3,7 @@
 import atexit
 import logging
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,9 @@ from pathlib import Path
 from timetrial.cluster.kubectl import delete_jobs_of
 from timetrial.pipeline import check, console
 from timetrial.pipeline.call import Call
+from timetrial.pipeline.locks import release_studies
 from timetrial.study.crash import Crash
+from timetrial.study.errors import FULL_DISK
 from timetrial.study.files import PROJECT, SUBMITTED
 
 SCHEDULER_CHATTER = re.compile(r"Select jobs to execute\.\.\.|Execute \d+ jobs\.\.\.")
@@ -51,15 +54,19 @@ def after_failure(call: Call) -> None:
         sys.exit("Interrupted. No record is lost, and the same command goes on from here.")
     if call.published.problem_file.exists():
         sys.exit(f"\nError: {call.published.problem_file.read_text(encoding='utf-8')}")
+    if shutil.disk_usage(".").free < 2**20:
+        sys.exit(f"\nError: {FULL_DISK}")
     crashes = _crashes(call)
     were_submitted = call.work.scheduler and any(map(Path.exists, call.spec_files))
     if not (were_submitted and crashes):
+        console.say("No record is lost, and the same command goes on from here.")
         return
     if call.work.is_trial:
         check.conclude(call.work, crashes)  # which exits, since there are problems
     # A job that the scheduler ended for good blocks the report, so it is built by a second call.
     words = console.study_arguments(call.work.files, [*call.work.settings, "measure=none"])
     snakemake = [sys.executable, "-m", "snakemake", "--snakefile", str(PROJECT / "Snakefile")]
+    release_studies()
     subprocess.run([*snakemake, "--nolock", "--cores=1", "--executor=local", *words], check=False)
     sys.exit(_crash_message(call, crashes))
 

@@ -7,19 +7,20 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
 from timetrial.data.source import sources_of
-from timetrial.data.store import MANIFEST
 from timetrial.measure.decoding import decoded_for
 from timetrial.pipeline import console, preflight
 from timetrial.pipeline.freshness import caveats, find_stale, report_digest
+from timetrial.pipeline.locks import end_with_snakemake
 from timetrial.pipeline.scratch import Outcome, Scratch, run_name
 from timetrial.pipeline.training import train
-from timetrial.study.errors import InputError, about
+from timetrial.publish.dataset_summaries import has_summary, write_summary
+from timetrial.study.errors import FULL_DISK, InputError, about, is_full_disk
 from timetrial.study.files import exclusively, write_atomically
-from timetrial.study.loading import shown
 from timetrial.study.plan import matching_records
 from timetrial.study.shelf import read_shelf
 
@@ -42,7 +43,8 @@ def prepare(scratch: Scratch, log: Path, key: str) -> None:
     source = next(source for source in sources.values() if source.key == key)
     try:
         manifest = source.prepare()
-        console.say(console.dataset_result(source.name, manifest, shown(source.store / MANIFEST)))
+        summary = write_summary(work.study, source, manifest)
+        console.say(console.dataset_result(source.name, manifest, summary))
     except InputError as error:
         if any(sources[name] == source for name in work.needs_data):
             raise
@@ -57,9 +59,10 @@ def decode(scratch: Scratch, log: Path) -> None:
     cells = dict.fromkeys(spec.cell for spec in work.runs) or product(  # `prepare` plans no runs
         work.needs_data, study.targets or {}, study.recipes
     )
+    for source in {sources[name].key: sources[name] for name in work.needs_data}.values():
+        source.verified(console.say)
     for name, target, recipe in cells:
         source = sources[name]
-        source.prepare()
         with about(f"recipes.{recipe}."):
             workload = study.workloads[name].on(target)
             decoded = decoded_for(workload, study.recipes[recipe], source.store)
@@ -82,7 +85,9 @@ def freeze(scratch: Scratch, log: Path) -> None:
     unchecked = [
         spec
         for spec in specs
-        if spec.workload.weights or not (spec.workload.image_size or spec.workload.reads_text)
+        if spec.workload.weights
+        or spec.workload.model_file
+        or not (spec.workload.image_size or spec.workload.reads_text)
     ]
     preflight.rehearse(unchecked, models_only=True)
     for number, spec in enumerate(specs, 1):
@@ -92,7 +97,12 @@ def freeze(scratch: Scratch, log: Path) -> None:
 def collect(scratch: Scratch, log: Path) -> None:
     study = scratch.work().study
     shelf = read_shelf(study.runs_dir)
-    notes = caveats(study, shelf, find_stale(study, shelf, sources_of(study)))
+    sources = sources_of(study)
+    notes = caveats(study, shelf, find_stale(study, shelf, sources))
+    for source in {source.key: source for source in sources.values()}.values():
+        with suppress(InputError):  # the report can do without the data
+            if (manifest := source.manifest()) and not has_summary(study, source, manifest):
+                write_summary(study, source, source.verified(console.say))
     digest = report_digest(study, shelf, notes)
     for earlier in set(scratch.folder.parent.glob("call-*")) - {scratch.folder}:
         shutil.rmtree(earlier, ignore_errors=True)
@@ -103,10 +113,13 @@ def collect(scratch: Scratch, log: Path) -> None:
 def aggregate(scratch: Scratch, log: Path) -> None:
     from timetrial.analysis.mllog import write_logs
     from timetrial.analysis.tables import build_tables, write_tables
+    from timetrial.publish.documents import documents
 
     study = _outcome(scratch).study
     records = read_shelf(study.runs_dir).live
     write_tables(build_tables(study, records), study.results)
+    for name, text in documents(study, records, study.results).items():
+        write_atomically(study.results / "tables" / name, text)
     write_logs(study, matching_records(study, records))
 
 
@@ -137,12 +150,15 @@ STAGES: list[Callable[..., None]] = [
 
 def main(folder: str, stage: str, log_file: str, *arguments: str) -> None:
     scratch, log = Scratch(Path(folder)), Path(log_file)
-    log.write_text("")
+    end_with_snakemake()
     try:
+        log.write_text("")
         {job.__name__: job for job in STAGES}[stage](scratch, log, *arguments)
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:
+        if is_full_disk(error):
+            sys.exit(f"Error: {FULL_DISK}")
         with log.open("a") as output:
             traceback.print_exc(file=output)
         cause = traceback.format_exception_only(error)[-1].strip().splitlines()[-1]

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -13,10 +13,11 @@ from timetrial.data.source import Source, sources_of
 from timetrial.pipeline import check, console
 from timetrial.pipeline.call import Call
 from timetrial.pipeline.freshness import caveats, find_stale, report_digest
+from timetrial.pipeline.locks import claim_study
 from timetrial.pipeline.preflight import rehearse_new, require_enough_samples
 from timetrial.pipeline.request import Request, read_request
 from timetrial.pipeline.scratch import Scratch, Work
-from timetrial.publish.contents import notebooks_for
+from timetrial.publish.contents import notebooks_for, require_own_notebooks
 from timetrial.study.errors import InputError, about, exit_on_input_error
 from timetrial.study.files import CALL_VARIABLE, write_atomically
 from timetrial.study.loading import load_study
@@ -28,21 +29,30 @@ from timetrial.study.shelf import Shelf, read_shelf
 NO_DATA_HINT = " To rebuild the report from the records alone, add `--config measure=none`."
 
 
-def plan_call(files: Sequence[Path], overrides: Mapping[str, Any], is_main_process: bool) -> Call:
-    if not is_main_process:  # a cluster job reads the Snakefile again, and must find the same plan
+def plan_call(workflow: Any, config: Mapping[str, Any]) -> Call:
+    """As a module, the study is the `config` that it is given. Else the files are read again."""
+    is_module, typed = workflow.modifier.namespace is not None, workflow.config_settings
+    if (
+        not workflow.is_main_process
+    ):  # a cluster job reads the Snakefile again, and must find the same plan
         scratch = Scratch(Path(os.environ[CALL_VARIABLE]))
         return Call(scratch.work(), scratch, scratch)
     with exit_on_input_error():
-        call = _plan(read_request(files, overrides))
+        call = _plan(
+            read_request(typed.configfiles, config if is_module else typed.config), is_module
+        )
     os.environ[CALL_VARIABLE] = str(call.scratch.folder)
     return call
 
 
-def _plan(request: Request) -> Call:
-    typed = load_study(request.files, request.overrides)
+def _plan(request: Request, is_module: bool) -> Call:
+    typed = load_study(request.files, request.overrides, alone=is_module)
+    if not request.is_dry:
+        claim_study(typed.name, jobs_are_local=not request.scheduler)
     shelf, machine = read_shelf(typed.runs_dir), this_machine()
     study, sources = with_targets(typed, shelf, machine), sources_of(typed)
     require_readable(study)
+    require_own_notebooks(study)
     scratch = Scratch(Scratch.root(study.name) / f"call-{uuid.uuid4().hex[:8]}")
     only_data = list(request.goals) == ["prepare"]
     plan = Plan() if only_data else plan_runs(typed, shelf, machine, request.scheduler)
@@ -52,7 +62,9 @@ def _plan(request: Request) -> Call:
         unserved=plan.unserved,
         scheduler=request.scheduler,
         files=[file.absolute() for file in request.files],
-        settings=[f"{key}={value}" for key, value in request.overrides.items() if key != "measure"],
+        settings=[]
+        if is_module
+        else [f"{k}={v}" for k, v in request.overrides.items() if k != "measure"],
     )
     if "check" in request.goals:
         work = check.as_trials(work, scratch)
@@ -61,7 +73,9 @@ def _plan(request: Request) -> Call:
         work.needs_data = _selected_workloads(study)
     _require_usable_data(work, shelf, sources)
     names = [*work.needs_data, *_measured_with_data_at_hand(study, shelf, sources)]
-    to_prepare = [s for s in dict.fromkeys(sources[name] for name in names) if not s.manifest()]
+    to_prepare = [
+        s for s in {sources[n].key: sources[n] for n in names}.values() if not s.manifest()
+    ]
     rehearse_new(work.runs, scratch.folder.parent / "rehearsed", models_only=bool(work.scheduler))
 
     matching = chain.from_iterable(matching_records(study, shelf.live, None).values())

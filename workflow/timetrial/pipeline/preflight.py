@@ -79,8 +79,6 @@ def with_own_data(spec: Spec) -> Spec:
     """For a run outside Snakemake: do what the earlier stages would have done."""
     source = Source.of(spec.workload, spec.dataset, spec.data_dir)
     source.require_fit(spec.workload_name)
-    if source.needs_download and not source.manifest():
-        source.obtain(say)
-    require_enough_samples(spec, source.prepare())
+    require_enough_samples(spec, source.verified(say))
     fetch_weights(spec.workload_name, spec.workload, spec.data_dir)
     return spec.model_copy(update={"store": source.store})

@@ -17,6 +17,7 @@ class Request:
     overrides: Mapping[str, Any]
     scheduler: str | None = None  # the name of a cluster's executor plugin
     goals: Sequence[str] = ()
+    is_dry: bool = False
 
 
 def read_request(files: Sequence[Path], overrides: Mapping[str, Any]) -> Request:
@@ -28,4 +29,5 @@ def read_request(files: Sequence[Path], overrides: Mapping[str, Any]) -> Request
     with redirect_stderr(io.StringIO()):  # it has already said which profile it uses
         _, arguments = parse_args(sys.argv[1:])
     scheduler = None if arguments.executor in LOCAL_EXECUTORS else arguments.executor
-    return Request(files, overrides, scheduler, list(arguments.targets or ()))
+    is_dry = bool(arguments.dryrun or arguments.executor == "dryrun" or arguments.lint)
+    return Request(files, overrides, scheduler, list(arguments.targets or ()), is_dry)

@@ -1,11 +1,13 @@
 """The job of one run. A crash goes into its receipt, as a failed job would block the report."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 from timetrial.measure.handover import InterruptedRunError
 from timetrial.measure.launch import CrashError, launch
 from timetrial.pipeline import console
+from timetrial.pipeline.locks import this_hardware
 from timetrial.pipeline.scratch import Scratch, crash_file, run_number
 from timetrial.study.crash import Crash
 from timetrial.study.errors import InputError
@@ -22,7 +24,10 @@ def train(scratch: Scratch, log: Path, run: str, runs: str) -> None:
     display = console.RunDisplay(f"{noun} {run_number(run)} of {runs}: {spec.label}")
     try:
         # A job of a controller that has died may still be on this run, and on its checkpoint.
-        with exclusively(spec.checkpoint.with_suffix(".lock")):
+        with (
+            exclusively(spec.checkpoint.with_suffix(".lock")),
+            nullcontext() if scratch.work().scheduler else this_hardware(),
+        ):
             display.finish(_measure_unless_done(spec, log, display))
     except InterruptedRunError as stop:
         display.finish(f"{stop}; the next try goes on from its last checkpoint")

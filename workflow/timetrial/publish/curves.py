@@ -1,65 +1,63 @@
 """Curves of loss, quality and scaling, with a panel for each workload."""
 
 import math
-import textwrap
 from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
-import matplotlib as mpl
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from timetrial.publish.style import (
+    COLUMN,
     GREY,
-    SETTINGS,
-    add_legend,
-    new_figure,
+    PAGE,
+    SMALL,
+    Frame,
+    characters,
+    fitted,
     say_nothing_finished,
+    target_handles,
     target_looks,
 )
 from timetrial.publish.wording import metric_name
+from timetrial.study.words import shortened
 
-PANELS_ACROSS = 3
-PANEL_HEIGHT = 1.7
-TITLE_CHARACTERS = 32
 DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
 
 
-@mpl.rc_context(SETTINGS)
-def learning_figure(speedup: pd.DataFrame, curves: pd.DataFrame) -> Figure:
-    figure, panels = _panels(speedup)
-    _draw_runs(figure, panels, speedup, curves, "loss")
-    figure.supxlabel("Seconds of training", fontsize="medium")
-    figure.supylabel("Training loss", fontsize="medium")
+def learning_figure(speedup: pd.DataFrame, curves: pd.DataFrame, width: float = PAGE) -> Figure:
+    figure, panels = _panels(speedup, width, "Seconds of training", "Training loss")
+    _draw_runs(panels, speedup, curves, "loss")
     return figure
 
 
-@mpl.rc_context(SETTINGS)
-def time_to_quality_figure(to_quality: pd.DataFrame, evaluations: pd.DataFrame) -> Figure:
-    figure, panels = _panels(to_quality, height=2.3)
-    _draw_runs(figure, panels, to_quality, evaluations, "quality")
+def time_to_quality_figure(
+    to_quality: pd.DataFrame, evaluations: pd.DataFrame, width: float = PAGE
+) -> Figure:
+    caption = (
+        "Seconds of training and evaluation\n"
+        "Thin lines: single runs. Black line: the quality target. Bands: the scores."
+    )
+    metrics = dict.fromkeys(map(metric_name, to_quality.quality_metric))
+    figure, panels = _panels(to_quality, width, caption, ", ".join(metrics))
+    _draw_runs(panels, to_quality, evaluations, "quality")
     looks = target_looks(to_quality)
     for row in to_quality.itertuples():
         axes = panels[row.workload]
-        axes.set_ylabel(metric_name(row.quality_metric))
         if axes.lines:
             axes.axhline(row.quality_target, color="black", linewidth=0.6, zorder=1)
         if pd.notna(row.seconds):
             axes.axvline(row.seconds, color=looks[row.target].colour, linewidth=3, alpha=0.3)
-    figure.supxlabel(
-        "Seconds of training and evaluation\n"
-        "Thin lines: single runs. Black line: the quality target. Bands: the scores.",
-        fontsize="medium",
-    )
     return figure
 
 
-@mpl.rc_context(SETTINGS)
-def scaling_figure(speedup: pd.DataFrame, scaling: pd.DataFrame) -> Figure:
-    figure, panels = _panels(speedup)
+def scaling_figure(speedup: pd.DataFrame, scaling: pd.DataFrame, width: float = PAGE) -> Figure:
+    caption = "GPUs, or CPU cores (log scale). Bars: 95% interval."
+    figure, panels = _panels(speedup, width, caption, "Scaling efficiency (%)")
     looks, dashes = target_looks(speedup), _dashes(speedup)
     scaled = scaling.dropna(subset="efficiency")
     for workload, axes in panels.items():
@@ -73,7 +71,8 @@ def scaling_figure(speedup: pd.DataFrame, scaling: pd.DataFrame) -> Figure:
             fewest = round((line.devices * line.efficiency / line.speedup).iloc[0])
             best = line.groupby("devices").efficiency.max()
             axes.plot([fewest, *best.index], [100, *best * 100], dashes[recipe], color=GREY, lw=0.8)
-            axes.plot(fewest, 100, looks[reference].marker, color=looks[reference].colour, ms=4)
+            if look := looks.get(reference):  # `show` may leave it out
+                axes.plot(fewest, 100, look.marker, color=look.colour, markersize=4)
             counts.add(fewest)
         for row in rows.itertuples():
             colour, marker, _ = looks[row.target]
@@ -84,30 +83,41 @@ def scaling_figure(speedup: pd.DataFrame, scaling: pd.DataFrame) -> Figure:
         axes.set_xticks(sorted(counts), list(map(str, sorted(counts))))
         axes.minorticks_off()
         axes.grid()
-    figure.supxlabel("GPUs, or CPU cores (log scale). Bars: 95% interval.", fontsize="medium")
-    figure.supylabel("Scaling efficiency (%)", fontsize="medium")
-    _legend(figure, speedup)
     return figure
 
 
-def _panels(cells: pd.DataFrame, height: float = PANEL_HEIGHT) -> tuple[Figure, dict[str, Axes]]:
+def _panels(
+    cells: pd.DataFrame, width: float, caption: str, side: str
+) -> tuple[Figure, dict[str, Axes]]:
     workloads = cells.groupby("workload", sort=False)
-    across = min(PANELS_ACROSS, len(workloads))
-    down = math.ceil(len(workloads) / across)
-    figure, panels = new_figure(0.7 + down * height), {}
+    count, dashes = workloads.ngroups, _dashes(cells)
+    across = 2 + (count > 16) if width <= COLUMN else 3 + (count > 9) + (count > 20)
+    across, recipes = min(across, count), dashes.items() if len(dashes) > 1 else ()
+    handles = target_handles(target_looks(cells))
+    handles += [Line2D([], [], color="black", ls=dash, lw=1, label=name) for name, dash in recipes]
+    frame, down = Frame(width, handles, caption), math.ceil(count / across)
+    inches = min(2, 0.85 * width / across, frame.room / down)
+    figure, panels = frame.figure(down * inches), {}
+    figure.supylabel(side)
     for place, (workload, rows) in enumerate(workloads, 1):
-        opened = ", ".join(rows.target[rows.division == "open"].unique())
-        added = [f"open: {opened}"] * bool(opened) + ["weak scaling"] * (
+        opened = [shortened(name, 12) for name in rows.target[rows.division == "open"].unique()]
+        added = [f"open: {', '.join(opened)}"] * bool(opened) + ["weak scaling"] * (
             "weak" in set(rows.scaling)
         )
-        title = f"{workload} ({'; '.join(added)})" if added else workload
-        panels[workload] = figure.add_subplot(down, across, place)
-        panels[workload].set_title(textwrap.fill(title, TITLE_CHARACTERS * PANELS_ACROSS // across))
+        if "quality_target" in cells and cells.quality_metric.nunique() > 1:
+            added.append(metric_name(rows.quality_metric.iloc[0]))
+        axes = panels[workload] = figure.add_subplot(down, across, place)
+        title = fitted(workload, added, characters(width / across - 0.3), 1 + (inches > 1))
+        axes.set_title(title, size=SMALL if count > 9 else None, linespacing=0.95)
+        axes.tick_params(labelsize=SMALL)
+        axes.xaxis.set_major_locator(
+            MaxNLocator(max(2, round(2 * width / across) - 1), steps=[1, 2, 5, 10])
+        )
+        axes.yaxis.set_major_locator(MaxNLocator(max(2, int(2.5 * inches)), steps=[1, 2, 5, 10]))
     return figure, panels
 
 
 def _draw_runs(
-    figure: Figure,
     panels: Mapping[str, Axes],
     cells: pd.DataFrame,
     points: pd.DataFrame,
@@ -121,19 +131,13 @@ def _draw_runs(
         for (target, recipe, _), run in runs:
             colour, marker, _ = looks[target]
             (line,) = axes.plot(run.seconds, run[column], dashes[recipe], color=colour, lw=0.8)
-            line.set(alpha=0.8, marker=marker, markersize=3, markevery=[-1])
+            line.set(alpha=0.8, marker=marker, markersize=3, markevery=[len(run) // 2, -1])
         if len(runs):
             axes.set_xlim(left=0)
             axes.grid()
         else:
             say_nothing_finished(axes)
-    _legend(figure, cells)
 
 
 def _dashes(cells: pd.DataFrame) -> dict[str, Any]:
     return dict(zip(cells.recipe.unique(), cycle(DASHES), strict=False))
-
-
-def _legend(figure: Figure, cells: pd.DataFrame) -> None:
-    recipes = [Line2D([], [], color="black", ls=d, label=r) for r, d in _dashes(cells).items()]
-    add_legend(figure, target_looks(cells), recipes if len(recipes) > 1 else [])

@@ -1,148 +1,104 @@
-"""Speedup, throughput and total time: a row for each workload, a line in it for each target."""
+"""Speedup, throughput and total time: a row for each workload, with a marker for each target."""
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-import matplotlib as mpl
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
+from matplotlib.transforms import offset_copy
 
-from timetrial.publish.style import GREY, SETTINGS, Look, add_legend, new_figure, target_looks
-from timetrial.publish.wording import number, task_name, times
+from timetrial.publish.rows import BAND, MARKS, Line, Rows, mark_of
+from timetrial.publish.style import COLUMN, GREY, PAGE, SMALL
+from timetrial.publish.wording import number, ratio
+from timetrial.study.words import shortened
 
-INCHES_PER_LINE = 0.17
 RUNS_BELOW = 0.3  # of a line, so that the runs show beside their mean
 WIDEST_INTERVAL = 4  # two noisy runs can give an interval that would flatten every other row
+MARK_POINTS = 9  # across, for each mark in the margin
 
 
-class Line(NamedTuple):
-    y: float
-    row: Any  # of the speedup table
-    look: Look
-    runs: pd.DataFrame
-
-
-class Rows:
-    """Where each task heading, workload and target sits, from the top down."""
-
-    def __init__(self, speedup: pd.DataFrame, runs: pd.DataFrame) -> None:
-        self.looks = target_looks(speedup)
-        self.lines: list[Line] = []
-        self.labels: dict[float, str] = {}
-        self.headings: dict[float, str] = {}
-        self.bands: list[tuple[float, float]] = []
-        finished = dict(iter(runs[runs.status == "ok"].groupby(["workload", "target", "recipe"])))
-        y = 0.0
-        for task, of_task in speedup.groupby("task", sort=False):
-            self.headings[y] = task_name(task)
-            y += 1.3
-            for (workload, recipe), cells in of_task.groupby(["workload", "recipe"], sort=False):
-                rows = {row.target: row for row in cells.itertuples()}
-                for offset, (target, look) in enumerate(self.looks.items()):
-                    own = finished.get((workload, target, recipe), runs[:0])
-                    self.lines.append(Line(y + offset, rows[target], look, own))
-                label = f"{workload} ({recipe})" if speedup.recipe.nunique() > 1 else workload
-                label += ", weak scaling" if "weak" in set(cells.scaling) else ""
-                self.labels[y + (len(rows) - 1) / 2] = label
-                self.bands.append((y - 0.55, y + len(rows) - 0.35))
-                y += len(rows) + 0.5
-        self.height = y
-
-    def figure(self) -> Figure:
-        figure = new_figure(0.9 + self.height * INCHES_PER_LINE)
-        add_legend(figure, self.looks)
-        return figure
-
-    def frame(self, axes: Axes) -> None:
-        axes.set_ylim(self.height - 0.6, -0.7)
-        axes.set_yticks(
-            [*self.labels, *self.headings], [*self.labels.values(), *self.headings.values()]
-        )
-        for label in axes.get_yticklabels()[len(self.labels) :]:
-            label.set_fontweight("bold")
-        for top, bottom in self.bands:
-            axes.axhspan(top, bottom, color="#f5f5f5", linewidth=0, zorder=0)
-        axes.tick_params(axis="y", length=0)
-        axes.spines["left"].set_visible(False)
-        axes.grid(axis="x")
-
-
-def speedup_figure(speedup: pd.DataFrame, runs: pd.DataFrame) -> Figure:
+def speedup_figure(speedup: pd.DataFrame, runs: pd.DataFrame, width: float = PAGE) -> Figure:
     caption = "Markers: geometric mean. Bars: 95% interval. Dots: single runs."
-    return _ratio_figure(speedup, runs, "Training speed", caption)
+    return _ratio_figure(speedup, runs, width, "Training speed", caption)
 
 
-def forecast_figure(forecast: pd.DataFrame, runs: pd.DataFrame) -> Figure:
+def forecast_figure(forecast: pd.DataFrame, runs: pd.DataFrame, width: float = PAGE) -> Figure:
     ratios = forecast.rename(columns=lambda name: name.removeprefix("projected_"))
     caption = "Projected from the first steps, not measured. Bars: 95% interval of those steps."
-    figure = _ratio_figure(ratios, runs[:0], "Projected training speed", caption)
+    figure = _ratio_figure(ratios, runs[:0], width, "Projected training speed", caption)
     for line in figure.axes[0].lines:
         line.set_markerfacecolor("white")
     return figure
 
 
-@mpl.rc_context(SETTINGS)
-def _ratio_figure(speedup: pd.DataFrame, runs: pd.DataFrame, title: str, caption: str) -> Figure:
-    rows = Rows(speedup, runs)
+def _ratio_figure(
+    speedup: pd.DataFrame, runs: pd.DataFrame, width: float, title: str, caption: str
+) -> Figure:
+    title += f" relative to {shortened(speedup.baseline.iloc[0], 40)} (log scale)"
+    used = {mark_of(row, pd.notna(row.speedup)) for row in speedup.itertuples()}
+    used |= {"†"} if (speedup.comparable == "false").any() else set()
+    rows = Rows(speedup, runs, width, f"{title}\n{caption}", used)
     figure = rows.figure()
-    axes = figure.subplots()
-    rows.frame(axes)
+    rows.decorate(axes := figure.subplots())
     axes.axvline(1, color="black", linewidth=0.8)
     shown = [1.0]
     for line in rows.lines:
         row = line.row
         if pd.isna(row.speedup):
-            _explain_gap(axes, line)
+            _explain_gap(axes, rows, line, mark_of(row, False))
             continue
         ratios = line.runs.samples_per_second / row.samples_per_second * row.speedup
-        shown += [row.speedup, *ratios, *_interval(axes, line)]
-        text = "" if row.target == row.baseline else times(row.speedup)
-        _mark(axes, line, row.speedup, ratios, f"{text} †" if row.comparable == "false" else text)
-    _log_axis(axes, shown, lambda value: f"{value:g}×")
-    caveat = "\n† not like for like" if (speedup.comparable == "false").any() else ""
-    axes.set_xlabel(
-        f"{title} relative to {speedup.baseline.iloc[0]} (log scale)\n{caption}{caveat}"
-    )
+        shown += [row.speedup, *ratios, *_interval(axes, rows, line)]
+        text = "" if row.target == row.baseline else ratio(row)
+        _mark(axes, rows, line, row.speedup, ratios, text + " †" * (row.comparable == "false"))
+    _marks_in_margin(axes, rows, lambda line: mark_of(line.row, pd.notna(line.row.speedup)))
+    _log_axis(axes, shown, lambda value: f"{value:g}×", 4 if width <= COLUMN else 9)
     return figure
 
 
-@mpl.rc_context(SETTINGS)
-def throughput_figure(speedup: pd.DataFrame, runs: pd.DataFrame) -> Figure:
-    rows = Rows(speedup, runs)
+def throughput_figure(speedup: pd.DataFrame, runs: pd.DataFrame, width: float = PAGE) -> Figure:
+    def mark(row: Any) -> str:
+        return mark_of(row, row.repeats > 0).replace("†", "")
+
+    caption = "Log scales. Throughput counts training alone. Markers: geometric mean."
+    rows = Rows(speedup, runs, width, caption, set(map(mark, speedup.itertuples())))
     figure = rows.figure()
-    panels = {
-        "samples_per_second": "Training samples a second\n(log scale; higher is faster)",
-        "total_seconds": "Seconds for the whole job\n(log scale; lower is faster)",
-    }
+    panels = {"samples_per_second": "Samples a second", "total_seconds": "Whole job (s)"}
     both = figure.subplots(1, 2)
     for axes, (column, title) in zip(both, panels.items(), strict=True):
-        rows.frame(axes)
+        rows.decorate(axes)
         for line in rows.lines:
             if line.runs.empty:
-                _explain_gap(axes, line)
+                _explain_gap(axes, rows, line, mark(line.row))
             else:
                 mean = getattr(line.row, column)
-                _mark(axes, line, mean, line.runs[column], number(mean))
+                _mark(axes, rows, line, mean, line.runs[column], number(mean))
         shown = [value for line in rows.lines for value in line.runs[column].dropna()]
-        _log_axis(axes, shown or [1.0], lambda value: f"{value:,.10g}")
+        _log_axis(axes, shown or [1.0], _brief, 2 if width <= COLUMN else 5)
         axes.set_xlabel(title)
+    _marks_in_margin(both[1], rows, lambda line: mark(line.row))
     both[1].tick_params(labelleft=False)
     return figure
 
 
-def _mark(axes: Axes, line: Line, mean: float, runs: pd.Series, text: str) -> None:
-    colour = line.look.colour
-    axes.plot(runs, [line.y + RUNS_BELOW] * len(runs), ".", color=colour, markersize=3, alpha=0.7)
-    axes.plot(mean, line.y, line.look.marker, color=colour, markersize=4)
-    margin = axes.get_yaxis_transform()
-    text += " (open)" if line.row.division == "open" else ""
-    axes.text(1.01, line.y, text, transform=margin, color=colour, va="center")
+def _brief(value: float) -> str:
+    return f"{value / 1000:,.10g}k" if value >= 10_000 else f"{value:,.10g}"
 
 
-def _interval(axes: Axes, line: Line) -> list[float]:
+def _mark(axes: Axes, rows: Rows, line: Line, mean: float, runs: pd.Series, text: str) -> None:
+    colour, marker, _ = line.look
+    axes.plot(mean, line.y, marker, color=colour, markersize=3 if rows.is_shared else 4, mew=0.6)
+    if not rows.is_shared:
+        axes.plot(runs, [line.y + RUNS_BELOW] * len(runs), ".", color=colour, ms=2.5, mew=0)
+        text += " (open)" if line.row.division == "open" else ""
+        axes.text(1.02, line.y, text, transform=axes.get_yaxis_transform(), va="center_baseline")
+
+
+def _interval(axes: Axes, rows: Rows, line: Line) -> list[float]:
     """Draw the interval, with an arrow at an end that is cut off, and return its ends."""
     row, colour = line.row, line.look.colour
     if pd.isna(row.ci_low):
@@ -151,42 +107,80 @@ def _interval(axes: Axes, line: Line) -> list[float]:
     ends = [row.ci_low, row.ci_high]
     if is_cut:
         ends = [row.speedup / WIDEST_INTERVAL, row.speedup * WIDEST_INTERVAL]
-    axes.plot(ends, [line.y] * 2, color=colour, linewidth=1.2)
-    for end, cap in zip(ends, "<>" if is_cut else "||", strict=True):
+    axes.plot(ends, [line.y] * 2, color=colour, linewidth=0.7 if rows.is_shared else 1.1)
+    for end, cap in zip(ends, "<>" if is_cut else "" if rows.is_shared else "||", strict=False):
         axes.plot(end, line.y, cap, color=colour, markersize=4)
     return ends
 
 
-def _explain_gap(axes: Axes, line: Line) -> None:
-    text = f"{line.row.target}: {line.row.note.split(';')[-1 if line.row.repeats else 0]}"
-    axes.text(
-        0.01,
-        line.y,
-        text,
-        transform=axes.get_yaxis_transform(),
-        color=GREY,
-        style="italic",
-        va="center",
-        bbox={"facecolor": "#f5f5f5", "linewidth": 0, "pad": 0},
-        in_layout=False,
-    )
+def _explain_gap(axes: Axes, rows: Rows, line: Line, mark: str) -> None:
+    if not rows.is_shared:
+        start = axes.get_yaxis_transform()
+        _marker_at(axes, line, line.y, 0, 4)
+        axes.text(
+            0,
+            line.y,
+            MARKS[mark],
+            transform=offset_copy(start, axes.get_figure(root=True), 9, 0, "points"),
+            color=GREY,
+            size=SMALL,
+            style="italic",
+            va="center_baseline",
+            bbox={"facecolor": BAND, "linewidth": 0, "pad": 0},
+            in_layout=False,
+        )
 
 
-def _log_axis(axes: Axes, values: list[float], label: Callable[[float], str]) -> None:
+def _marks_in_margin(axes: Axes, rows: Rows, mark_for: Callable[[Line], str]) -> None:
+    """Where targets share a line: each mark once, followed by the markers of its targets."""
+    for group in rows.groups if rows.is_shared else ():
+        y, points = (group[0].y + group[-1].y) / 2, 3.0
+        for mark in MARKS:
+            if marked := [line for line in group if mark_for(line) == mark]:
+                text = f"{mark} all" if len(marked) == len(group) else mark
+                place = offset_copy(
+                    axes.get_yaxis_transform(), axes.get_figure(root=True), points, 0, "points"
+                )
+                axes.text(1, y, text, transform=place, size=SMALL, va="center_baseline")
+                for line in marked if len(marked) < len(group) else ():
+                    _marker_at(axes, line, y, 1, (points := points + 5) + 4)
+                points += MARK_POINTS
+
+
+def _marker_at(axes: Axes, line: Line, y: float, side: int, points: float) -> None:
+    place = offset_copy(axes.get_yaxis_transform(), axes.get_figure(root=True), points, 0, "points")
+    look: dict[str, Any] = {
+        "color": line.look.colour,
+        "marker": line.look.marker,
+        "markersize": 3,
+        "mew": 0.6,
+    }
+    axes.add_artist(Line2D([side], [y], transform=place, clip_on=False, zorder=4, **look))
+
+
+def _log_axis(axes: Axes, values: list[float], label: Callable[[float], str], room: int) -> None:
     padding = max(1.08, (max(values) / min(values)) ** 0.05)
     low, high = min(values) / padding, max(values) * padding
     axes.set_xscale("log")
     axes.set_xlim(low, high)
-    room = 9 if len(axes.figure.axes) == 1 else 6
-    ticks = next(ticks for ticks in _tick_choices(low, high) if len(ticks) <= room)
+    ticks = _ticks(low, high, room)
     axes.set_xticks(ticks, [label(tick) for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
+
+
+def _ticks(low: float, high: float, room: int) -> list[float]:
+    """The most round values that fit; but two at least, or the scale could not be read."""
+    choices = [ticks for ticks in _tick_choices(low, high) if len(ticks) > 1]
+    sparse = choices[-1][:: math.ceil(len(choices[-1]) / room)]
+    fitting = (ticks for ticks in choices if len(ticks) <= room)
+    return next(fitting, sparse) if room > 2 else [choices[-1][0], choices[-1][-1]]
 
 
 def _tick_choices(low: float, high: float) -> Iterator[list[float]]:
     """Round values between the limits, from the most to the fewest."""
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     for steps in (
+        [twentieths / 20 for twentieths in range(20, 200)],
         [tenths / 10 for tenths in range(10, 100)],
         (1, 1.1, 1.2, 1.3, 1.4, 1.6, 1.8, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 9),
         (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8),
@@ -197,4 +191,3 @@ def _tick_choices(low: float, high: float) -> Iterator[list[float]]:
     ):
         ticks = (step * 10.0**power for power in powers for step in steps)
         yield [tick for tick in ticks if low <= tick <= high]
-    yield [10.0**power for power in powers[1 : -1 : len(powers) // 4 + 1]]

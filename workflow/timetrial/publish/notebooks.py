@@ -27,8 +27,13 @@ def run_notebook(source: Path, executed: Path, results: Path) -> None:
             parameters={"results": os.path.relpath(results, executed.parent)},
             cwd=executed.parent,
             kernel_name=KERNEL,
+            language="python",
             progress_bar=False,
         )
     notebook = json.loads(executed.read_bytes())
-    notebook["metadata"]["kernelspec"] = json.loads(source.read_bytes())["metadata"]["kernelspec"]
+    notebook["metadata"]["kernelspec"] = {
+        "name": "python3",
+        "display_name": "Python 3",
+        "language": "python",
+    }
     executed.write_text(json.dumps(notebook, indent=1))

@@ -1,16 +1,32 @@
 """Where the time goes: a bar for each workload and target, divided into phases."""
 
-import matplotlib as mpl
+from typing import Any
+
+import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from timetrial.publish.style import SETTINGS, new_figure, say_nothing_finished
-from timetrial.publish.wording import number, target_name
+from timetrial.publish.style import (
+    COLUMN,
+    LINE,
+    PAGE,
+    SMALL,
+    Frame,
+    fitted,
+    label_rows,
+    say_nothing_finished,
+)
+from timetrial.publish.wording import labels, number
+from timetrial.study.words import shortened
 
-INCHES_PER_LINE = 0.19
-NARROWEST_LABELLED = 0.06
+CELL = ["workload", "target", "recipe"]
+ROOMY_LINE, TIGHTEST_LINE = 0.19, 0.115  # inches
+HEADING = 1.15  # lines
+NARROWEST_LABELLED = 0.45  # a share, times the figure's inches
 # Compute is blue, waiting is warm and hatched, and what lies outside training is grey.
 LOOKS = {
     "start-up": ("#bdbdbd", ""),
@@ -29,49 +45,109 @@ LOOKS = {
 DARK = ("backward", "optimiser", "training", "evaluation", "other")
 
 
-@mpl.rc_context(SETTINGS)
-def breakdown_figure(breakdown: pd.DataFrame) -> Figure:
-    bars = breakdown.groupby(["workload", "target", "recipe"], sort=False)
-    lines = len(bars) + 1.2 * breakdown.workload.nunique()
-    figure = new_figure(1.1 + max(lines, 2) * INCHES_PER_LINE)
-    axes, several = figure.subplots(), breakdown.recipe.nunique() > 1
-    if breakdown.empty:
-        say_nothing_finished(axes)
-        return figure
-    y, ticks, headings = 0.0, dict[float, str](), dict[float, str]()
-    for (workload, _, _), phases in bars:
-        if workload not in headings.values():
-            headings[y + 0.2], y = workload, y + 1.2
-        left, rows = 0.0, list(phases.dropna(subset="share").itertuples())
-        for row in rows:
-            colour, hatch = LOOKS[row.phase]
-            axes.barh(y, row.share, 0.8, left, color=colour, hatch=hatch, edgecolor="white", lw=0)
-            if row.share >= NARROWEST_LABELLED:
-                axes.text(
-                    left + row.share / 2,
-                    y,
-                    f"{row.share:.0%}",
-                    color="white" if row.phase in DARK else "black",
-                    size=7,
-                    ha="center",
-                    va="center_baseline",
-                    bbox={"facecolor": "white", "linewidth": 0, "pad": 0.6} if hatch else None,
-                )
-            left += row.share
-        axes.text(1.01, y, f"{number(phases.seconds.sum())} s", va="center")
-        ticks[y], y = target_name(rows[0], several), y + 1
-    axes.set_yticks([*ticks, *headings], [*ticks.values(), *headings.values()])
-    for label in axes.get_yticklabels()[len(ticks) :]:
-        label.set_fontweight("bold")
-    axes.set(xlim=(0, 1), ylim=(y - 0.4, -0.4), xlabel="Share of the whole job, and its seconds")
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
-    shown = set(breakdown.dropna(subset="share").phase)
+def breakdown_figure(breakdown: pd.DataFrame, width: float = PAGE) -> Figure:
+    """Where a bar for each would be too tall for a page, a workload's targets go side by side."""
+    parts = breakdown.dropna(subset="share").copy()
+    parts["left"] = parts.groupby(CELL).share.cumsum() - parts.share
     handles = [
-        Patch(facecolor=colour, hatch=hatch, edgecolor="white", linewidth=0, label=phase)
-        for phase, (colour, hatch) in LOOKS.items()
-        if phase in shown
+        Patch(**_look(phase), label=phase.removeprefix("exposed ") if width <= COLUMN else phase)
+        for phase in LOOKS
+        if phase in set(parts.phase)
     ]
-    figure.legend(handles=handles, loc="outside upper center", ncols=6, columnspacing=1.2)
+    frame = Frame(width, handles, "Share of the whole job, and its seconds")
+    lines = parts.groupby(CELL).ngroups + HEADING * parts.workload.nunique()
+    if lines * TIGHTEST_LINE > frame.room:
+        return _side_by_side(parts, frame)
+    figure = frame.figure(max(lines, 2) * min(ROOMY_LINE, frame.room / max(lines, 2)))
+    if lines:
+        _one_below_another(figure.subplots(), parts, width)
+    else:
+        say_nothing_finished(figure.subplots())
     return figure
+
+
+def _one_below_another(axes: Axes, parts: pd.DataFrame, width: float) -> None:
+    y, ticks, several = 0.0, dict[float, str](), parts.recipe.nunique() > 1
+    for workload, bars in parts.groupby("workload", sort=False):
+        title = shortened(workload, 32 if width <= COLUMN else 80)
+        axes.text(0, y + 0.2, title, weight="bold", va="center_baseline", in_layout=False)
+        y += HEADING
+        for (target, recipe), phases in bars.groupby(["target", "recipe"], sort=False):
+            parts.loc[phases.index, "y"] = y
+            added = [recipe] * several + labels(phases.iloc[0])
+            ticks[y] = fitted(target, added, 17 if width <= COLUMN else 36, 1).replace("\n", " ")
+            axes.text(1.01, y, f"{number(phases.seconds.sum())} s", va="center_baseline")
+            y += 1
+    _draw(axes, parts)
+    for row in parts[parts.share * width >= NARROWEST_LABELLED].itertuples():
+        axes.text(
+            row.left + row.share / 2,
+            row.y,
+            f"{row.share:.0%}",
+            color="white" if row.phase in DARK else "black",
+            size=SMALL,
+            ha="center",
+            va="center_baseline",
+            bbox={"facecolor": "white", "linewidth": 0, "pad": 0} if LOOKS[row.phase][1] else None,
+            in_layout=False,
+        )
+    label_rows(axes, ticks, {})
+    axes.set(xlim=(0, 1), ylim=(y - 0.4, -0.4))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _side_by_side(parts: pd.DataFrame, frame: Frame) -> Figure:
+    is_open, several = parts.division == "open", parts.recipe.nunique() > 1
+    caption = "Each bar is a whole job. Empty: no finished run." + " O: open entry." * bool(
+        is_open.any()
+    )
+    frame, targets = frame._replace(caption=caption), _targets_in_order(parts)
+    rows = parts.groupby(["workload", "recipe"], sort=False)
+    inches = max(TIGHTEST_LINE, min(2 * LINE, (frame.room - 0.9) / rows.ngroups))
+    figure = frame.figure(rows.ngroups * inches + 0.9)
+    axes, place = figure.subplots(), parts.target.map(targets.index)
+    _draw(
+        axes,
+        parts.assign(y=rows.ngroup(), left=place + 0.88 * parts.left, share=0.88 * parts.share),
+    )
+    for y, x in set(zip(rows.ngroup()[is_open], place[is_open], strict=True)):
+        axes.text(
+            x + 0.44, y, "O", size=SMALL, ha="center", va="center_baseline", backgroundcolor="white"
+        )
+    most, lines = 17 if frame.width <= COLUMN else 36, int(inches / (0.8 * LINE))
+    names = (
+        fitted(
+            workload,
+            [recipe] * several + ["weak scaling"] * ("weak" in set(bars.scaling)),
+            most,
+            lines,
+        )
+        for (workload, recipe), bars in rows
+    )
+    label_rows(axes, dict(enumerate(names)), {})
+    axes.set_xticks([x + 0.44 for x in range(len(targets))], [shortened(t, 17) for t in targets])
+    axes.tick_params(axis="x", length=0, labelrotation=90)
+    axes.set(xlim=(0, len(targets)), ylim=(rows.ngroups - 0.5, -0.5))
+    axes.spines["bottom"].set_visible(False)
+    return figure
+
+
+def _targets_in_order(parts: pd.DataFrame) -> list[str]:
+    """From the workload that has the most of them, since some may lack one."""
+    orders = (list(bars.target.unique()) for _, bars in parts.groupby("workload", sort=False))
+    return list(dict.fromkeys([*max(orders, key=len), *parts.target]))
+
+
+def _draw(axes: Axes, parts: pd.DataFrame) -> None:
+    for phase, bars in parts.groupby("phase", sort=False):
+        left, right, top, bottom = bars.left, bars.left + bars.share, bars.y - 0.42, bars.y + 0.42
+        corners = np.transpose(
+            [(left, top), (right, top), (right, bottom), (left, bottom)], (2, 0, 1)
+        )
+        axes.add_collection(PolyCollection(list(corners), **_look(phase)))
+
+
+def _look(phase: str) -> dict[str, Any]:
+    """White edges keep neighbours apart in greyscale."""
+    colour, hatch = LOOKS[phase]
+    return {"facecolor": colour, "hatch": hatch, "edgecolor": "white", "linewidth": 0.3}

@@ -12,12 +12,24 @@ from timetrial.publish.wording import (
     interval,
     number,
     percent,
-    times,
+    ratio,
+    supported,
     whole,
     with_span,
 )
 
 Columns = Mapping[str, Callable[[Any], str]]
+
+TEXT_COLUMNS = {
+    *("Workload", "Target", "Recipe", "Group", "Quality", "Goal", "Against", "Energy of"),
+    *("Precision", "PyTorch", "Dataset", "Sample", "Length", "Source", "Measured as", "Round"),
+    *("System", "Benchmark", "Division", "Figure", "Reproduced", "Record", "Status", "Purpose"),
+}
+PROSE_COLUMNS = {"Note", "Model", "Hardware"}
+
+
+def is_numeric(column: str) -> bool:
+    return column not in TEXT_COLUMNS | PROSE_COLUMNS
 
 
 def text_table(frame: pd.DataFrame, columns: Columns, keep: tuple[str, ...] = ()) -> pd.DataFrame:
@@ -25,7 +37,9 @@ def text_table(frame: pd.DataFrame, columns: Columns, keep: tuple[str, ...] = ()
     says_something = {
         name: texts for name, texts in cells.items() if name in keep or set(texts) - {MISSING, ""}
     }
-    return pd.DataFrame(says_something)
+    table = pd.DataFrame(says_something)
+    table.attrs["cells"] = list(frame.get("cell", []))  # by which the report finds the records
+    return table
 
 
 def _by_cell(frame: pd.DataFrame, columns: Columns, keep: tuple[str, ...] = ()) -> pd.DataFrame:
@@ -51,10 +65,10 @@ def speedup_table(speedup: pd.DataFrame) -> pd.DataFrame:
         "Runs": lambda row: whole(row.repeats),
         "Samples/s": lambda row: number(row.samples_per_second),
         "Tokens/s": lambda row: number(row.tokens_per_second),
-        "Speedup": _unless_baseline(lambda row: times(row.speedup), "baseline"),
+        "Speedup": _unless_baseline(ratio, "baseline"),
         "95% interval": interval,
         "Total (s)": lambda row: number(row.total_seconds),
-        "Total speedup": _unless_baseline(lambda row: times(row.speedup_total)),
+        "Total speedup": _unless_baseline(lambda row: ratio(row, "speedup_total")),
         "Quality": lambda row: wording.quality(row.quality_metric, row.quality),
         "Note": lambda row: row.note,
     }
@@ -66,6 +80,9 @@ def gains_table(gains: pd.DataFrame) -> pd.DataFrame:
     order = {name: place for place, name in enumerate(each.workload.unique())}
     columns: Columns = {
         "Recipe": lambda row: row.recipe,
+        "Samples/s: baseline": lambda row: number(row.baseline_samples_per_second),
+        "Samples/s: target": _unless_baseline(lambda row: number(row.plain_samples_per_second)),
+        "Samples/s: with recipe": lambda row: number(row.samples_per_second),
         "Hardware gain": _unless_baseline(
             lambda row: with_span(row.hardware, row.hardware_low, row.hardware_high)
         ),
@@ -77,12 +94,21 @@ def gains_table(gains: pd.DataFrame) -> pd.DataFrame:
     return _by_cell(ordered, columns)
 
 
-def groups_table(groups: pd.DataFrame) -> pd.DataFrame:
+def _group(row: Any) -> str:
+    if not hasattr(row, "group"):
+        return ""
+    return wording.task_name(row.group) if row.by == "task" else f"{row.group}s"
+
+
+def averages_table(groups: pd.DataFrame) -> pd.DataFrame:
+    """For overall.csv or groups.csv."""
     columns: Columns = {
-        "Group": lambda row: wording.task_name(row.group) if row.by == "task" else f"{row.group}s",
+        "Group": _group,
         "Target": lambda row: wording.target_name(row, groups.recipe.nunique() > 1),
         "Workloads": lambda row: whole(row.workloads),
-        "Speedup": lambda row: times(row.speedup),
+        "Samples/s": lambda row: number(row.samples_per_second),
+        "Baseline's": lambda row: number(row.baseline_samples_per_second),
+        "Speedup": ratio,
         "95% interval": interval,
         "Note": _unlike,
     }
@@ -106,16 +132,24 @@ def efficiency_table(efficiency: pd.DataFrame) -> pd.DataFrame:
     return _by_cell(efficiency, columns)
 
 
+def _scaling_speedup(row: Any) -> str:
+    """Its interval is that of the efficiency, scaled."""
+    factor = row.speedup / row.efficiency
+    return supported(row.speedup, row.efficiency_low * factor, row.efficiency_high * factor)(
+        row.speedup
+    )
+
+
 def scaling_table(scaling: pd.DataFrame) -> pd.DataFrame:
     columns: Columns = {
         "Devices": lambda row: whole(row.devices),
         "Global batch": lambda row: whole(row.global_batch),
+        "Samples/s": lambda row: number(row.samples_per_second),
         "Against": lambda row: row.reference,
-        "Speedup": lambda row: times(row.speedup),
-        "Efficiency": lambda r: with_span(
-            r.efficiency, r.efficiency_low, r.efficiency_high, percent
-        ),
-        "Equals": lambda row: with_span(row.equals, row.equals_low, row.equals_high, number),
+        "Its samples/s": lambda row: number(row.reference_samples_per_second),
+        "Speedup": _scaling_speedup,
+        "Efficiency": lambda r: with_span(r.efficiency, r.efficiency_low, r.efficiency_high, "%"),
+        "Equals": lambda row: with_span(row.equals, row.equals_low, row.equals_high, ""),
         "Note": lambda row: "; ".join(filter(None, [row.basis, _unlike(row)])),
     }
     return _by_cell(scaling, columns)
@@ -126,9 +160,9 @@ def cost_table(cost: pd.DataFrame) -> pd.DataFrame:
         "Price an hour": lambda row: number(row.price_per_hour),
         "Hours": lambda row: number(row.hours),
         "Cost": lambda row: number(row.cost),
-        "Over baseline": lambda row: times(row.cost_ratio),
+        "Over baseline": lambda row: with_span(row.cost_ratio, None, None),
         "Break-even price": lambda row: with_span(
-            row.break_even_price, row.break_even_low, row.break_even_high, number
+            row.break_even_price, row.break_even_low, row.break_even_high, ""
         ),
         "Note": _unlike,
     }
@@ -139,6 +173,7 @@ def forecast_table(forecast: pd.DataFrame) -> pd.DataFrame:
     columns: Columns = {
         "Stretches": lambda row: whole(row.repeats),
         "Steps timed": lambda row: MISSING if pd.isna(row.share) else f"{row.share * 100:g}%",
+        "Projected samples/s": lambda row: number(row.projected_samples_per_second),
         "Projected hours": lambda row: number(row.projected_hours),
         "Projected cost": lambda row: number(row.projected_cost),
         "Projected speedup": _unless_baseline(
@@ -160,8 +195,8 @@ def time_to_quality_table(to_quality: pd.DataFrame) -> pd.DataFrame:
         "Speedup": _unless_baseline(
             lambda r: with_span(r.speedup, r.ci_low, r.ci_high), "baseline"
         ),
-        "From samples": _unless_baseline(lambda row: times(row.from_samples)),
-        "From pace": _unless_baseline(lambda row: times(row.from_pace)),
+        "From samples": _unless_baseline(lambda row: ratio(row, "from_samples")),
+        "From pace": _unless_baseline(lambda row: ratio(row, "from_pace")),
         "Note": lambda row: row.note,
     }
     return _by_cell(to_quality, columns, keep=("Seconds",))

@@ -1,21 +1,22 @@
 """Results in whole sentences, the same in the report and in the terminal."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from timetrial.analysis.statistics import geometric_mean
-from timetrial.analysis.tables import read_table
-from timetrial.publish.wording import interval, number, quality, target_name, times, with_span
+from timetrial.publish.shown import shown_table
+from timetrial.publish.wording import interval, number, quality, ratio, target_name, with_span
 from timetrial.study.words import counted
 
 
 def headlines(results: str | Path) -> list[str]:
     """Time to quality first, then throughput, then what is only projected."""
-    overall, speedup = read_table(results, "overall"), read_table(results, "speedup")
-    before = quality_sentences(read_table(results, "time_to_quality"))
-    after = forecast_sentences(read_table(results, "forecast"))
+    read = partial(shown_table, results, whole=True)
+    overall, speedup = read("overall"), read("speedup")
+    before, after = quality_sentences(read("time_to_quality")), forecast_sentences(read("forecast"))
     has_nothing_to_add = overall.empty and (before or after)
     return [*before, *([] if has_nothing_to_add else answers(overall, speedup)), *after]
 
@@ -50,7 +51,7 @@ def _answer(row: Any, speedup: pd.DataFrame) -> str:
     if pd.notna(row.repeats_needed) and row.repeats_needed > row.repeats:
         advice = f" About {row.repeats_needed:,} repeats would settle it."
     return (
-        f"{row.target} trains {times(row.speedup)} as fast as {row.baseline} {scope} "
+        f"{row.target} trains {ratio(row)} as fast as {row.baseline} {scope} "
         f"({certainty}){caveat}.{advice}"
     )
 
@@ -104,9 +105,9 @@ def quality_sentences(to_quality: pd.DataFrame) -> list[str]:
             certainty += ", so no measurable difference" if row.ci_low <= 1 <= row.ci_high else ""
             caveat = " The runs were not like for like." if row.comparable == "false" else ""
             sentences.append(
-                f"{name} reaches {goal} {times(row.speedup)} as fast as {row.baseline} "
-                f"({certainty}): {times(row.from_samples)} from the samples needed, times "
-                f"{times(row.from_pace)} from the time for each.{caveat}"
+                f"{name} reaches {goal} {ratio(row)} as fast as {row.baseline} "
+                f"({certainty}): {ratio(row, 'from_samples')} from the samples needed, times "
+                f"{ratio(row, 'from_pace')} from the time for each.{caveat}"
             )
     return sentences
 
@@ -123,8 +124,8 @@ def forecast_sentences(forecast: pd.DataFrame) -> list[str]:
         alike = rows[rows.comparable == "true"]
         if len(alike) and target != (baseline := rows.baseline.iloc[0]):
             scope = "" if len(alike) == len(rows) else f" on {len(alike)} of them"
-            ratio = times(geometric_mean(alike.projected_speedup))
-            text += f", and trains {ratio} as fast as {baseline}{scope}"
+            mean = with_span(geometric_mean(alike.projected_speedup), None, None)
+            text += f", and trains {mean} as fast as {baseline}{scope}"
         sentences.append(f"{text}.")
     return sentences
 

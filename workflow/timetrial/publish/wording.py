@@ -15,29 +15,70 @@ MISSING = "–"
 
 def number(value: Any) -> str:
     """Three significant digits, and never an exponent."""
-    if pd.isna(value):
-        return MISSING
-    rounded = float(f"{value:.3g}")
-    decimals = max(0, 2 - math.floor(math.log10(abs(rounded)))) if rounded else 0
-    return f"{value:,.{decimals}f}"
+    return MISSING if pd.isna(value) else _fixed(value, _decimals(value, 3))
 
 
 def times(ratio: Any) -> str:
-    if pd.isna(ratio):
-        return MISSING
-    return f"{ratio:.2f}×" if 0.1 <= ratio < 9.995 else f"{number(ratio)}×"
+    """For a ratio that is exact, such as one of published times."""
+    return MISSING if pd.isna(ratio) else f"{_fixed(ratio, _most_decimals(ratio))}×"
+
+
+def supported(value: Any, low: Any, high: Any, unit: str = "×") -> Callable[[Any], str]:
+    """Writes numbers to the digit that this value's interval leaves uncertain.
+
+    That is the first digit of the interval's shorter side, or the second if the first is 1 or 2.
+    With no interval, the value gets two significant digits.
+    """
+    if pd.isna(value):
+        return lambda _: MISSING
+    scale = 100 if unit == "%" else 1
+    decimals = _decimals(value * scale, 2)
+    if pd.notna(low):
+        side = min(value - low, high - value) * scale
+        decimals = _most_decimals(value * scale) if unit == "×" else _decimals(value * scale, 3)
+        if side > 0:
+            decimals = min(decimals, _decimals(side, 2 if f"{side:e}"[0] in "12" else 1))
+    decimals = 0 if unit == "%" else decimals
+
+    def write(each: Any) -> str:
+        if pd.isna(each):
+            return MISSING
+        fewest, most = (_decimals(each * scale, digits) for digits in (1, 3))
+        return _fixed(each * scale, min(max(decimals, fewest), most)) + unit
+
+    return write
+
+
+def ratio(row: Any, column: str = "speedup") -> str:
+    """A row's speedup, or another of its ratios, with the digits that the speedup has."""
+    return supported(row.speedup, row.ci_low, row.ci_high)(getattr(row, column))
 
 
 def interval(row: Any) -> str:
-    return MISSING if pd.isna(row.ci_low) else _span(row.ci_low, row.ci_high)
+    return MISSING if pd.isna(row.ci_low) else _span(row.speedup, row.ci_low, row.ci_high, "×")
 
 
-def _span(low: float, high: float, write: Callable[[Any], str] = times) -> str:
-    return f"{write(low).rstrip('×%')}–{write(high)}"
+def with_span(value: Any, low: Any, high: Any, unit: str = "×") -> str:
+    text = supported(value, low, high, unit)(value)
+    return text if pd.isna(low) else f"{text} ({_span(value, low, high, unit)})"
 
 
-def with_span(value: Any, low: Any, high: Any, write: Callable[[Any], str] = times) -> str:
-    return write(value) if pd.isna(low) else f"{write(value)} ({_span(low, high, write)})"
+def _span(value: float, low: float, high: float, unit: str) -> str:
+    write = supported(value, low, high, unit)
+    return f"{write(low).removesuffix(unit)}–{write(high)}"
+
+
+def _decimals(value: float, digits: int) -> int:
+    rounded = float(f"{value:.{digits}g}")
+    return digits - 1 - math.floor(math.log10(abs(rounded))) if rounded else 0
+
+
+def _most_decimals(ratio: float) -> int:
+    return 2 if 0.1 <= ratio < 1 else _decimals(ratio, 3)
+
+
+def _fixed(value: float, decimals: int) -> str:
+    return f"{round(value, decimals):,.{max(0, decimals)}f}"
 
 
 def percent(share: Any) -> str:

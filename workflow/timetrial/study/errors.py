@@ -1,5 +1,6 @@
 """Errors that the user can fix. They are shown as one message, with no traceback."""
 
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -7,6 +8,7 @@ from difflib import get_close_matches
 from timetrial.study.words import listed
 
 MOST_CHOICES_LISTED = 20
+FULL_DISK = "the disk is full. No record is lost: make room, and run the same command again."
 
 
 class InputError(ValueError):
@@ -45,3 +47,11 @@ def exit_on_input_error() -> Iterator[None]:
         yield
     except InputError as error:
         raise SystemExit(f"Error: {error}") from None
+    except OSError as error:
+        if is_full_disk(error):
+            raise SystemExit(f"Error: {FULL_DISK}") from None
+        raise
+
+
+def is_full_disk(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

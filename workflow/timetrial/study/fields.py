@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetPydanticSchema,
     ValidationError,
     model_validator,
 )
@@ -45,8 +46,12 @@ def _not_boolean(value: object) -> object:
     return value
 
 
-def one_of(what: str, *choices: str) -> AfterValidator:
-    return AfterValidator(lambda value: require_choice(value, choices, what))
+def one_of(what: str, *choices: str) -> GetPydanticSchema:
+    """With a suggestion for a near miss, and with the choices in the JSON schema."""
+    check = AfterValidator(lambda value: require_choice(value, choices, what))
+    return GetPydanticSchema(
+        check.__get_pydantic_core_schema__, lambda *_: {"type": "string", "enum": list(choices)}
+    )
 
 
 def as_list(value: object) -> object:
@@ -55,6 +60,16 @@ def as_list(value: object) -> object:
     return value
 
 
+def _red_green_blue(colour: object) -> object:
+    if isinstance(colour, str) and re.fullmatch(r"#[0-9a-fA-F]{6}", colour):
+        return tuple(bytes.fromhex(colour[1:]))
+    if not isinstance(colour, list | tuple) or len(colour) != 3:
+        raise InputError('write a colour as [128, 64, 0], or in quotes as "#804000".')
+    return colour
+
+
+Level = Annotated[int, Field(ge=0, le=255)]
+Colour = Annotated[tuple[Level, Level, Level], BeforeValidator(_red_green_blue)]
 Name = Annotated[str, AfterValidator(_safe_name)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]

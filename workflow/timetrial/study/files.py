@@ -1,19 +1,22 @@
 """Where the project's files are, and how files are written and hashed."""
 
+import codecs
 import fcntl
 import hashlib
 import json
 import os
 import shutil
+import threading
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from timetrial.study.errors import InputError
 
 PACKAGE = Path(__file__).resolve().parents[1]
-PROJECT = PACKAGE.parents[1]
+# A wheel carries the checkout's other files inside the package.
+PROJECT = PACKAGE / "project" if (PACKAGE / "project").is_dir() else PACKAGE.parents[1]
 HASH_LENGTH = 12
 CALL_VARIABLE = "TIMETRIAL_CALL"  # tells a call's jobs where its scratch folder is
 SUBMITTED = "kubernetes-jobs"  # a file in that folder, once the call has made a Job
@@ -35,6 +38,16 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def as_text(data: bytes) -> str:
+    """UTF-8, or what Windows programs save."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeError:
+        return data.decode("cp1252", errors="replace")
+
+
 def require_space(folder: Path, needed: int, purpose: str) -> None:
     if (free := shutil.disk_usage(folder).free) < needed:
         raise InputError(
@@ -44,13 +57,33 @@ def require_space(folder: Path, needed: int, purpose: str) -> None:
 
 
 @contextmanager
-def exclusively(lock: Path) -> Iterator[None]:
+def exclusively(lock: Path, before_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Wait for other holders. The kernel frees this kind of lock even when its holder is killed."""
     lock.parent.mkdir(parents=True, exist_ok=True)
     with lock.open("a") as file:
         with suppress(OSError):  # some cluster file systems have no locks; the work must go on
-            fcntl.flock(file, fcntl.LOCK_EX)
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                before_waiting()
+                fcntl.flock(file, fcntl.LOCK_EX)
         yield
+
+
+def when_released(lock: Path, react: Callable[[], None]) -> None:
+    """The thread sleeps in the kernel until then, so it costs a timed loop nothing."""
+
+    def wait() -> None:
+        try:
+            with lock.open() as file:
+                fcntl.flock(file, fcntl.LOCK_SH)
+        except FileNotFoundError:
+            pass
+        except OSError:
+            return  # this file system has no locks
+        react()
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def write_atomically(path: Path, text: str, *, overwrite: bool = True) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,12 @@ import yaml
 from timetrial.study.errors import InputError, about
 from timetrial.study.fields import validated
 from timetrial.study.files import PROJECT
+from timetrial.study.own_files import is_local
 from timetrial.study.settings import Study
 
-DEFAULT_STUDY = PROJECT / "config" / "config.yaml"
+DEFAULT_STUDY = Path("config", "config.yaml")
+
+Keys = tuple[str, ...]
 
 
 class _Loader(yaml.SafeLoader):
@@ -38,10 +41,22 @@ _Loader.add_implicit_resolver(
 )
 
 
-def load_study(files: Sequence[Path], overrides: Mapping[str, Any] | None = None) -> Study:
-    """Later files override earlier ones. With no file, this is the default study."""
-    files = files or [DEFAULT_STUDY]
-    settings: dict[str, Any] = {"name": files[0].stem}
+def default_study() -> Path:
+    """That of the clone or the study folder that this is; anywhere else, the one that ships."""
+    snakefile = Path("Snakefile")
+    is_ours = snakefile.is_file() and b"timetrial" in snakefile.read_bytes()
+    return DEFAULT_STUDY if is_ours and DEFAULT_STUDY.exists() else PROJECT / DEFAULT_STUDY
+
+
+def load_study(
+    files: Sequence[Path], overrides: Mapping[str, Any] | None = None, *, alone: bool = False
+) -> Study:
+    """Later files override earlier ones. With no file, this is the default study.
+
+    `alone` makes the overrides the whole study, as a Snakemake module's `config` is.
+    """
+    files = [] if alone else files or [default_study()]
+    settings: dict[str, Any] = {"name": files[0].stem if files else "default"}
     for file in files:
         with about(f"{shown(file)}: "):
             settings = _merged(settings, _anchored(read_yaml(file), file.parent))
@@ -75,6 +90,8 @@ def read_yaml(file: Path) -> dict[str, Any]:
         raise InputError(f"cannot be read ({error.strerror}). Check the path.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        if "'\\t'" in str(error.problem):
+            raise InputError(f"line {line}: YAML allows no tab here. Use spaces.") from None
         raise InputError(f"line {line}: {error.problem}. Check indentation and brackets.") from None
     except yaml.YAMLError:
         raise InputError("is not UTF-8 text. Save it as UTF-8.") from None
@@ -86,17 +103,28 @@ def read_yaml(file: Path) -> dict[str, Any]:
 def _anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Paths made absolute, starting from the folder of the file that gives them."""
 
-    def anchor(owner: Any, key: str) -> Any:
-        if not isinstance(owner, Mapping) or not isinstance(owner.get(key), str):
-            return owner
-        typed = os.path.expanduser(os.path.expandvars(owner[key]))  # noqa: PTH111 (never raises)
-        return {**owner, key: (folder / typed).resolve()}
+    def anchor(typed: str) -> str:
+        expanded = os.path.expanduser(os.path.expandvars(typed))  # noqa: PTH111 (never raises)
+        return str((folder / expanded).resolve())
 
-    anchored = dict(anchor(settings, "data_dir"))
-    for key in ("datasets", "published"):
-        if isinstance(entries := anchored.get(key), Mapping):
-            anchored[key] = {name: anchor(entry, "path") for name, entry in entries.items()}
-    return anchored
+    return dict(with_paths(settings, lambda _, typed: anchor(typed)))
+
+
+def with_paths(value: Any, change: Callable[[Keys, str], str], keys: Keys = ()) -> Any:
+    """A study's settings, with every path in them changed."""
+    if isinstance(value, Mapping):
+        return {key: with_paths(each, change, (*keys, str(key))) for key, each in value.items()}
+    if not isinstance(value, str):
+        return value
+    match keys:
+        case ("data_dir",) | ("notebooks", _) | ("datasets" | "published", _, "path"):
+            return change(keys, value)
+        case ("workloads", _, "weights") | ("workloads", _, "open", _, "weights"):
+            return change(keys, value) if is_local(value) else value
+        case ("workloads", _, "model") | ("workloads", _, "open", _, "model"):
+            file, separator, function = value.rpartition(".py:")
+            return f"{change(keys, file + '.py')}:{function}" if separator else value
+    return value
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

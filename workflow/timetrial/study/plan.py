@@ -42,7 +42,7 @@ def with_targets(study: Study, shelf: Shelf, machine: Machine) -> Study:
     return study.model_copy(update={"targets": targets, "baseline": baseline})
 
 
-def _recorded_and_local_targets(study: Study, shelf: Shelf, machine: Machine) -> dict[str, Target]:
+def recorded_targets(study: Study, shelf: Shelf) -> dict[str, Target]:
     targets = {}
     for record in shelf.live:
         known = {k: v for k, v in record.settings["target"].items() if k in Target.model_fields}
@@ -57,6 +57,11 @@ def _recorded_and_local_targets(study: Study, shelf: Shelf, machine: Machine) ->
             record.purpose,
         ):
             targets[record.target] = target
+    return targets
+
+
+def _recorded_and_local_targets(study: Study, shelf: Shelf, machine: Machine) -> dict[str, Target]:
+    targets = recorded_targets(study, shelf)
     if study.measure != (NO_RUNS,) or not targets:
         targets |= automatic_targets(machine)
     # First measured comes first, so that the default baseline is the same on every machine.
@@ -163,6 +168,7 @@ def _spec(study: Study, cell: Cell, repeat: int, purpose: Purpose) -> Spec:
         runs_dir=study.runs_dir.absolute(),
         data_dir=study.data_dir.absolute(),
         checkpoint_minutes=study.checkpoint_minutes,
+        stall_minutes=study.stall_minutes,
     )
 
 

@@ -13,15 +13,28 @@ from pydantic import Field, field_validator, model_validator
 
 from timetrial.study.catalog import named_datasets
 from timetrial.study.errors import InputError, about, require_choice
-from timetrial.study.fields import Count, Minutes, Name, Names, Number, Settings, Share, one_of
+from timetrial.study.fields import (
+    Colour,
+    Count,
+    Minutes,
+    Name,
+    Names,
+    Number,
+    Settings,
+    Share,
+    one_of,
+)
 from timetrial.study.recipe import Recipe, by_name, require_unchanged_built_in
+from timetrial.study.show import Show
 from timetrial.study.workload import Workload
 
 NO_RUNS = "none"
 CORES_PER_GPU = 8
 CHECKPOINT_MINUTES = 15
+STALL_MINUTES = 60
 SECONDS_WORTH_SAVING = 120  # a longer run also saves a checkpoint after its last step
 REPEATS = 3
+MOST_RUNS = 20_000
 RUNS_FOR_A_SCORE = 5  # MLPerf's number for its vision benchmarks
 # What a target asks of a scheduler, and what it costs. These are in no fingerprint and no record.
 QUEUE_KEYS = {
@@ -34,6 +47,10 @@ class Dataset(Settings):
     path: Path | None = None
     format: str | None = None
     ignore_label: Annotated[int, Field(ge=0, le=65535)] | None = None
+    label_files: Names | None = None
+    image_column: str | None = None
+    label_column: str | None = None
+    mask_colours: dict[str, Colour] | None = None
 
     def reading_options(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"path"}, exclude_defaults=True)
@@ -100,12 +117,15 @@ class Study(Settings):
     measure: Names | None = None
     data_dir: Path = Path("data")
     checkpoint_minutes: Minutes = CHECKPOINT_MINUTES
+    stall_minutes: Minutes = STALL_MINUTES
     forecast: Share | None = None
     probes: bool = True
     largest_batch: bool = False
     currency: Annotated[str, Field(min_length=1, max_length=20)] = "USD"
     published: dict[Name, Published] = {}
     graphcore: bool = False
+    show: Show = Show()
+    notebooks: dict[Name, Path] = {}
 
     @field_validator("targets", mode="before")
     @classmethod
@@ -148,6 +168,19 @@ class Study(Settings):
         if len({name.lower() for name in self.recipes}) < len(self.recipes):
             raise InputError("recipes: two names differ only in letter case. Rename one of them.")
         require_distinct([*self.workloads, *(self.targets or {})])
+        self.show.require_known(self.workloads, self.targets, self.recipes)
+        return self
+
+    @model_validator(mode="after")
+    def _within_the_limit(self) -> Self:
+        repeats = sum(
+            self.repeats_of(name, each) for name in self.workloads for each in self.purposes
+        )
+        if (runs := repeats * len(self.targets or [1]) * len(self.recipes)) > MOST_RUNS:
+            raise InputError(
+                f"the study has {runs:,} runs, over the limit of {MOST_RUNS:,}. Lower 'repeats', "
+                "or divide it into several studies."
+            )
         return self
 
     def dataset(self, name: str) -> Dataset:

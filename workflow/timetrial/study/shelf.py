@@ -1,16 +1,16 @@
 """The `runs/` folder: records are added, read and retired, and never changed or removed."""
 
 import json
-import sys
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 from timetrial.study.errors import InputError
-from timetrial.study.files import write_atomically
+from timetrial.study.files import digest, write_atomically
 from timetrial.study.record import FORMAT, Record
 
 RETIRED = ".retired"
+CHECKSUM = "checksum"
 
 
 @dataclass
@@ -42,24 +42,33 @@ def read_shelf(folder: Path) -> Shelf:
 
 
 def read_record(path: Path) -> Record:
-    data = json.loads(path.read_bytes())
+    text = path.read_bytes()
+    data = json.loads(text)
     version = data.get("format") if isinstance(data, dict) else None
     if isinstance(version, int) and version > FORMAT:
         raise InputError(
             f"{path} has record format {version}, and this timetrial reads up to {FORMAT}. "
             "Upgrade timetrial."
         )
+    if version is not None and data.pop(CHECKSUM, None) not in (None, _checksum(text)):
+        raise ValueError("the record has changed since it was written")
     return Record.model_validate(data)
 
 
 def write_record(record: Record, path: Path) -> None:
-    text = record.model_dump_json(indent=1) + "\n"
-    try:
-        write_atomically(path, text, overwrite=False)
-    except OSError:
-        # A full or read-only disk must not cost the measurement.
-        print(f"Could not write the record. Save this as {path}:\n{text}", file=sys.stderr)
-        raise
+    write_atomically(path, record_text(record), overwrite=False)
+
+
+def record_text(record: Record) -> str:
+    sealed = record.model_copy(update={CHECKSUM: _checksum(record.model_dump_json())})
+    return sealed.model_dump_json(indent=1) + "\n"
+
+
+def _checksum(text: str | bytes) -> str:
+    """Of the values, so that a formatter or other line endings do not count as damage."""
+    values = json.loads(text, parse_int=float)
+    values.pop(CHECKSUM, None)
+    return digest(values)
 
 
 def retire(path: Path) -> None:

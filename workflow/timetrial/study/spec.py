@@ -14,6 +14,7 @@ from timetrial.study.recipe import Recipe, built_in, require_unchanged_built_in
 from timetrial.study.settings import (
     CHECKPOINT_MINUTES,
     MEASUREMENT,
+    STALL_MINUTES,
     Dataset,
     Purpose,
     Target,
@@ -37,6 +38,7 @@ class Spec(Settings):
     data_dir: Path = Path("data")
     store: Path | None = None
     checkpoint_minutes: Minutes = CHECKPOINT_MINUTES
+    stall_minutes: Minutes = STALL_MINUTES
     purpose: Purpose = MEASUREMENT
     probes: bool = True
     trial: bool = False  # a few steps for `timetrial check`; its record never joins a study
@@ -100,12 +102,17 @@ class Spec(Settings):
     def checkpoint(self) -> Path:
         return checkpoint_folder(self.runs_dir, self.cell) / f"{self.fingerprint}-r{self.repeat}.pt"
 
+    @property
+    def reserve(self) -> Path:
+        """A file that holds room for the record, in case the disk fills up during the run."""
+        return self.checkpoint.with_suffix(".reserve")
+
     def record_path(self, run_id: str) -> Path:
         return self.folder / f"{self.fingerprint}-r{self.repeat}-{run_id}.json"
 
     def all_settings(self) -> dict[str, dict[str, Any]]:
         return {
-            "workload": self.workload.model_dump(mode="json"),
+            "workload": self.workload.without_paths().model_dump(mode="json"),
             "target": self.target.hardware_settings(),
             "recipe": self.software.model_dump(mode="json"),
             "dataset": self.dataset.model_dump(mode="json", exclude={"path"}),
@@ -133,9 +140,12 @@ def fingerprint(
     purpose: Purpose = MEASUREMENT,
 ) -> str:
     """A hash of what the user chose. Defaults are left out, so a new key orphans no record."""
+    work = workload.without_paths().model_dump(mode="json", exclude_defaults=True)
+    if file := workload.model_file:
+        work["model"] = [file.function, file.text]
     return digest(
         {
-            "workload": workload.model_dump(mode="json", exclude_defaults=True),
+            "workload": work,
             "target": target.hardware_settings(exclude_defaults=True),
             "recipe": recipe.chosen(),
             "dataset": dataset.reading_options(),

@@ -17,3 +17,9 @@ def no_difference(repeats_needed: int, repeats: int) -> str:
     if repeats_needed <= repeats:
         return "no measurable difference (these runs would have shown one of 2%)"
     return f"no measurable difference (about {repeats_needed:,} repeats would settle it)"
+
+
+def shortened(text: str, most: int) -> str:
+    """In the middle, since similar names differ at one end or the other."""
+    half = (most - 1) // 2
+    return text if len(text) <= most else f"{text[:half]}…{text[half + 1 - most :]}"

@@ -4,6 +4,7 @@ Fingerprints leave defaults out, so changing one would pass old records off as n
 """
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
@@ -11,6 +12,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from timetrial.study.catalog import is_fraction, task_annotations, task_constant
 from timetrial.study.errors import InputError, about, require_choice
 from timetrial.study.fields import Count, Name, Number, Settings, one_of, validated
+from timetrial.study.own_files import WEIGHTS_SUFFIXES, ModelFile, is_local, model_file_in
 
 TEXT = "text"
 IMAGE_KEYS = ("backbone", "image_size", "flip", "crop")
@@ -61,15 +63,21 @@ class Workload(Settings):
     def _known_task(cls, task: str) -> str:
         return require_choice(task, task_annotations(), "task")
 
+    @field_validator("model")
+    @classmethod
+    def _file_with_its_function(cls, model: str) -> str:
+        model_file_in(model)
+        return model
+
     @field_validator("weights")
     @classmethod
-    def _hub_name(cls, weights: str | None) -> str | None:
-        if weights is not None and not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", weights):
-            raise InputError(
-                f"'{weights}' is not a Hugging Face name such as timm/resnet18.a1_in1k. "
-                "Leave the key out to train from scratch."
-            )
-        return weights
+    def _hub_name_or_file(cls, weights: str | None) -> str | None:
+        if weights is None or is_local(weights) or re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", weights):
+            return weights
+        raise InputError(
+            f"'{weights}' is not a Hugging Face name such as timm/resnet18.a1_in1k, nor a file "
+            f"({', '.join(WEIGHTS_SUFFIXES)}). Leave the key out to train from scratch."
+        )
 
     @field_validator("image_size", mode="before")
     @classmethod
@@ -87,6 +95,8 @@ class Workload(Settings):
         for key in IMAGE_KEYS if self.reads_text else ("sequence_length",):
             if key in changed:
                 raise InputError(f"'{key}' has no meaning for {self.task}. Remove it.")
+        if self.model_file and self.backbone:
+            raise InputError("'backbone' is for a library's model. Put it in 'model_args'.")
         size = self.model_args.get("vocab_size", 300)
         if self.reads_text and not (str(size).isdigit() and int(str(size)) >= 300):
             raise InputError("model_args.vocab_size: write a whole number of at least 300.")
@@ -129,6 +139,17 @@ class Workload(Settings):
         changes = self.open.get(target, {})
         replaced = {"epochs", "steps"} if changes.keys() & {"epochs", "steps"} else set()
         return validated(Workload, self.model_dump(exclude={"open", *replaced}) | changes)
+
+    @property
+    def model_file(self) -> ModelFile | None:
+        return model_file_in(self.model)
+
+    def without_paths(self) -> "Workload":
+        """For records and reports: each file by its name alone."""
+        changes = {"model": Path(self.model).name} if self.model_file else {}
+        if self.weights and is_local(self.weights):
+            changes["weights"] = Path(self.weights).name
+        return self.model_copy(update=changes)
 
     @property
     def entries(self) -> list["Workload"]:

@@ -12,6 +12,7 @@ from timetrial.data.tokens import Tokens
 from timetrial.study.workload import Workload
 from timetrial.tasks.parts.language import (
     Guesses,
+    OwnLanguageModel,
     guesses,
     language_model,
     token_loss,
@@ -48,6 +49,8 @@ class NextTokens(nn.Module):
 
 
 def build(workload: Workload, shape: Shape) -> nn.Module:
+    if workload.model_file:
+        return OwnLanguageModel(workload, shape)
     return NextTokens(language_model(GPT2LMHeadModel, SIZES, workload, shape))
 
 
@@ -56,7 +59,7 @@ def collate(rows: np.ndarray, seeds: np.ndarray, split: Tokens, training: bool) 
 
 
 def loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
-    return token_loss(model(batch["tokens"]), batch["tokens"][:, 1:])
+    return token_loss(model, model(batch["tokens"]), batch["tokens"][:, 1:])
 
 
 def assess(model: nn.Module, batch: dict[str, Any]) -> list[Guesses]:

@@ -11,8 +11,8 @@ from torch.nn.functional import cross_entropy
 from timetrial.data.store import Sample, Split
 from timetrial.study.errors import InputError
 from timetrial.study.workload import Size, Workload
+from timetrial.tasks.parts.own_models import OwnModel, own_loss
 from timetrial.tasks.parts.shape import Shape
-from timetrial.tasks.parts.timm_models import timm_model
 from timetrial.tasks.parts.views import View, normalised, stacked
 
 ANNOTATION = "labels"
@@ -20,9 +20,18 @@ METRIC = "top1"
 LONGEST_SIDE = 224
 
 
+class OwnClassifier(OwnModel):
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.logits(images, samples=len(images), classes=self.classes)
+
+
 def build(workload: Workload, shape: Shape) -> nn.Module:
+    if workload.model_file:
+        return OwnClassifier(workload, shape)
     if workload.backbone:
         raise InputError("backbone: a classifier has none. Put the timm name in 'model'.")
+    from timetrial.tasks.parts.timm_models import timm_model
+
     arguments = {**workload.model_args, "num_classes": shape.classes}
     return timm_model(workload.model, "model", shape, **arguments)
 
@@ -41,7 +50,7 @@ def annotations(
 
 
 def loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
-    return cross_entropy(model(normalised(batch["images"])), batch["labels"])
+    return (own_loss(model) or cross_entropy)(model(normalised(batch["images"])), batch["labels"])
 
 
 def assess(model: nn.Module, batch: dict[str, Any]) -> list[bool]:

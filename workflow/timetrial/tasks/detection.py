@@ -11,6 +11,7 @@ from timetrial.data.store import Objects, Sample, Split
 from timetrial.study.errors import about, require_choice
 from timetrial.study.workload import Size, Workload
 from timetrial.tasks.parts.coco_score import Detections, coco_scores
+from timetrial.tasks.parts.own_detector import OwnDetector
 from timetrial.tasks.parts.shape import Shape
 from timetrial.tasks.parts.views import View, normalised, stacked, views_of
 
@@ -25,6 +26,8 @@ SMALLEST_BOX = 0.01  # pixels; a crop can leave a box with no area, which the mo
 
 def build(workload: Workload, shape: Shape) -> nn.Module:
     """Each model gives its loss for (images, targets), and its detections for images alone."""
+    if workload.model_file:
+        return OwnDetector(workload, shape)
     with about("model: "):
         require_choice(workload.model, MODELS, "model")
     backbone, arguments = workload.backbone or DEFAULT_BACKBONE, dict(workload.model_args)

@@ -12,6 +12,7 @@ from timetrial.data.tokens import Tokens
 from timetrial.study.workload import Workload
 from timetrial.tasks.parts.language import (
     Guesses,
+    OwnLanguageModel,
     guesses,
     language_model,
     token_loss,
@@ -43,11 +44,14 @@ class HiddenTokens(nn.Module):
 
     def forward(self, tokens: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
         """Only the places that are predicted go through the costly head."""
-        states = self.model.bert(tokens).last_hidden_state
+        body = self.model.bert  # compiled, its own pass makes a mask that rules out flash attention
+        states = body.encoder(body.embeddings(input_ids=tokens)).last_hidden_state
         return self.model.cls(states.take_along_dim(places[..., None], dim=1))
 
 
 def build(workload: Workload, shape: Shape) -> nn.Module:
+    if workload.model_file:
+        return OwnLanguageModel(workload, shape)
     return HiddenTokens(language_model(BertForMaskedLM, SIZES, workload, shape))
 
 
@@ -74,7 +78,7 @@ def collate(rows: np.ndarray, seeds: np.ndarray, split: Tokens, training: bool) 
 
 
 def loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
-    return token_loss(model(batch["tokens"], batch["places"]), batch["truth"])
+    return token_loss(model, model(batch["tokens"], batch["places"]), batch["truth"])
 
 
 def assess(model: nn.Module, batch: dict[str, Any]) -> list[Guesses]:

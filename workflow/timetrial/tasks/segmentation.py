@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import segmentation_models_pytorch as smp
 import torch
-from safetensors.torch import load_file
 from torch import nn
 from torch.nn.functional import cross_entropy, interpolate
 
@@ -15,13 +14,16 @@ from timetrial.data.store import IGNORED_PIXEL, Sample, Split
 from timetrial.study.errors import InputError, about, require_choice
 from timetrial.study.workload import Size, Workload
 from timetrial.tasks.parts.arguments import require_known
+from timetrial.tasks.parts.own_models import OwnModel, own_loss
 from timetrial.tasks.parts.shape import Shape
 from timetrial.tasks.parts.views import View, normalised, stacked
+from timetrial.tasks.parts.weights import read_weights
 
 ANNOTATION = "masks"
 METRIC = "miou"
 LONGEST_SIDE = 512
 CLASSES_AT_ONCE = 16
+TORCH_IGNORE_INDEX = -100  # the default of torch's losses
 
 MODELS = {  # the class, and its default backbone
     "unet": (smp.Unet, "resnet34"),
@@ -30,7 +32,17 @@ MODELS = {  # the class, and its default backbone
 }
 
 
+class OwnSegmenter(OwnModel):
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        samples, _, height, width = images.shape
+        return self.logits(
+            images, samples=samples, classes=self.classes, height=height, width=width
+        )
+
+
 def build(workload: Workload, shape: Shape) -> nn.Module:
+    if workload.model_file:
+        return OwnSegmenter(workload, shape)
     with about("model: "):
         architecture, backbone = MODELS[require_choice(workload.model, MODELS, "model")]
     with about("backbone: "):
@@ -42,7 +54,7 @@ def build(workload: Workload, shape: Shape) -> nn.Module:
         backbone, encoder_weights=None, classes=shape.classes, **workload.model_args
     )
     if shape.weights:
-        model.encoder.load_state_dict(load_file(shape.weights))
+        model.encoder.load_state_dict(read_weights(shape.weights))
     return model
 
 
@@ -70,6 +82,8 @@ def loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
     logits = model(normalised(batch["images"]))
     if logits.shape[2:] != masks.shape[1:]:
         raise InputError("image_size: this model needs sides that are multiples of 32.")
+    if criterion := own_loss(model):
+        return criterion(logits, masks.masked_fill(masks == IGNORED_PIXEL, TORCH_IGNORE_INDEX))
     summed = cross_entropy(logits.float(), masks, ignore_index=IGNORED_PIXEL, reduction="sum")
     return summed / batch["divisor"]
 

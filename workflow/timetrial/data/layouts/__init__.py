@@ -10,6 +10,8 @@ from timetrial.study.errors import InputError, require_choice
 
 # Any tree of images passes for class folders, so that reading is the last resort.
 LAST_RESORT = "class-folders"
+# Converters often leave a second form of the same labels behind. These are then the ones read.
+FIRST_CHOICES = ("cifar100", "cityscapes", "coco", "food101", "masks", "voc")
 
 
 @cache
@@ -20,16 +22,35 @@ def layouts() -> dict[str, ModuleType]:
     }
 
 
-def recognised(folder: Folder, chosen: str | None) -> list[str]:
+def recognised(folder: Folder) -> list[str]:
     """The layouts that the folder can be read as: several, if it has both boxes and masks."""
-    if chosen:
+    if chosen := folder.options.format:
         return [require_choice(chosen, layouts(), "format")]
-    found = [name for name, layout in layouts().items() if layout.recognise(folder)]
+    found = _found(folder)
     if not found and not folder.images:
         raise InputError("the folder holds no images and no .txt files. Name the folder that does.")
     if not found:
+        allowed = " that 'label_files' allows, and" if folder.options.label_files else ""
         raise InputError(
-            "the folder has images but no labels that timetrial knows: class folders, COCO JSON, "
-            "VOC XML or masks. docs/datasets.md shows each layout."
+            f"the folder has images but no labels{allowed} that timetrial knows: class folders, a "
+            "CSV, COCO JSON, VOC XML, YOLO text, labelme or masks. docs/datasets.md shows each."
         )
-    return [name for name in found if name != LAST_RESORT] or found
+    return _preferred(found)
+
+
+def passed_over(folder: Folder) -> list[str]:
+    found = [] if folder.options.format else _found(folder)
+    return [name for name in found if name not in (LAST_RESORT, *_preferred(found))]
+
+
+def _found(folder: Folder) -> list[str]:
+    return [name for name, layout in layouts().items() if layout.recognise(folder)]
+
+
+def _preferred(found: list[str]) -> list[str]:
+    served = {layouts()[name].ANNOTATION for name in found if name in FIRST_CHOICES}
+    kept = [
+        name for name in found if name in FIRST_CHOICES or layouts()[name].ANNOTATION not in served
+    ]
+    is_outranked = any(name not in (LAST_RESORT, "csv") for name in kept)
+    return [name for name in kept if name != LAST_RESORT or not is_outranked]

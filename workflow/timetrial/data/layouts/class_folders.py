@@ -6,6 +6,7 @@ from timetrial.data.folder import Folder, split_in
 from timetrial.data.listing import Item, Listing
 
 ANNOTATION = "labels"
+CVAT_UNLABELLED = "no_label"
 
 
 def recognise(folder: Folder) -> bool:
@@ -28,7 +29,7 @@ def read(folder: Folder) -> Listing:
             below = below[1:]  # train/train/cat, as unpacking train.zip can leave it
         if has_splits and split is None:
             listing.skip(image, None, "outside the split folders")
-        elif not below:
+        elif not below or below[0] == CVAT_UNLABELLED:
             listing.skip(image, split, "not in a class folder")
         else:
             listing.items.append(Item(image, split, label=below[0]))

@@ -1,12 +1,12 @@
 """COCO JSON: one annotation file a split."""
 
 import json
-import re
 from collections import defaultdict
 from typing import Any
 
-from timetrial.data.folder import File, Folder, nearest, split_in, split_of
-from timetrial.data.listing import Box, Item, Listing, stated_size
+from timetrial.data.folder import MOST_SNIFFED, File, Folder, split_in, split_of
+from timetrial.data.listing import Box, Item, Listing, stated_size, turned
+from timetrial.data.pairing import Images
 from timetrial.study.errors import InputError
 
 ANNOTATION = "boxes"
@@ -18,20 +18,17 @@ def recognise(folder: Folder) -> bool:
 
 
 def read(folder: Folder) -> Listing:
-    images_by_name = defaultdict(list)
-    for image in folder.images:
-        images_by_name[image.name].append(image)
-    listing = Listing()
+    listing, images = Listing(), Images(folder.images)
     sources: dict[str | None, File] = {}
     for file in _annotation_files(folder):
         split = split_in(file.stem) or split_of(file)
         if sources.setdefault(split, file) != file:
             raise InputError(
-                f"{sources[split]} and {file} both describe {split or 'all'} images. Remove one, "
-                "or put 'train' and 'val' in their names."
+                f"{sources[split]} and {file} both describe {split or 'all'} images. Set "
+                "'label_files' to the one to use, or put 'train' and 'val' in their names."
             )
         try:
-            _add(listing, json.loads(folder.head(file, -1)), file, split, images_by_name)
+            _add(listing, json.loads(folder.text(file)), file, split, images)
         except InputError:
             raise
         except KeyError as error:
@@ -42,12 +39,12 @@ def read(folder: Folder) -> Listing:
 
 
 def _annotation_files(folder: Folder) -> list[File]:
-    key = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[\s*[{\]]')
-    files = [
-        file
-        for file in folder.with_suffix(".json")
-        if key.search(folder.head(file, SNIFFED_BYTES).replace(b"\0", b""))  # NULs: UTF-16
-    ]
+    key = rb'(?s)^\s*\{.*?"(images|annotations|categories)"\s*:\s*\[\s*[{\]]'
+    files = folder.label_files(".json")
+    if len(files) > MOST_SNIFFED:  # other tools write one for each image
+        stems = {image.stem for image in folder.images}
+        files = [file for file in files if file.stem not in stems]
+    files = [file for file in files if folder.starts_with(file, key, SNIFFED_BYTES)]
     # COCO's download also has captions and keypoints for the same images.
     return [file for file in files if file.name.startswith("instances_")] or files
 
@@ -64,10 +61,17 @@ def _add(
     document: dict[str, Any],
     file: File,
     split: str | None,
-    images_by_name: dict[str, list[File]],
+    images: Images,
 ) -> None:
     names = {str(category["id"]): _name(category) for category in document["categories"]}
-    listing.declared_classes.update(names.values())
+    # Roboflow lists the project's name as a category, with the real ones below it.
+    above = {category.get("supercategory") for category in document["categories"]}
+    is_root = {
+        str(each["id"]): each.get("supercategory") == "none" for each in document["categories"]
+    }
+    listing.declared_classes.update(
+        name for key, name in names.items() if not (is_root[key] and name in above)
+    )
     entries = {str(entry["id"]): entry for entry in document["images"]}
     if len(entries) < len(document["images"]):
         raise InputError(f"{file} gives two images the same id. Make the ids unique.")
@@ -80,16 +84,17 @@ def _add(
                 "list both. Add the missing entry, or remove the box."
             )
         left, top, width, height = map(float, annotation["bbox"])
+        rotation = (
+            extra.get("rotation") if isinstance(extra := annotation.get("attributes"), dict) else 0
+        )
+        corners = turned((left, top, left + width, top + height), rotation)
         crowd = bool(int(annotation.get("iscrowd") or 0))
-        boxes[image_id].append(Box(names[category], (left, top, left + width, top + height), crowd))
+        boxes[image_id].append(Box(names[category], corners, crowd))
     for image_id, entry in entries.items():
-        stated = File(entry["file_name"].replace("\\", "/"))
-        namesakes = images_by_name[stated.name]
-        exact = [image for image in namesakes if image.parts[-len(stated.parts) :] == stated.parts]
-        if image := nearest(file, split, exact or namesakes):
+        if image := images.named(entry["file_name"], file, split):
             size = stated_size(entry.get("height"), entry.get("width"))
             listing.items.append(
                 Item(image, split or split_of(image), boxes=boxes[image_id], stated_size=size)
             )
         else:
-            listing.skip(stated, split, f"named in {file}, but not found")
+            listing.skip_missing(entry["file_name"], split, file)

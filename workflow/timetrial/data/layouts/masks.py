@@ -1,19 +1,26 @@
-"""Images, and a folder of masks with the same file names."""
+"""Images, and masks with the same file names: in a folder of their own, or beside them."""
 
 import re
 from collections import defaultdict
 
-from timetrial.data.folder import SPLIT_WORDS, File, Folder, listed_splits, nearest, split_of
+from timetrial.data.folder import SPLIT_WORDS, File, Folder, listed_splits, split_of
+from timetrial.data.legends import add_legend
 from timetrial.data.listing import Item, Listing
+from timetrial.data.pairing import nearest
 
 ANNOTATION = "masks"
 
 _SPLIT = f"(?:{'|'.join(SPLIT_WORDS)})"
-_ROLE = r"(?:masks?|labels?|annot|annotations?|ann_dir|gt|ground_?truth|segmentationclass)"
+_ROLE = (
+    r"(?:masks?|labels?|(?:default)?annot|annotations?|ann_dir|gt|ground_?truth|segmentationclass)"
+)
 MASK_FOLDER = re.compile(rf"{_SPLIT}?[-_ ]?{_ROLE}[-_ ]?{_SPLIT}?", re.I)
 # Pictures that VOC and labelme keep beside the class masks, under the same names.
 OTHER_RENDERING = re.compile(r"segmentation(object.*|class.+)", re.I)
-MASK_ENDING = re.compile(r"[-_](mask|label|gt)$", re.I)
+MASK_ENDING = re.compile(r"[-_](mask|label|gt|seg|segmentation|(?-i:L))$", re.I)
+# The PNG colour types of a mask, greyscale and palette, stand at this place in the file.
+ONE_CHANNEL = (b"\0", b"\3")
+COLOUR_TYPE = slice(25, 26)
 
 
 def recognise(folder: Folder) -> bool:
@@ -25,6 +32,7 @@ def read(folder: Folder) -> Listing:
     masks, images_by_stem = _sorted_out(folder)
     listed = listed_splits(folder, "segmentation")
     listing, paired = Listing(), set()
+    add_legend(folder, listing)
     for mask in masks:
         image = nearest(mask, split_of(mask), _namesakes(mask, images_by_stem))
         split = listed.get((image or mask).stem) if listed else split_of(image or mask)
@@ -46,8 +54,40 @@ def _sorted_out(folder: Folder) -> tuple[list[File], dict[str, list[File]]]:
             masks.append(file)
         elif not any(map(OTHER_RENDERING.fullmatch, file.parent.parts)):
             images_by_stem[file.stem].append(file)
-    return masks, dict(images_by_stem)
+    if not masks and (masks := _beside_images(folder, images_by_stem)):
+        for mask in masks:
+            images_by_stem[mask.stem].remove(mask)
+    return masks, {stem: images for stem, images in images_by_stem.items() if images}
+
+
+def _beside_images(folder: Folder, by_stem: dict[str, list[File]]) -> list[File]:
+    """As a_mask.png, or as a.png beside a.jpg. A few such names are only chance."""
+    images = [file for files in by_stem.values() for file in files]
+    marked = [f for f in images if MASK_ENDING.search(f.stem) and not f.stem.endswith("_L")]  # left
+    if 4 * sum(bool(_with_ending(file, by_stem)) for file in marked) > len(images):
+        return marked
+    twins = [
+        file
+        for file in images
+        if file.suffix.lower() == ".png"
+        and any(
+            each.suffix.lower() != ".png" and each.parent == file.parent
+            for each in by_stem[file.stem]
+        )
+    ]
+    is_chosen = folder.options.format == "masks" or folder.options.mask_colours
+    if 4 * len(twins) > len(images) and (
+        is_chosen or folder.head(twins[0], 26)[COLOUR_TYPE] in ONE_CHANNEL
+    ):
+        return twins
+    return []
 
 
 def _namesakes(mask: File, images_by_stem: dict[str, list[File]]) -> list[File]:
-    return images_by_stem.get(mask.stem) or images_by_stem.get(MASK_ENDING.sub("", mask.stem), [])
+    return images_by_stem.get(mask.stem) or _with_ending(mask, images_by_stem)
+
+
+def _with_ending(mask: File, images_by_stem: dict[str, list[File]]) -> list[File]:
+    stem = MASK_ENDING.sub("", mask.stem)
+    found = (images_by_stem.get(stem + ending) for ending in ("", "_img", "_image"))
+    return next(filter(None, found), [])

@@ -3,18 +3,17 @@
 from collections import defaultdict
 from xml.etree import ElementTree
 
-from timetrial.data.folder import File, Folder, listed_splits, nearest, split_of
-from timetrial.data.listing import Box, Item, Listing, stated_size
+from timetrial.data.folder import File, Folder, listed_splits, split_of
+from timetrial.data.listing import Box, Item, Listing, stated_size, turned
+from timetrial.data.pairing import nearest
 
 ANNOTATION = "boxes"
 SNIFFED_BYTES = 1024
 
 
 def recognise(folder: Folder) -> bool:
-    return any(
-        b"<annotation" in folder.head(file, SNIFFED_BYTES).replace(b"\0", b"")  # NULs: UTF-16
-        for file in folder.with_suffix(".xml")
-    )
+    files = folder.label_files(".xml")
+    return any(folder.starts_with(file, rb"<annotation\b", SNIFFED_BYTES) for file in files)
 
 
 def read(folder: Folder) -> Listing:
@@ -24,7 +23,7 @@ def read(folder: Folder) -> Listing:
             images_by_stem[image.stem].append(image)
     listed = listed_splits(folder, "main")
     listing, annotated = Listing(), set()
-    for file in folder.with_suffix(".xml"):
+    for file in folder.label_files(".xml"):
         split = listed.get(file.stem) if listed else split_of(file)
         if listed and split is None:
             continue
@@ -60,9 +59,9 @@ def _box(element: ElementTree.Element) -> Box:
     left, top, right, bottom = (
         float(_text(element, f"bndbox/{side}")) for side in ("xmin", "ymin", "xmax", "ymax")
     )
-    return Box(
-        name, (left, top, right, bottom), _text(element, "difficult").lower() in ("1", "true")
-    )
+    rotation = _text(element, "attributes/attribute[name='rotation']/value")
+    is_difficult = _text(element, "difficult").lower() in ("1", "true")
+    return Box(name, turned((left, top, right, bottom), rotation), is_difficult)
 
 
 def _text(element: ElementTree.Element, path: str) -> str:

@@ -9,10 +9,12 @@ import torch
 from torch.nn.functional import cross_entropy
 from transformers.utils import logging
 
+from timetrial.data.download import WEIGHTS_FILE
 from timetrial.data.tokens import Tokens
 from timetrial.study.errors import InputError, about, require_choice
 from timetrial.study.workload import Workload
 from timetrial.tasks.parts.arguments import require_known
+from timetrial.tasks.parts.own_models import OwnModel, own_loss
 from timetrial.tasks.parts.shape import Shape
 
 
@@ -22,6 +24,14 @@ class Guesses(NamedTuple):
     truth: np.ndarray
     surprise: float  # the summed cross-entropy
     hits: int
+
+
+class OwnLanguageModel(OwnModel):
+    def forward(self, tokens: torch.Tensor, places: torch.Tensor | None = None) -> torch.Tensor:
+        """At the hidden places, or else at all that have a next token."""
+        samples, length = tokens.shape
+        logits = self.logits(tokens, samples=samples, tokens=length, vocabulary=self.classes)
+        return logits[:, :-1] if places is None else logits.take_along_dim(places[..., None], dim=1)
 
 
 def language_model(
@@ -34,6 +44,8 @@ def language_model(
     require_known(workload.model_args, [*settings.__annotations__, *settings.attribute_map])
     logging.set_verbosity_error()  # it warns of tokens and heads that are not used here
     if shape.weights:
+        if shape.weights.name != WEIGHTS_FILE:
+            raise InputError(f"weights: name the {WEIGHTS_FILE} that `save_pretrained` writes.")
         saved = settings.get_config_dict(shape.weights.parent)[0]
         if saved.get("model_type") != settings.model_type or not size.items() <= saved.items():
             raise InputError(
@@ -61,20 +73,21 @@ def language_model(
     return model
 
 
-def token_loss(logits: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+def token_loss(model: torch.nn.Module, logits: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
     """Every sample has the same number of tokens, so a mean of means is the global mean."""
-    return cross_entropy(logits.flatten(0, 1), truth.flatten())
+    return (own_loss(model) or cross_entropy)(logits.flatten(0, 1), truth.flatten())
 
 
 def guesses(logits: torch.Tensor, truth: torch.Tensor) -> list[Guesses]:
-    return [
-        Guesses(
-            tokens.cpu().numpy(),
-            cross_entropy(each.float(), tokens, reduction="sum").item(),
-            int((each.argmax(1) == tokens).sum()),
-        )
-        for each, tokens in zip(logits, truth, strict=True)
-    ]
+    """Read from the device once for the batch. One sample at a time is in float32."""
+    surprises = torch.stack(
+        [
+            cross_entropy(each.float(), tokens, reduction="sum")
+            for each, tokens in zip(logits, truth, strict=True)
+        ]
+    )
+    hits = (logits.argmax(2) == truth).sum(1)
+    return list(map(Guesses, truth.cpu().numpy(), surprises.tolist(), hits.tolist()))
 
 
 def token_scores(results: Sequence[Guesses], split: Tokens, accuracy: str) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """Classifiers and backbones from timm, which never reach for the network."""
 
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
 import timm
-from safetensors import safe_open
 
 from timetrial.study.errors import InputError, suggest
 from timetrial.tasks.parts.shape import Shape
+from timetrial.tasks.parts.weights import read_weights
 
 
 def require_timm_name(name: str, key: str) -> None:
@@ -21,6 +21,7 @@ def timm_model(name: str, key: str, shape: Shape, **arguments: Any) -> Any:
     if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
         height, width = shape.size
         arguments = {"img_size": height if height == width else shape.size, **arguments}
+    offered = list(read_weights(shape.weights)) if shape.weights else []
     if shape.weights:
         arguments |= {
             "pretrained": True,
@@ -28,18 +29,17 @@ def timm_model(name: str, key: str, shape: Shape, **arguments: Any) -> Any:
         }
     model = timm.create_model(name, **arguments)
     if shape.weights:
-        _require_loaded(model, shape.weights)
+        _require_loaded(model, offered)
     return model
 
 
-def _require_loaded(model: Any, weights: Path) -> None:
+def _require_loaded(model: Any, weights: Iterable[str]) -> None:
     """timm loads leniently, so another model's weights would pass without a word."""
 
     def flat(name: str) -> str:
         return name.replace("_", ".").removeprefix("model.")  # as timm's feature wrappers rename
 
-    with safe_open(weights, "pt") as file:
-        offered = set(map(flat, file.keys()))
+    offered = set(map(flat, weights))
     heads = getattr(model, "pretrained_cfg", {}).get("classifier") or ()
     heads = (heads,) if isinstance(heads, str) else tuple(heads)
     for name, _ in model.named_parameters():

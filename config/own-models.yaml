@@ -1,0 +1,28 @@
+# yaml-language-server: $schema=study.schema.json
+# Three models from my_models.py, on the embedded data:
+#
+#   snakemake --cores all --configfile config/own-models.yaml
+
+name: own-models
+
+workloads:
+  classifier:
+    task: classification
+    model: my_models.py:classifier
+    model_args: {width: 32}
+    dataset: digits
+    image_size: 16
+    epochs: 2
+    flip: false
+  detector:
+    task: detection
+    model: my_models.py:detector
+    dataset: digit-boxes
+    batch_size: 8
+    flip: false
+  segmenter:
+    task: segmentation
+    model: my_models.py:segmenter
+    dataset: digit-masks
+    batch_size: 8
+    flip: false

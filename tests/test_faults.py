@@ -1,0 +1,321 @@
+"""Faults, injected for real. None may lose a record, hang, leave a process or change a number."""
+
+import os
+import random
+import re
+import shutil
+import signal
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+
+import made_up
+from commands import (
+    SNAKEMAKE,
+    command,
+    environment,
+    in_every_python,
+    needs_two_cores,
+    notes,
+    run,
+    snakemake,
+    table,
+    write_spec,
+    write_study,
+)
+from made_up import ONE_THREAD, TWO_PROCESSES, class_folders, save
+from test_analysis import aggregate
+from timetrial.data.decoded import Decoded
+from timetrial.study.shelf import read_record, read_shelf
+
+pytestmark = needs_two_cores
+
+# The file `fault.py`, if there is one, runs in each training pass.
+MODEL = """
+import os, time, torch
+from pathlib import Path
+class Net(torch.nn.Sequential):
+    passes = 0
+    def forward(self, x):
+        self.passes += 1
+        if self.training and Path("fault.py").exists():
+            exec(Path("fault.py").read_text(), globals(), {"step": self.passes, "x": x})
+        return super().forward(x)
+def build(classes):
+    return Net(torch.nn.Flatten(), torch.nn.Dropout(0.2), torch.nn.Linear(192, classes))
+"""
+NET = {"task": "classification", "model": "net.py:build", "dataset": "pets", "image_size": 8}
+NET |= {"batch_size": 4, "steps": 60}
+PETS = {"dataset": {"path": "pets"}}
+STUDY = {"name": "s", "repeats": 1, "probes": False, "datasets": {"pets": {"path": "pets"}}}
+STUDY |= {"workloads": {"net": NET}, "targets": {"one": ONE_THREAD}}
+TABLES = "results/s/tables/runs.csv", "--configfile", "study.yaml"
+
+
+@pytest.fixture(autouse=True)
+def model_and_data(in_empty_folder):
+    save("net.py", MODEL)
+    class_folders("pets", {"train": {"cat": 6, "dog": 6}, "val": {"cat": 2, "dog": 2}})
+    write_study(STUDY)
+
+
+def ours():
+    """The living processes that this test started: they work in its folder."""
+    found = psutil.process_iter(["cwd", "status"])
+    here = (p for p in found if p.info["cwd"] and Path(p.info["cwd"]).is_relative_to(Path.cwd()))
+    return [p for p in here if p.pid != os.getpid() and p.info["status"] != "zombie"]
+
+
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, [process.cmdline() for process in ours()]
+        time.sleep(0.1)
+
+
+def start(*words, env=None):
+    with Path("output.txt").open("a") as output:
+        return subprocess.Popen(
+            list(map(str, words)),
+            env=environment(env),
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+
+
+def start_study(env=None):
+    return start(*SNAKEMAKE, "--cores", "all", "--configfile", "study.yaml", env=env)
+
+
+def result(record):
+    return record.losses.first, record.losses.curve_losses, record.quality, record.hashes
+
+
+def test_a_loss_that_turns_nan_is_recorded_and_gives_no_speed():
+    save("fault.py", "if step > 20: x.mul_(float('nan'))")
+    record = run(NET, ONE_THREAD, **PETS)
+    assert (record.status, record.samples_per_second, record.losses.last) == (
+        "diverged",
+        None,
+        None,
+    )
+    assert record.losses.first[0] > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("os.kill(os.getpid(), 9)", "Error: "),
+        ("os.kill(os.getpid(), 19)", "no progress for 0.25 minutes while training"),
+        ("os.kill(os.getppid(), 9); time.sleep(999)", "it was killed"),
+    ],
+    ids=["dies", "hangs", "loses torchrun"],
+)
+def test_a_rank_that_fails_ends_the_run(fault, message):
+    save("fault.py", f"if step > 20 and os.environ['RANK'] == '1': {fault}")
+    spec = write_spec(NET, TWO_PROCESSES, stall_minutes=0.25, **PETS)
+    assert message in command("timetrial", "run", spec, ok=False).stdout.splitlines()[-1]
+    assert (ours(), list(Path().glob("runs/**/*.json"))) == ([], [])
+
+
+@pytest.mark.slow
+def test_no_rank_or_loader_worker_outlives_a_killed_launcher():
+    save("fault.py", "if step > 20: open('stuck', 'w'); time.sleep(999)")
+    recipe = {"recipe": "mine", "recipe_settings": made_up.WITH_WORKERS}
+    with start("timetrial", "run", write_spec(NET, TWO_PROCESSES, **PETS, **recipe)) as launcher:
+        until(Path("stuck").exists)
+        assert len(ours()) == 6
+        launcher.kill()
+    until(lambda: not ours(), 30)
+
+
+@pytest.mark.parametrize(
+    ("pause", "note"), [(0.5, []), (9, ["training stalled for a while in 1 run"])]
+)
+def test_a_run_that_stalled_and_went_on_is_named(pause, note):
+    seconds = [step + pause * (step > 5) for step in range(1, 11)]
+    curve = {"curve_steps": list(range(1, 11)), "curve_seconds": seconds, "curve_losses": [1] * 10}
+    made_up.record(study := made_up.study(repeats=1), losses=curve)
+    aggregate(study)
+    assert notes(table("made-up", "speedup")[0]) == note
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("name", ["train.blobs", "val.npz", "manifest.json", "decoded/8x8/images"])
+@pytest.mark.parametrize("damage", [flip_a_bit, Path.unlink, lambda path: os.truncate(path, 10)])
+def test_a_damaged_store_is_made_again(name, damage):
+    def files():
+        manifest = (found := made_up.source("pets", "labels")).verified(print)
+        Decoded.of(found.store, manifest, (8, 8), 1).write()
+        return found.store, (found.store / name).read_bytes()
+
+    store, whole = files()
+    damage(store / name)
+    assert files() == (store, whole)
+
+
+@pytest.mark.slow
+def test_damage_to_a_checkpoint_a_store_and_a_record_changes_no_number():
+    snakemake(*TABLES)
+    (first,) = (shelf := read_shelf(Path("results"))).live
+    path = shelf.paths[first.run_id]
+    path.write_text(damaged := path.read_text().replace('"samples": 240', '"samples": 840'))
+    save("fault.py", "if step == 30: os.kill(os.getpid(), 15)")
+    assert "stopped after step" in snakemake(*TABLES, ok=False).stdout
+    Path("fault.py").unlink()
+    (checkpoint,) = Path("results").rglob("*.pt")
+    weights = torch.load(checkpoint)["model"]["model.2.weight"].numpy().tobytes()
+    checkpoint.write_bytes(checkpoint.read_bytes().replace(weights, weights[::-1]))
+    flip_a_bit(next(Path("data").rglob("images")))
+    assert "is damaged, and is made again" in snakemake(*TABLES).stdout
+    (second,) = read_shelf(Path("results")).live
+    assert (result(second), second.resumes) == (result(first), 0)
+    assert [row["samples"] for row in table("s", "runs")] == ["240"]
+    assert path.read_text() == damaged
+    assert str(path) in command("timetrial", "status", *TABLES[1:]).stdout
+
+
+@contextmanager
+def small_disk(folder):
+    Path(folder).mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", folder]
+    if subprocess.run(mount, capture_output=True).returncode:
+        assert not os.environ.get("CI")
+        pytest.skip("mounting a small disk needs root on Linux")
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@pytest.mark.slow
+def test_a_disk_that_fills_up_during_a_run_costs_no_measurement(monkeypatch):
+    with small_disk("disk"), monkeypatch.context() as patch:
+        command("cp", "-r", "pets", "net.py", "disk")
+        patch.chdir("disk")
+        write_study(STUDY | {"repeats": 2, "checkpoint_minutes": 0.001})
+        save("fault.py", "time.sleep(0.01)\nif step == 20: os.system('cat /dev/zero >> filler')")
+        Path("tmp").mkdir()
+        output = snakemake(*TABLES, env={"TMPDIR": str(Path("tmp").absolute())}, ok=False).stdout
+        assert "make room" in output.lower()
+        (first, *_) = read_shelf(Path("results")).live
+        for name in ("fault.py", "filler"):
+            Path(name).unlink()
+        snakemake(*TABLES)
+        shelf = read_shelf(Path("results"))
+        assert (shelf.live[0], shelf.damaged, ours()) == (first, [], [])
+        assert list(map(result, shelf.live)) == [result(first)] * 2
+
+
+@pytest.mark.slow
+def test_a_record_that_cannot_be_saved_is_rescued():
+    save("fault.py", "if step == 20: open('runs', 'w')")
+    output = command(
+        "timetrial",
+        "run",
+        write_spec(NET, ONE_THREAD, **PETS),
+        env={"TMPDIR": str(Path.cwd())},
+        ok=False,
+    )
+    assert read_record(Path(re.search(r"move (.*) to", output.stdout)[1])).status == "ok"
+
+
+@pytest.mark.slow
+def test_a_second_call_is_refused_and_another_study_waits_its_turn():
+    save("fault.py", "open('training', 'w')\nwhile not Path('go').exists(): time.sleep(0.05)")
+    other = write_study(STUDY | {"name": "other"}, "other.yaml")
+    with start(*SNAKEMAKE, "--cores=all", *TABLES) as first:
+        until(Path("training").exists)
+        refusal = snakemake(*TABLES, ok=False).stdout
+        with start(
+            *SNAKEMAKE, "--cores=all", "results/other/tables/runs.csv", "--configfile", other
+        ) as second:
+            with suppress(AssertionError):
+                until(lambda: "waiting for another" in Path("output.txt").read_text())
+            Path("go").touch()
+    assert "another call is running the study 's'" in refusal
+    assert (first.returncode, second.returncode) == (0, 0)
+    one, two = read_shelf(Path("results")).live
+    assert (two.started - one.started).total_seconds() >= one.clocks.total
+
+
+# The process that is about to put one of its files in place kills Snakemake, and then itself.
+KILL_IN_STAGE = """
+import os, sys, time
+def hook(event, details):
+    is_job = {stage!r} in sys.orig_argv and event in ("os.rename", "os.link")
+    if is_job or (event == "open" and str(details[0]).endswith("figures/" + {stage!r})):
+        os.killpg(int(open({pid!r}).read()), 9)
+        os.kill(os.getpid(), 9)
+sys.addaudithook(hook)
+"""
+
+
+@pytest.mark.slow
+def test_a_kill_in_every_stage_and_the_same_command_finishes():
+    shutil.make_archive("pets", "zip", "pets")
+    write_study(STUDY | {"datasets": {"pets": {"path": "pets.zip"}}})
+    stages = ["download", "prepare", "decode", "freeze", "timetrial.measure", "collect"]
+    for stage in [*stages, "aggregate", "learning.svg", "report"]:
+        hook = KILL_IN_STAGE.format(stage=stage, pid=str(Path("pid").absolute()))
+        with start_study(in_every_python(hook)) as call:
+            save("pid", str(call.pid))
+        assert call.returncode == -signal.SIGKILL, Path("output.txt").read_text()
+        until(lambda: not ours(), 30)
+    snakemake(*TABLES[1:])
+    assert "follows from 1 record" in command("timetrial", "verify", *TABLES[1:]).stdout
+    assert Path("results/s/figures/learning.svg").read_text().endswith("</svg>\n")
+
+
+@pytest.mark.slow
+def test_thirty_kills_at_random_moments_end_in_a_complete_and_correct_study():
+    targets = {"one": ONE_THREAD, "ddp": TWO_PROCESSES}
+    unbroken = {name: result(run(NET, target, **PETS)) for name, target in targets.items()}
+    write_study(STUDY | {"targets": targets, "repeats": 2, "checkpoint_minutes": 0.004})
+    save("fault.py", "time.sleep(0.04)")
+    dice, call, kills, seen = random.Random(0), None, 0, {}
+    while kills < 30:
+        if call is None or call.poll() is not None:
+            until(lambda: not ours(), 60)
+            seen |= {
+                path: path.read_bytes()
+                for path in Path("results/s/runs").rglob("*.json")
+                if path not in seen
+            }
+            Path("results/s/report.html").unlink(missing_ok=True)  # so that there is always work
+            call = start_study()
+            time.sleep(dice.uniform(0, 4))
+        time.sleep(dice.uniform(0, 4))
+        if victims := sorted(ours(), key=psutil.Process.create_time):
+            everyone, index = dice.random() < 0.1, -1 - int(dice.random() ** 3 * len(victims))
+            for victim in victims if everyone else [victims[index]]:
+                with suppress(psutil.NoSuchProcess):
+                    victim.kill()
+            kills += 1
+            time.sleep(0.1)
+    call.wait(600)
+    until(lambda: not ours(), 60)
+    snakemake(*TABLES[1:])
+    shelf = read_shelf(Path("results/s/runs"))
+    assert sorted((r.target, r.repeat) for r in shelf.live) == [
+        (t, n) for t in ("ddp", "one") for n in (1, 2)
+    ]
+    for record in shelf.live:
+        assert result(record) == unbroken[record.target]
+        assert record.samples == 240
+        assert record.clocks.train >= 60 * 0.04
+    assert (shelf.damaged, {path: path.read_bytes() for path in seen}) == ([], seen)
+    assert "follows from 4 records" in command("timetrial", "verify", *TABLES[1:]).stdout
+    print("resumes:", [record.resumes for record in shelf.live])

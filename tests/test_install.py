@@ -1,0 +1,232 @@
+"""Outside the checkout: a wheel, a git URL, a Snakemake module, and an archive."""
+
+import shutil
+import sys
+import sysconfig
+import venv
+import zipfile
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+
+import made_up
+from commands import command, in_every_python, table, write_study
+from made_up import ONE_THREAD, TINY_VIT, TWO_THREADS, save
+from test_publish import publish
+from test_workflow import NO_TORCH
+from timetrial.pipeline.archive import write_archive
+from timetrial.pipeline.study_folder import make_study_folder
+from timetrial.pipeline.verification import verify
+from timetrial.study.errors import InputError
+from timetrial.study.files import PROJECT
+from timetrial.study.loading import load_study
+
+SMALL = {"name": "small", "repeats": 1, "probes": False, "workloads": {"vit": TINY_VIT}}
+SMALL |= {"targets": {"one": ONE_THREAD}}
+MODULE = """
+from timetrial import SNAKEFILE
+
+configfile: "outer.yaml"
+
+module timetrial:
+    snakefile: SNAKEFILE
+    config: config["study"]
+
+use rule * from timetrial as timetrial_*
+
+rule paper:
+    default_target: True
+    input: rules.timetrial_all.input
+    output: touch("paper.done")
+"""
+
+
+def installed(source):
+    """Into a new environment, which borrows the libraries but not timetrial from this one."""
+    venv.create(folder := Path("new environment").absolute(), symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    save(packages / "libraries.pth", sysconfig.get_path("purelib"))
+    python = folder / "bin/python"
+    command(
+        python,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+        "--ignore-installed",
+        source,
+    )
+    where = command(python, "-c", "import timetrial; print(timetrial.SNAKEFILE)").stdout
+    assert where.startswith(str(packages))
+    return python
+
+
+@pytest.fixture
+def repository():
+    for name in command(
+        "git", "ls-files", "-co", "--exclude-standard", cwd=PROJECT
+    ).stdout.splitlines():
+        if not name.startswith("results/") and (PROJECT / name).exists():
+            Path("source", name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(PROJECT / name, Path("source", name))
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for words in (["init"], ["add", "."], [*identity, "commit", "-m", "Copy"]):
+        command("git", *words, cwd="source")
+    return Path("source").absolute()
+
+
+@pytest.mark.slow
+def test_from_a_wheel_a_study_folder_runs_with_its_own_notebook_and_is_archived(
+    repository, monkeypatch
+):
+    command(
+        sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", "../dist", cwd=repository
+    )
+    shutil.rmtree(repository)
+    python = installed(next(Path("dist").iterdir()))
+    command(python.with_name("timetrial"), "init", "my study")
+    monkeypatch.chdir("my study")
+    assert "resnet18" in command(python, "-m", "timetrial", "status").stdout
+    write_study(SMALL | {"notebooks": {"mine": "my notebook.ipynb"}}, "config/config.yaml")
+    code = "import shutil; shutil.copy(f'{results}/tables/runs.csv', f'{results}/mine.csv')"
+    cell = {
+        "cell_type": "code",
+        "source": code,
+        "metadata": {},
+        "outputs": [],
+        "execution_count": None,
+    }
+    save(
+        "config/my notebook.ipynb",
+        {"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 4},
+    )
+    command(python, "-m", "snakemake", "--cores", "all")
+    assert "from 1 record" in Path("results/small/report.html").read_text(encoding="utf-8")
+    assert (
+        Path("results/small/mine.csv").read_text()
+        == Path("results/small/tables/runs.csv").read_text()
+    )
+    command(python, "-m", "snakemake", "--report", "snakemake.html")
+    assert "The share of each phase" in Path("snakemake.html").read_text(encoding="utf-8")
+    command(python, "-m", "timetrial", "archive")
+    shutil.unpack_archive("small-archive.zip", "..")
+    monkeypatch.chdir("../small-archive")
+    assert "follows from 1 record" in verified().stdout
+
+
+@pytest.mark.slow
+def test_from_a_git_url_the_workflow_runs_as_a_module(repository):
+    python = installed(f"git+{repository.as_uri()}")
+    shutil.rmtree(repository)
+    save("Snakefile", MODULE)
+    write_study({"other": 1, "study": SMALL}, "outer.yaml")
+    command(python, "-m", "snakemake", "--cores", "all")
+    assert Path("paper.done").exists()
+    assert "from 1 record" in Path("results/small/report.html").read_text(encoding="utf-8")
+    assert [row["status"] for row in table("small", "runs")] == ["ok"]
+
+
+def test_init_overwrites_nothing():
+    save("mine/config/config.yaml", "mine")
+    with pytest.raises(InputError, match="exists already"):
+        make_study_folder(Path("mine"))
+    assert [path.name for path in Path("mine").rglob("*.*")] == ["config.yaml"]
+
+
+def verified(ok=True):
+    """As the archive's README says, with its own copy of timetrial, and with no torch."""
+    hooks = in_every_python(NO_TORCH + "; sys.modules['matplotlib'] = None", "../hooks")
+    path = {"PYTHONPATH": f"software:{hooks['PYTHONPATH']}"}
+    return command(
+        sys.executable, "-m", "timetrial", "verify", "--configfile", "study.yaml", env=path, ok=ok
+    )
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """With a model file, private data and weights, a queue, and both kinds of published results."""
+    with chdir(folder := tmp_path_factory.mktemp("finished")):
+        save("net.py", "def build(classes): ...")
+        save("times.csv", "system,benchmark,minutes\nfast,net,1")
+        save("logs/results/dgx/resnet/result_0.txt", "")
+        private = {"model": "net.py:build", "dataset": "mine", "weights": "/home/someone/w.pt"}
+        settings = {
+            "name": "made-up",
+            "datasets": {"mine": {"path": "/home/someone/data"}},
+            "workloads": {"net": made_up.RESNET | private},
+            "targets": {"slow": ONE_THREAD | {"partition": "someone"}, "fast": TWO_THREADS},
+            "recipes": ["stock", "tuned"],
+            "published": {"logs": {"path": "logs"}, "paper": {"path": "times.csv"}},
+        }
+        study = load_study([Path(write_study(settings))])
+        for target, rate in [("slow", 100), ("slow", 100), ("fast", 250), ("fast", 250)]:
+            made_up.record(study, target=target, rate=rate)
+        publish(study)
+    return folder
+
+
+@pytest.fixture
+def study(finished):
+    shutil.copytree(finished, ".", dirs_exist_ok=True)
+    return load_study([Path("study.yaml")])
+
+
+def test_an_archive_verifies_elsewhere_and_names_an_edited_number(study, monkeypatch):
+    first = write_archive(study, None).read_bytes()
+    assert write_archive(study, Path("again.zip")).read_bytes() == first
+    with zipfile.ZipFile("again.zip") as archive:
+        content = b"".join(
+            archive.read(name) for name in archive.namelist() if "/software/" not in name
+        )
+        assert b"someone" not in content
+        assert str(Path.cwd()).encode() not in content
+        archive.extractall("elsewhere")
+    monkeypatch.chdir("elsewhere/made-up-archive")
+    assert "follows from 4 records" in verified().stdout
+    assert "torch==" in Path("requirements.txt").read_text()
+    file = Path("results/made-up/tables/speedup.csv")
+    file.write_text(file.read_text().replace("2,2,2.5,", "2,2,2.6,"))
+    output = verified(ok=False).stdout
+    assert "speedup.csv: net/fast/tuned/speedup is 2.6, but the records give 2.5" in output
+    assert "speedup.csv is not the file that SHA256SUMS lists" in output
+
+
+@pytest.mark.parametrize(
+    ("pattern", "old", "new", "message"),
+    [
+        ("tables/speedup.tex", "2.50", "2.90", r"speedup\.tex, line \d+: it has 2\.90.*give 2\.50"),
+        (
+            "tables/numbers.tex",
+            "d/speedup}{2.50",
+            "d/speedup}{3.50",
+            "net/fast/tuned/speedup}{3.50",
+        ),
+        ("tables/runs.csv", ",250,", ",,", "samples_per_second is empty, but the records give 250"),
+        (
+            "runs/net/fast/*/*.json",
+            '"train": 4.0',
+            '"train": 3.0',
+            "json is damaged, or was edited",
+        ),
+    ],
+)
+def test_verify_finds_an_edit_anywhere(study, pattern, old, new, message):
+    file = next(study.results.glob(pattern))
+    file.write_text(file.read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        verify(study)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [("s3cr3t-value", r"the value of \$HF_TOKEN"), ("/Users/kim/x", "a path in a home")],
+)
+def test_no_archive_holds_a_secret_or_a_home_path(study, monkeypatch, text, reason):
+    monkeypatch.setenv("HF_TOKEN", "s3cr3t-value")
+    save("times.csv", f"system,benchmark,minutes,source\nfast,net,1,{text}")
+    with pytest.raises(InputError, match=f"times.csv holds {reason}"):
+        write_archive(study, None)
+    assert not list(Path().glob("*.zip"))

@@ -1,0 +1,56 @@
+"""Images, and CSV files with a row for each box, as for TensorFlow's detectors."""
+
+from timetrial.data.folder import File, Folder, split_of
+from timetrial.data.listing import Box, Item, Listing, stated_size
+from timetrial.data.pairing import Images
+from timetrial.data.sheets import LABEL_WORDS, Sheet, sheets
+from timetrial.study.errors import InputError
+
+ANNOTATION = "boxes"
+
+
+def recognise(folder: Folder) -> bool:
+    return any(sheet.corners for sheet in sheets(folder, Images(folder.images), whole=False))
+
+
+def read(folder: Folder) -> Listing:
+    listing, images = Listing(), Images(folder.images)
+    for sheet in (each for each in sheets(folder, images, whole=True) if each.corners):
+        items: dict[tuple[File, str | None], Item] = {}
+        missing: dict[str, str | None] = {}
+        label, corners = _label_column(sheet, folder.options.label_column), sheet.corners
+        for row in sheet.rows:
+            (number, cells), split = row, sheet.split(row)
+            if not (image := images.named(cells[sheet.image], sheet.file, split)):
+                missing[cells[sheet.image]] = split
+                continue
+            item = items.setdefault((image, split), Item(image, split or split_of(image)))
+            if not any(cells[column] for column in corners):
+                continue  # an image with no objects
+            try:
+                left, top, right, bottom = (float(cells[c].replace(",", ".")) for c in corners)
+                sides = [*sheet.columns(["height"])[:1], *sheet.columns(["width"])[:1]]
+                size = stated_size(*(cells[c] for c in sides)) if len(sides) == 2 else None
+            except ValueError as error:
+                raise InputError(f"{sheet.file}, line {number}: {error}. Write numbers.") from None
+            if not cells[label]:
+                raise InputError(f"{sheet.file}, line {number}: the box has no class. Add it.")
+            if size != (round(bottom - top), round(right - left)):  # or it is the box's own size
+                item.stated_size = size
+            item.boxes = [*item.boxes, Box(cells[label], (left, top, right, bottom))]
+        listing.items += items.values()
+        for stated, split in missing.items():
+            listing.skip_missing(stated, split, sheet.file)
+    listing.skip_unlisted(folder.images, "is in no CSV file")
+    return listing
+
+
+def _label_column(sheet: Sheet, chosen: str | None) -> int:
+    if chosen:
+        return sheet.column(chosen, "label_column")
+    others = [c for c in range(len(sheet.header)) if c not in (sheet.image, *sheet.corners)]
+    if len(columns := sheet.columns(LABEL_WORDS) or others) != 1:
+        raise InputError(
+            f"in {sheet.file}, no one column is clearly the class. Set 'label_column'."
+        )
+    return columns[0]

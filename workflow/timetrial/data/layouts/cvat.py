@@ -1,0 +1,73 @@
+"""CVAT's own XML, "CVAT for images": boxes, and the boxes around its other closed shapes."""
+
+from collections.abc import Callable
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from timetrial.data.folder import Folder, split_in, split_of
+from timetrial.data.listing import Box, Corners, Item, Listing, around, centred, stated_size, turned
+from timetrial.data.pairing import Images
+from timetrial.study.errors import InputError
+
+ANNOTATION = "boxes"
+START = rb"<annotations\b"
+SNIFFED_BYTES = 1024
+SHAPES = ("box", "polygon", "ellipse", "mask")
+
+
+def recognise(folder: Folder) -> bool:
+    return folder.any_starts_with(folder.label_files(".xml"), START, SNIFFED_BYTES)
+
+
+def read(folder: Folder) -> Listing:
+    def add_boxes(item: Item, element: Element) -> None:
+        shapes = (shape for shape in element if shape.tag in SHAPES)
+        item.boxes = [Box(shape.attrib["label"].strip(), _corners(shape)) for shape in shapes]
+
+    return read_images(folder, add_boxes)
+
+
+def read_images(folder: Folder, label: Callable[[Item, Element], str | None]) -> Listing:
+    """`label` fills an item in, or gives the reason to skip it."""
+    listing, images = Listing(), Images(folder.images)
+    for file in folder.label_files(".xml"):
+        if not folder.starts_with(file, START, SNIFFED_BYTES):
+            continue
+        try:
+            root = ElementTree.fromstring(folder.head(file, -1))
+            if root.find("track") is not None:
+                raise InputError(f"{file} is for video. Export it as 'CVAT for images'.")
+            for element in root.findall("image"):
+                stated, split = element.attrib["name"], split_in(element.get("subset", ""))
+                split = split or split_in(file.stem) or split_of(file)
+                if not (image := images.named(stated, file, split)):
+                    listing.skip_missing(stated, split, file)
+                    continue
+                size = stated_size(element.get("height"), element.get("width"))
+                item = Item(image, split or split_of(image), stated_size=size)
+                if reason := label(item, element):
+                    listing.skip(image, item.split, reason)
+                else:
+                    listing.items.append(item)
+        except InputError:
+            raise
+        except (ElementTree.ParseError, ValueError, KeyError) as error:
+            raise InputError(f"{file} is not valid CVAT XML ({error}). Export it again.") from None
+    return listing
+
+
+def _corners(shape: Element) -> Corners:
+    def numbers(*names: str) -> list[float]:
+        return [float(shape.attrib[name]) for name in names]
+
+    if shape.tag == "polygon":
+        return around(
+            [*map(float, point.split(","))] for point in shape.attrib["points"].split(";")
+        )
+    if shape.tag == "mask":
+        left, top, width, height = numbers("left", "top", "width", "height")
+        return left, top, left + width, top + height
+    if shape.tag == "ellipse":
+        x, y, across, down = numbers("cx", "cy", "rx", "ry")
+        return turned(centred(x, y, 2 * across, 2 * down), shape.get("rotation"))
+    return turned(around([numbers("xtl", "ytl"), numbers("xbr", "ybr")]), shape.get("rotation"))

@@ -1,0 +1,99 @@
+"""labelme's JSON, one file for each image, as the boxes around its closed shapes."""
+
+import base64
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from timetrial.data.folder import Folder, split_of
+from timetrial.data.listing import Box, Item, Listing, Point, around, centred, stated_size
+from timetrial.data.pairing import Images
+from timetrial.study.errors import InputError
+
+ANNOTATION = "boxes"
+START = rb'"shapes"\s*:\s*\['
+SNIFFED_BYTES = 2**14
+FEWEST_POINTS = {"rectangle": 2, "polygon": 3, "circle": 2, "mask": 2}
+BACKGROUND, IGNORED = "_background_", "__ignore__"
+
+
+class Shape(NamedTuple):
+    label: str
+    kind: str
+    points: list[Point]
+    group: object
+    pixels: bytes
+
+
+class Document(NamedTuple):
+    item: Item
+    shapes: list[Shape]
+    flags: list[str]
+
+
+def recognise(folder: Folder) -> bool:
+    return folder.any_starts_with(folder.label_files(".json"), START, SNIFFED_BYTES)
+
+
+def read(folder: Folder) -> Listing:
+    listing = Listing()
+    for item, shapes, _ in documents(folder, listing):
+        objects = defaultdict[tuple[str, object], list[Point]](list)
+        for number, (label, kind, points, group, _) in enumerate(shapes):
+            if kind == "circle":
+                across = 2 * math.dist(*points[:2])
+                left, top, right, bottom = centred(*points[0], across, across)
+                points = [(left, top), (right, bottom)]
+            is_part = group is not None and kind != "rectangle"  # of an object that is cut in two
+            if label not in (BACKGROUND, IGNORED):
+                objects[label, f"group {group}" if is_part else number] += points
+        item.boxes = [Box(label, around(points)) for (label, _), points in objects.items()]
+        listing.items.append(item)
+    listing.skip_unlisted(folder.images, "has no usable JSON file")
+    return listing
+
+
+def documents(folder: Folder, listing: Listing) -> Iterator[Document]:
+    """What cannot be used goes into the listing, as skipped files and a note."""
+    images, open_shapes = Images(folder.images), 0
+    for file in folder.label_files(".json"):
+        if not folder.starts_with(file, START, SNIFFED_BYTES):
+            continue
+        try:
+            given, split = json.loads(folder.text(file)), split_of(file)
+            shapes = list(map(_shape, given["shapes"]))
+            size = stated_size(given.get("imageHeight"), given.get("imageWidth"))
+            flags = [name for name, is_set in (given.get("flags") or {}).items() if is_set]
+            image = images.beside(file) or images.named(given.get("imagePath") or "", file, split)
+            embedded = None if image else base64.b64decode(given.get("imageData") or "")
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            listing.skip(file, split_of(file), f"not valid labelme JSON ({error})")
+            continue
+        if not image and not embedded:
+            listing.skip(file, split, "its image was not found")
+            continue
+        closed = [
+            each for each in shapes if len(each.points) >= FEWEST_POINTS.get(each.kind, math.inf)
+        ]
+        open_shapes += len(shapes) - len(closed)
+        item = Item(
+            image or file, split or split_of(image or file), stated_size=size, encoded=embedded
+        )
+        yield Document(item, closed, flags)
+    if open_shapes:
+        listing.notes.append(f"Points and lines, which have no area, left out: {open_shapes}.")
+
+
+def _shape(given: dict[str, Any]) -> Shape:
+    kind = given.get("shape_type") or "polygon"
+    return Shape(
+        given["label"].strip(),
+        "polygon" if kind in ("rotation", "oriented_rectangle") else kind,
+        [(float(x), float(y)) for x, y in given["points"]],
+        given.get("group_id"),
+        base64.b64decode(given.get("mask") or ""),
+    )

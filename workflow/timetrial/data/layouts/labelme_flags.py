@@ -1,0 +1,24 @@
+"""labelme's JSON, with one flag set for each image."""
+
+from timetrial.data.folder import Folder
+from timetrial.data.layouts import labelme
+from timetrial.data.listing import Listing
+
+ANNOTATION = "labels"
+SET_FLAG = rb'(?s)^[^\[]*"flags"\s*:\s*\{[^}]*true.*"shapes"'  # the image's own, not a shape's
+
+
+def recognise(folder: Folder) -> bool:
+    return folder.any_starts_with(folder.label_files(".json"), SET_FLAG, labelme.SNIFFED_BYTES)
+
+
+def read(folder: Folder) -> Listing:
+    listing = Listing()
+    for item, _, flags in labelme.documents(folder, listing):
+        if len(flags) == 1 and flags != [labelme.IGNORED]:
+            (item.label,) = flags
+            listing.items.append(item)
+        else:
+            listing.skip(item.image, item.split, "needs one flag that is a class")
+    listing.skip_unlisted(folder.images, "has no usable JSON file")
+    return listing

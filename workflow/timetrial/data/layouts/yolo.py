@@ -1,0 +1,130 @@
+"""YOLO text: for each image, a line for each object, in shares of the image's size."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from timetrial.data.folder import File, Folder, split_in, split_of
+from timetrial.data.listing import Box, Item, Listing, around, centred
+from timetrial.data.pairing import Images, path_in
+from timetrial.study.errors import InputError
+
+ANNOTATION = "boxes"
+FIRST_LINE = rb"^\s*\d+(\.0*)?([ \t]+[-+\d.,eE]+){4}"
+NAME_LISTS = ("classes.txt", "class_names.txt", "labels.txt", "*.names", "*.labels")
+LARGEST_SHARE = 2  # a box may pass the edge, but beyond this the numbers are pixels
+
+
+def recognise(folder: Folder) -> bool:
+    images = Images(folder.images)
+    files = [file for file in folder.label_files(".txt") if images.with_stem(file.stem)]
+    return any(folder.starts_with(file, FIRST_LINE, 256) for file in files)
+
+
+def read(folder: Folder) -> Listing:
+    listing, images, settings = Listing(), Images(folder.images), _settings(folder)
+    name_lists, splits = _name_lists(folder, settings), dict(_splits(folder, images, settings))
+    for file in folder.label_files(".txt"):
+        if file in name_lists or not (image := images.beside(file)):
+            if folder.starts_with(file, FIRST_LINE, 256):
+                listing.skip(file, split_of(file), "its image was not found")
+            continue
+        split, names = splits.get(image) or split_of(image), _names_for(file, name_lists)
+        listing.declared_classes.update(names.values())
+        try:
+            boxes = list(_boxes(folder.text(file), names, "kpt_shape" in settings, file))
+            listing.items.append(Item(image, split, boxes=boxes, in_shares=True))
+        except InputError:
+            raise
+        except ValueError as error:
+            listing.skip(image, split, f"{file.name} is not valid YOLO text ({error})")
+    if settings:
+        _add_backgrounds(listing, folder, splits)
+    listing.skip_unlisted(folder.images, "has no label file")
+    return listing
+
+
+def _add_backgrounds(listing: Listing, folder: Folder, splits: dict[File, str]) -> None:
+    """Ultralytics writes no file for an image with no objects. For labelImg, that is unfinished."""
+    labelled = {item.image.parent for item in listing.items}
+    seen = {item.image for item in listing.items} | {File(each.file) for each in listing.skipped}
+    empty = [image for image in folder.images if image not in seen and image.parent in labelled]
+    listing.items += (Item(image, splits.get(image) or split_of(image)) for image in empty)
+    if empty:
+        listing.notes.append(f"Images with no label file, read as having no objects: {len(empty)}.")
+
+
+def _boxes(text: str, names: dict[int, str], has_keypoints: bool, file: File) -> Iterator[Box]:
+    for number, line in enumerate(text.splitlines(), 1):
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        label, *values = (float(word.replace(",", ".")) for word in line.split())
+        is_box = len(values) in (4, 5) or (has_keypoints and len(values) > 4)  # 5: a score or track
+        values = values[:4] if is_box else values
+        if len(values) < 4 or len(values) % 2 or label < 0 or not label.is_integer():
+            raise ValueError(f"line {number} is neither a box nor an outline")
+        if not all(abs(value) <= LARGEST_SHARE for value in values):
+            raise ValueError(f"line {number} has pixels, not shares of the image")
+        if names and int(label) not in names:
+            raise InputError(
+                f"{file}, line {number}: class {label:g} is not among the {len(names)} names. "
+                "Add its name to the list of classes."
+            )
+        corners = (
+            centred(*values) if is_box else around(zip(values[::2], values[1::2], strict=True))
+        )
+        yield Box(names.get(int(label), f"{label:g}"), corners)
+
+
+def _settings(folder: Folder) -> dict[str, Any]:
+    """Ultralytics' data.yaml, whatever it is called."""
+    found: dict[str, Any] = {}
+    for file in folder.with_suffix(".yaml", ".yml"):
+        try:
+            settings = yaml.load(folder.text(file), yaml.BaseLoader)  # a class may be called "no"
+        except yaml.YAMLError:
+            raise InputError(f"{file} is not valid YAML. Repair or remove it.") from None
+        if isinstance(settings, dict) and isinstance(settings.get("names"), list | dict):
+            if found and found["names"] != settings["names"]:
+                raise InputError(f"{file} has other 'names' than the YAML before it. Remove one.")
+            found = found or settings
+    return found
+
+
+def _name_lists(folder: Folder, settings: dict[str, Any]) -> dict[File, dict[int, str]]:
+    if names := settings.get("names"):
+        pairs = names.items() if isinstance(names, dict) else enumerate(names)
+        return {File("data.yaml"): {int(n): str(name) for n, name in pairs if str(n).isdigit()}}
+    return {
+        file: dict(enumerate(map(str.strip, folder.text(file).strip().splitlines())))
+        for file in folder.with_suffix(".txt", ".names", ".labels")
+        if any(map(file.match, NAME_LISTS))
+    }
+
+
+def _names_for(file: File, name_lists: dict[File, dict[int, str]]) -> dict[int, str]:
+    """From the nearest list above it: labelImg writes one into each folder, in its own order."""
+    for parent in (*file.parents, None):
+        lists = [each for each in name_lists if parent in (None, each.parent)]
+        if any(name_lists[each] != name_lists[lists[0]] for each in lists):
+            raise InputError(
+                f"{' and '.join(map(str, lists))} give other classes for {file}. Remove one."
+            )
+        if lists:
+            return name_lists[lists[0]]
+    return {}
+
+
+def _splits(folder: Folder, images: Images, settings: dict[str, Any]) -> Iterator[tuple[File, str]]:
+    """From data.yaml's folders and from lists of images. Training comes last, and so wins."""
+    for split in ("test", "val", "train"):
+        stated = settings.get(split) or []
+        for place in [stated] if isinstance(stated, str) else stated:
+            if tail := "/".join(part for part in path_in(str(place)).parts if part != ".."):
+                below = (image for image in images.files if f"/{tail}/" in f"/{image}")
+                yield from ((image, split) for image in below if not split_of(image))
+        for file in folder.with_suffix(".txt"):
+            if split_in(file.stem) == split and not images.with_stem(file.stem):
+                named = (images.named(line, file, split) for line in folder.text(file).splitlines())
+                yield from ((image, split) for image in named if image)

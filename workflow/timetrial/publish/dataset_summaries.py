@@ -1,0 +1,69 @@
+"""What was read from a dataset, kept with the results so that a report needs no data."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from timetrial.data.listing import Problem
+from timetrial.data.source import Source
+from timetrial.data.store import Manifest
+from timetrial.study.files import write_atomically
+from timetrial.study.record import DatasetFacts, Record
+from timetrial.study.settings import Study
+from timetrial.study.workload import TEXT
+
+
+class Summary(BaseModel):
+    name: str
+    facts: DatasetFacts
+    classes: list[str]
+    skipped: list[Problem]
+    repaired: list[Problem]
+    has_sheet: bool
+
+
+def write_summary(study: Study, source: Source, manifest: Manifest) -> Path:
+    from timetrial.publish.sample_sheets import sample_sheet
+
+    path, summary = _path(study, source.name, manifest.data_hash), _of(study, source, manifest)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.with_suffix(".jpg").unlink(missing_ok=True)
+    if summary.has_sheet:
+        sample_sheet(source.store, summary.classes).save(path.with_suffix(".jpg"), quality=85)
+    write_atomically(path, summary.model_dump_json(indent=1) + "\n")
+    return path
+
+
+def has_summary(study: Study, source: Source, manifest: Manifest) -> bool:
+    return _read(_path(study, source.name, manifest.data_hash)) == _of(study, source, manifest)
+
+
+def summaries(study: Study, runs: Sequence[Record]) -> Iterator[tuple[Summary, Path]]:
+    """Of the data that these runs were trained on."""
+    used = ((run.settings["workload"]["dataset"], run.hashes.data) for run in runs)
+    for path in (_path(study, *each) for each in dict.fromkeys(used)):
+        if summary := _read(path):
+            yield summary, path
+
+
+def _of(study: Study, source: Source, manifest: Manifest) -> Summary:
+    return Summary(
+        name=source.name,
+        facts=manifest.facts,
+        classes=manifest.class_names or manifest.classes,
+        skipped=manifest.skipped,
+        repaired=manifest.repaired,
+        has_sheet=study.show.samples and source.annotation != TEXT,
+    )
+
+
+def _path(study: Study, name: str, data_hash: str) -> Path:
+    return study.results / "datasets" / f"{name}-{data_hash}.json"
+
+
+def _read(path: Path) -> Summary | None:
+    try:
+        return Summary.model_validate_json(path.read_bytes())
+    except (OSError, ValueError):
+        return None

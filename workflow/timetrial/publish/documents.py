@@ -1,0 +1,58 @@
+"""The text files for a paper: each table as Markdown and LaTeX, the numbers, and the methods."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from timetrial.publish import latex, markdown, others, readable, setup_tables
+from timetrial.publish.contents import CAPTIONS
+from timetrial.publish.methods import methods
+from timetrial.publish.numbers import numbers_file
+from timetrial.publish.shown import shown_table
+from timetrial.study.record import Record
+from timetrial.study.settings import Study
+
+WRITERS: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
+    "speedup": readable.speedup_table,
+    "overall": readable.averages_table,
+    "groups": readable.averages_table,
+    "gains": readable.gains_table,
+    "efficiency": readable.efficiency_table,
+    "scaling": readable.scaling_table,
+    "cost": readable.cost_table,
+    "forecast": readable.forecast_table,
+    "time_to_quality": readable.time_to_quality_table,
+    "published": others.published_table,
+    "comparison": readable.comparison_table,
+    "graphcore": others.graphcore_table,
+    "announced": others.announced_table,
+    "systems": setup_tables.systems_table,
+}
+
+
+def text_tables(study: Study, results: Path, *, whole: bool) -> dict[str, pd.DataFrame]:
+    frames = {name: shown_table(results, name, whole=whole) for name in [*WRITERS, "datasets"]}
+    published = frames["published"]  # Graphcore's have tables of their own
+    frames["published"] = published[published.source.isin(list(study.published))]
+    return {
+        **{name: write(frames[name]) for name, write in WRITERS.items()},
+        "workloads": setup_tables.workloads_table(study),
+        "datasets": setup_tables.datasets_table(frames["datasets"], study),
+    }
+
+
+def documents(study: Study, records: Sequence[Record], results: Path) -> dict[str, str]:
+    """By file name, from the CSV tables in `results`."""
+    paragraph = methods(study, records)
+    files = {
+        "numbers.tex": numbers_file(study.name, results),
+        "methods.md": markdown.escaped(paragraph) + "\n",
+        "methods.tex": latex.paragraph(paragraph),
+    }
+    baseline = study.show.labels.get(str(study.baseline), study.baseline)
+    for name, table in text_tables(study, results, whole=False).items():
+        caption = CAPTIONS[name].format(baseline=baseline, currency=study.currency)
+        files[f"{name}.md"] = markdown.table(table, caption)
+        files[f"{name}.tex"] = latex.table(table, caption, name)
+    return files

@@ -1,0 +1,39 @@
+"""The tables as the study's `show` asks for them: with its labels, in its order."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from timetrial.analysis.tables import read_table
+
+NAMING_COLUMNS = {
+    "workload": ("workload",),
+    "target": ("target", "baseline", "reference"),
+    "recipe": ("recipe", "baseline_recipe"),
+}
+CELL = ("workload", "target", "recipe")
+
+
+def shown_table(results: str | Path, name: str, *, whole: bool = False) -> pd.DataFrame:
+    """With `whole`, the rows that `show` leaves out come last. `cell` has each row's names."""
+    table, labels = read_table(results, name), read_table(results, "labels")
+    if set(CELL) <= set(table):
+        table["cell"] = ["/".join(names) for names in table[list(CELL)].values]
+    for kind in ("target", "workload"):
+        places = labels[labels.kind == kind].set_index("name").place.astype(float)
+        if kind in table and places.tolist() != list(range(1, len(places) + 1)):
+            table = table.assign(place=table[kind].map({"": 0, **places}).astype(float))
+            table = table if whole else table.dropna(subset="place")
+            table = table.sort_values("place", kind="stable").drop(columns="place")
+            if kind == "target" and "workload" in table:
+                table = _in_order_of(table, labels.name[labels.kind == "workload"])
+    for kind, columns in NAMING_COLUMNS.items():
+        label_of = labels[labels.kind == kind].set_index("name").label.to_dict()
+        for column in set(columns) & set(table):
+            table[column] = [label_of.get(each, each) for each in table[column]]
+    return table.reset_index(drop=True)
+
+
+def _in_order_of(table: pd.DataFrame, workloads: pd.Series) -> pd.DataFrame:
+    places = {name: place for place, name in enumerate(["", *workloads])}
+    return table.sort_values("workload", key=lambda names: names.map(places), kind="stable")

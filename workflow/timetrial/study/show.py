@@ -1,0 +1,69 @@
+"""How results are shown: labels, order and subsets. None of it is in a fingerprint."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from timetrial.study.errors import InputError, about, require_choice
+from timetrial.study.fields import Names, Settings
+
+SYMBOLS = "ßøØæÆłŁ×–—µ°±€£¥"
+_ACCENTS = "\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327"
+
+
+def is_typesettable(character: str) -> bool:
+    """By plain pdfLaTeX, with no further package, and by the figures' font."""
+    parts = unicodedata.normalize("NFD", character)
+    is_accented = character <= "ž" and re.fullmatch(f"[A-Za-z][{_ACCENTS}]", parts)
+    return " " <= character <= "~" or character in SYMBOLS or bool(is_accented)
+
+
+def _typesettable(text: str) -> str:
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    if refused := [character for character in text if not is_typesettable(character)]:
+        raise InputError(
+            f"LaTeX cannot set {refused[0]!r} without further packages. Use Latin letters, digits, "
+            f"ASCII's signs and {SYMBOLS}."
+        )
+    if not text:
+        raise InputError("it is empty. Write a label, or remove the key.")
+    return text
+
+
+Label = Annotated[str, Field(max_length=80), AfterValidator(_typesettable)]
+
+
+class Show(Settings):
+    labels: dict[str, Label] = {}
+    workloads: Names | None = None
+    targets: Names | None = None
+    samples: bool = True
+
+    @model_validator(mode="after")
+    def _each_once(self) -> Self:
+        for key, names in {"workloads": self.workloads, "targets": self.targets}.items():
+            if names and len(set(names)) < len(names):
+                raise InputError(f"'{key}' has a name twice. Remove one.")
+        return self
+
+    def require_known(
+        self, workloads: Collection[str], targets: Collection[str] | None, recipes: Collection[str]
+    ) -> None:
+        """With `targets: auto`, any name might be another machine's."""
+        with about("show.workloads: "):
+            for name in self.workloads or ():
+                require_choice(name, workloads, "workload")
+        with about("show.targets: "):
+            for name in self.targets or () if targets else ():
+                require_choice(name, targets or (), "target")
+        with about("show.labels: "):
+            for name in self.labels if targets else ():
+                require_choice(name, [*workloads, *(targets or ()), *recipes], "name")
+            others = [name for name in self.labels if name not in (*workloads, *recipes)]
+            for names in (workloads, targets or others, recipes):
+                labels = [self.labels.get(name, name) for name in names]
+                if twice := [label for label in labels if labels.count(label) > 1]:
+                    raise InputError(f"two would be shown as '{twice[0]}'. Change one.")

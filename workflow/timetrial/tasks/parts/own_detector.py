@@ -1,0 +1,63 @@
+"""The user's own detector, with the conventions of torchvision's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import nn
+
+from timetrial.study.errors import InputError
+from timetrial.study.workload import Workload
+from timetrial.tasks.parts.own_models import OwnModel
+from timetrial.tasks.parts.shape import Shape
+from timetrial.tasks.parts.views import IMAGENET_MEAN, IMAGENET_STD
+
+
+class OwnDetector(OwnModel):
+    """It sees pixels from 0 to 1, and class 0 is the background."""
+
+    mean: torch.Tensor
+    std: torch.Tensor
+
+    def __init__(self, workload: Workload, shape: Shape) -> None:
+        super().__init__(workload, shape._replace(classes=shape.classes + 1))
+        for name, values in {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}.items():
+            self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
+
+    def steady_parts(self) -> list[nn.Module]:
+        """Its `backbone`, or else its first part with parameters."""
+        parts = (part for part in self.model.children() if list(part.parameters()))
+        return [getattr(self.model, "backbone", None) or next(parts, self.model)]
+
+    def forward(self, images: torch.Tensor, targets: list[dict[str, Any]] | None = None) -> Any:
+        pixels = torch.addcmul(self.mean, images, self.std)
+        if targets is None:
+            return self._detections(self.model(pixels), len(images))
+        targets = [target | {"labels": target["labels"] + 1} for target in targets]
+        loss = self.model(pixels, targets)
+        if self.own_loss:
+            loss = self.own_loss(loss, targets)
+        terms = list(loss.values()) if isinstance(loss, Mapping) else [loss]
+        if not terms or not all(torch.is_tensor(term) and term.numel() == 1 for term in terms):
+            raise InputError(
+                "model: given images and targets, a detector must return its loss, or a dict of "
+                f"losses, each as one number. This one returns a {type(loss).__name__}."
+            )
+        return sum(term.sum() for term in terms)
+
+    def _detections(self, output: Any, images: int) -> list[dict[str, torch.Tensor]]:
+        if not isinstance(output, list) or len(output) != images or not all(map(_is_found, output)):
+            raise InputError(
+                "model: given images alone, a detector must return a list with a dict for each "
+                "image, of 'boxes' (n, 4), 'labels' (n) and 'scores' (n)."
+            )
+        return [found | {"labels": found["labels"] - 1} for found in output]
+
+
+def _is_found(found: Any) -> bool:
+    if not isinstance(found, dict):
+        return False
+    boxes, labels, scores = (
+        getattr(found.get(key), "shape", ()) for key in ("boxes", "labels", "scores")
+    )
+    return len(labels) == 1 and scores == labels and boxes == (*labels, 4)
