@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # Two files at a time. Threads must sleep while they wait, or runs side by side slow down tenfold.
 PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: results setup test test-slow lint bench
+.PHONY: results setup test test-slow test-long lint bench
 
 results: $(INSTALLED)
 	$(BIN)/snakemake --cores all
@@ -21,7 +21,10 @@ test: $(INSTALLED)
 	$(PYTEST) -m 'not slow'
 
 test-slow: $(INSTALLED)
-	$(PYTEST) -m slow
+	$(PYTEST) -m 'slow and not long'
+
+test-long: $(INSTALLED)
+	$(PYTEST) -m long
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(BENCH)

@@ -82,7 +82,7 @@ def like_the_paper():
     settings["workloads"]["resnet50-cifar100"]["quality_target"] = 0.8
     made_up.save(
         "times.csv",
-        f'system,benchmark,minutes,note\ngh200,vit-food101,0.5\n"=1+1 中","{AWKWARD}",2,"{AWKWARD}"',
+        f'system,benchmark,minutes,note\ngh200,vit-food101,1\n"=1+1 中","{AWKWARD}",2,"{AWKWARD}"',
     )
     labels = {"gh200": "GH200", "a100": "A100", "a100x4": "4 × A100", "resnet152-cifar100": AWKWARD}
     more = {"graphcore": True, "published": {"paper": {"path": "times.csv"}}, "currency": "€"}

@@ -267,4 +267,4 @@ def test_prepare_fetches_for_gpus_that_are_elsewhere_and_serves_every_study(serv
         output = snakemake("prepare", "--configfile", file, env=catalog).stdout
         assert ("Prepared food101" in output) == (name == "first")
     assert len(server.requests) == 1
-    assert not Path("results").exists()
+    assert [path.name for path in Path("results").glob("*/*")] == ["datasets"]

@@ -315,8 +315,8 @@ def test_a_sheet_draws_each_box_where_it_is():
 
 
 def test_an_image_over_the_limit_is_listed_without_being_decoded():
-    class_folders("d", {"": {"cat": 3, "dog": 3}})
-    save("d/cat/huge.ppm", "P6 20000 20000 255\n")
+    class_folders("d", {"train": {"cat": 3, "dog": 3}, "val": {"cat": 1}})
+    save("d/train/cat/huge.ppm", "P6 20000 20000 255\n")
     (problem,) = source("d", "labels").prepare().skipped
     assert "20,000×20,000, over the limit of 250,000,000 pixels" in problem.reason
 

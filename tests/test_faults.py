@@ -113,14 +113,14 @@ def test_a_loss_that_turns_nan_is_recorded_and_gives_no_speed():
     ("fault", "message"),
     [
         ("os.kill(os.getpid(), 9)", "Error: "),
-        ("os.kill(os.getpid(), 19)", "no progress for 0.25 minutes while training"),
+        ("os.kill(os.getpid(), 19)", "no progress while training"),
         ("os.kill(os.getppid(), 9); time.sleep(999)", "it was killed"),
     ],
     ids=["dies", "hangs", "loses torchrun"],
 )
 def test_a_rank_that_fails_ends_the_run(fault, message):
     save("fault.py", f"if step > 20 and os.environ['RANK'] == '1': {fault}")
-    spec = write_spec(NET, TWO_PROCESSES, stall_minutes=0.25, **PETS)
+    spec = write_spec(NET, TWO_PROCESSES, stall_minutes=0.15, **PETS)
     assert message in command("timetrial", "run", spec, ok=False).stdout.splitlines()[-1]
     assert (ours(), list(Path().glob("runs/**/*.json"))) == ([], [])
 
@@ -234,7 +234,10 @@ def test_a_record_that_cannot_be_saved_is_rescued():
 
 @pytest.mark.slow
 def test_a_second_call_is_refused_and_another_study_waits_its_turn():
-    save("fault.py", "open('training', 'w')\nwhile not Path('go').exists(): time.sleep(0.05)")
+    save(
+        "fault.py",
+        "while step > 5 and not Path('go').exists(): open('training', 'w'); time.sleep(0.1)",
+    )
     other = write_study(STUDY | {"name": "other"}, "other.yaml")
     with start(*SNAKEMAKE, "--cores=all", *TABLES) as first:
         until(Path("training").exists)
@@ -242,9 +245,10 @@ def test_a_second_call_is_refused_and_another_study_waits_its_turn():
         with start(
             *SNAKEMAKE, "--cores=all", "results/other/tables/runs.csv", "--configfile", other
         ) as second:
-            with suppress(AssertionError):
+            try:
                 until(lambda: "waiting for another" in Path("output.txt").read_text())
-            Path("go").touch()
+            finally:
+                Path("go").touch()
     assert "another call is running the study 's'" in refusal
     assert (first.returncode, second.returncode) == (0, 0)
     one, two = read_shelf(Path("results")).live
@@ -280,11 +284,12 @@ def test_a_kill_in_every_stage_and_the_same_command_finishes():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_thirty_kills_at_random_moments_end_in_a_complete_and_correct_study():
     targets = {"one": ONE_THREAD, "ddp": TWO_PROCESSES}
     unbroken = {name: result(run(NET, target, **PETS)) for name, target in targets.items()}
     write_study(STUDY | {"targets": targets, "repeats": 2, "checkpoint_minutes": 0.004})
-    save("fault.py", "time.sleep(0.04)")
+    save("fault.py", "time.sleep(0.04)\nif step > 5: open('training', 'w')")
     dice, call, kills, seen = random.Random(0), None, 0, {}
     while kills < 30:
         if call is None or call.poll() is not None:
@@ -297,7 +302,10 @@ def test_thirty_kills_at_random_moments_end_in_a_complete_and_correct_study():
             Path("results/s/report.html").unlink(missing_ok=True)  # so that there is always work
             call = start_study()
             time.sleep(dice.uniform(0, 4))
-        time.sleep(dice.uniform(0, 4))
+        if in_training := kills % 4 == 3:  # or nearly all would fall into start-up
+            Path("training").unlink(missing_ok=True)
+            until(lambda call=call: Path("training").exists() or call.poll() is not None)
+        time.sleep(dice.uniform(0, 1 if in_training else 4))
         if victims := sorted(ours(), key=psutil.Process.create_time):
             everyone, index = dice.random() < 0.1, -1 - int(dice.random() ** 3 * len(victims))
             for victim in victims if everyone else [victims[index]]:

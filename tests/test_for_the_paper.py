@@ -141,7 +141,8 @@ def everything_of(study, texts):
     )
     for figure in sorted(study.results.glob("figures/*.pdf")):
         kind = "figure" if figure.stem.endswith("-column") else "figure*"
-        yield f"\\begin{{{kind}}}[p]\\includegraphics{{{figure}}}\\caption{{A caption}}\\end{{{kind}}}"
+        picture = f"\\includegraphics[width=\\linewidth]{{{figure}}}"
+        yield f"\\begin{{{kind}}}[p]{picture}\\caption{{A caption}}\\end{{{kind}}}"
     yield r"\clearpage"
     yield from (f"\\input{{{tables}/{name}}}" for name in CAPTIONS)
     yield r"\clearpage"

@@ -221,6 +221,7 @@ def test_from_scratch_two_processes_train_as_one_does(settings):
 
 @pytest.mark.slow
 @needs_two_cores
+@pytest.mark.long
 def test_both_beat_a_unigram_model_on_held_out_wikitext(samples):
     """The BERT's weights come from Hugging Face."""
     save("wiki/train.txt", "").write_bytes((samples / "wikitext2/valid.txt").read_bytes())

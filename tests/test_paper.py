@@ -29,6 +29,7 @@ def test_without_its_gpus_nothing_is_downloaded_or_trained():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.long
 def test_each_workload_takes_a_step_and_an_evaluation_at_its_real_size(name):
     """On stand-in data, and without pretrained weights, which would need the network."""
     workload = WORKLOADS[name]

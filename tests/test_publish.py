@@ -163,7 +163,7 @@ def test_the_same_records_give_the_same_files():
 def test_the_report_separates_hardware_from_software():
     page = publish(two_recipes())
     assert re.search(
-        r"fast with tuned trains 6.00× \(.*\) as fast as slow with stock over 1 workload: "
+        r"fast with tuned trains 6.0× \(.*\) as fast as slow with stock over 1 workload: "
         r"2.00× \(.*\) from hardware, times 3.00× \(.*\) from software",
         page,
     )
@@ -172,8 +172,8 @@ def test_the_report_separates_hardware_from_software():
 def test_an_open_entry_is_labelled_in_every_figure_and_sentence():
     study = five_runs_each(GOAL | {"open": {"fast": {"batch_size": 64}}})
     page = without_figures(publish(study))
-    assert "<h1>fast (open) reaches top-1 0.800 on net 3.00× as fast as slow" in page
-    assert "1.50× from the samples needed, times 2.00× from the time for each" in page
+    assert "<h1>fast (open) reaches top-1 0.800 on net 3.0× as fast as slow" in page
+    assert "1.5× from the samples needed, times 2.0× from the time for each" in page
     figures = list((study.results / "figures").glob("*.svg"))
     assert len(figures) == 10
     for figure in figures:

@@ -126,7 +126,7 @@ def test_awkward_pngs_have_the_pixels_that_libpng_gives(samples):
     paths = list((samples / "awkward_images").rglob("*.png"))
     assert len(paths) == 23
     for path in paths:
-        decoded = decode_png(read_file(str(path)), ImageReadMode.RGB_ALPHA).numpy()
+        decoded = decode_png(read_file(str(path)), ImageReadMode.RGB).numpy()
         expected = decoded[:3].transpose(1, 2, 0) * (255 / np.iinfo(decoded.dtype).max)
         assert np.abs(pixels_of(path) - expected).max() <= 1, path
 

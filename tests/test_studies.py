@@ -77,6 +77,7 @@ def test_the_default_study_runs_offline_and_raises_no_false_alarm():
 
 @pytest.mark.slow
 @needs_two_cores
+@pytest.mark.long
 def test_real_data_is_learned_through_the_pipeline(samples):
     study = yaml.safe_load(EXAMPLE.read_text(encoding="utf-8"))
     file = write_study(

@@ -176,6 +176,7 @@ def test_a_run_that_misses_takes_its_whole_schedule():
 
 @pytest.mark.slow
 @needs_two_cores
+@pytest.mark.long
 def test_a_real_study_ends_in_the_score_that_its_logs_give(samples):
     work = LEARNS | {"dataset": "cifar", "quality_target": 0.4, "batch_size": 64, "eval_every": 20}
     study = {"name": "goal", "probes": False, "workloads": {"net": work}}

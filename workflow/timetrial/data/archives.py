@@ -48,7 +48,7 @@ def _unzip(archive: Path, folder: Path) -> None:
         require_space(folder, size, f"unpacking {archive.name}")
         for member in members:
             member.filename = member.filename.replace("\\", "/")  # as PowerShell writes them
-        opened.extractall(folder)  # zipfile never makes links or devices
+        opened.extractall(folder, members)  # zipfile never makes links or devices
 
 
 def _untar(archive: Path, folder: Path) -> None:

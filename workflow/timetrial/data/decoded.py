@@ -81,6 +81,7 @@ class Decoded:
                 shutil.rmtree(leftover, ignore_errors=True)
             require_space(self.store, self.nbytes, "decoding it (see a recipe's 'decoded_gb')")
             draft.mkdir(parents=True)
+            _training_split.cache_clear()  # the store may have been made again
             for rows in on_all_cores(partial(_decode, self), range(self.samples)):
                 for name, content in rows.items():
                     with (draft / name).open("ab") as file:

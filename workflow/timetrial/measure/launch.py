@@ -20,6 +20,7 @@ from timetrial.data.decoded import DECODED
 from timetrial.measure.decoding import decoded_for
 from timetrial.measure.handover import (
     COMPILER_FAILED,
+    PHASES,
     Assignment,
     Handover,
     InterruptedRunError,
@@ -33,6 +34,7 @@ from timetrial.study.shelf import record_text, write_record
 from timetrial.study.spec import Spec
 
 WATCH_SECONDS = 0.5
+MINUTES_TO_START = 10  # imports from a cold network disk can take that long
 RESERVED_BYTES = 2**19
 STAGE_VARIABLE = "TIMETRIAL_STAGE_DIR"
 COMPILER_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
@@ -103,9 +105,8 @@ def _attempt(
             raise InterruptedRunError(handover.error() if handover.was_interrupted() else "stopped")
         if stalled:
             raise CrashError(
-                f"it made no progress for {spec.stall_minutes:g} minutes while "
-                f"{handover.progress().phase}, and was ended. If it needs longer, raise "
-                "'stall_minutes'."
+                f"it made no progress while {handover.progress().phase}, and was ended. If that "
+                "needs longer, raise 'stall_minutes'."
             )
         if node and node.rank > 0 and process.returncode == 0:
             return None
@@ -123,7 +124,8 @@ def _watch(
     while process.poll() is None:
         on_progress(progress := handover.progress())
         last, unchanged = progress, unchanged + 1 if progress == last else 0
-        if unchanged * WATCH_SECONDS > stall_minutes * 60:
+        least = MINUTES_TO_START if progress.phase == PHASES[0] else 0
+        if unchanged * WATCH_SECONDS > max(stall_minutes, least) * 60:
             return True
         time.sleep(WATCH_SECONDS)  # `wait(timeout)` would wake twenty times a second
     return False

@@ -54,8 +54,6 @@ def after_failure(call: Call) -> None:
         sys.exit("Interrupted. No record is lost, and the same command goes on from here.")
     if call.published.problem_file.exists():
         sys.exit(f"\nError: {call.published.problem_file.read_text(encoding='utf-8')}")
-    if shutil.disk_usage(".").free < 2**20:
-        sys.exit(f"\nError: {FULL_DISK}")
     crashes = _crashes(call)
     were_submitted = call.work.scheduler and any(map(Path.exists, call.spec_files))
     if not (were_submitted and crashes):
@@ -74,9 +72,16 @@ def after_failure(call: Call) -> None:
 def leave_no_jobs(call: Call) -> None:
     """However the call ends: on an error of its own, Snakemake calls neither function above."""
     atexit.register(_delete_kubernetes_jobs, call)
+    atexit.register(_explain_a_full_disk)
     if call.work.scheduler:
         # Like Ctrl-C. Snakemake would wait for its jobs, be killed, and leave them and its lock.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def _explain_a_full_disk() -> None:
+    """Snakemake would blame the folder's permissions."""
+    if shutil.disk_usage(".").free < 2**20:
+        console.say(f"Error: {FULL_DISK}")
 
 
 def _delete_kubernetes_jobs(call: Call) -> None:

@@ -80,6 +80,7 @@ def scaling_figure(speedup: pd.DataFrame, scaling: pd.DataFrame, width: float = 
             axes.plot([row.devices] * 2, ends, color=colour, linewidth=1.2)
             axes.plot(row.devices, row.efficiency * 100, marker, color=colour, markersize=4)
         axes.set(xscale="log", ylim=(0, max(110, rows.efficiency.max() * 110)))
+        axes.set_xlim(min(counts) / 1.2, max(counts) * 1.2)
         axes.set_xticks(sorted(counts), list(map(str, sorted(counts))))
         axes.minorticks_off()
         axes.grid()
@@ -107,7 +108,7 @@ def _panels(
         if "quality_target" in cells and cells.quality_metric.nunique() > 1:
             added.append(metric_name(rows.quality_metric.iloc[0]))
         axes = panels[workload] = figure.add_subplot(down, across, place)
-        title = fitted(workload, added, characters(width / across - 0.3), 1 + (inches > 1))
+        title = fitted(workload, added, characters((width - 0.3) / across - 0.3), 1 + (inches > 1))
         axes.set_title(title, size=SMALL if count > 9 else None, linespacing=0.95)
         axes.tick_params(labelsize=SMALL)
         axes.xaxis.set_major_locator(

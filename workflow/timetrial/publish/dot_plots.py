@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
-from matplotlib.transforms import offset_copy
+from matplotlib.transforms import Transform, offset_copy
 
 from timetrial.publish.rows import BAND, MARKS, Line, Rows, mark_of
 from timetrial.publish.style import COLUMN, GREY, PAGE, SMALL
@@ -114,14 +114,13 @@ def _interval(axes: Axes, rows: Rows, line: Line) -> list[float]:
 
 
 def _explain_gap(axes: Axes, rows: Rows, line: Line, mark: str) -> None:
+    is_narrow = rows.width <= COLUMN and len(axes.figure.axes) > 1
     if not rows.is_shared:
-        start = axes.get_yaxis_transform()
-        _marker_at(axes, line, line.y, 0, 4)
         axes.text(
-            0,
+            0.01,
             line.y,
-            MARKS[mark],
-            transform=offset_copy(start, axes.get_figure(root=True), 9, 0, "points"),
+            MARKS[mark] if is_narrow else f"{shortened(line.row.target, 16)}: {MARKS[mark]}",
+            transform=axes.get_yaxis_transform(),
             color=GREY,
             size=SMALL,
             style="italic",
@@ -133,29 +132,24 @@ def _explain_gap(axes: Axes, rows: Rows, line: Line, mark: str) -> None:
 
 def _marks_in_margin(axes: Axes, rows: Rows, mark_for: Callable[[Line], str]) -> None:
     """Where targets share a line: each mark once, followed by the markers of its targets."""
+
+    def at(points: float) -> Transform:
+        figure = axes.get_figure(root=True)
+        return offset_copy(axes.get_yaxis_transform(), figure, points, 0, "points")
+
     for group in rows.groups if rows.is_shared else ():
         y, points = (group[0].y + group[-1].y) / 2, 3.0
         for mark in MARKS:
             if marked := [line for line in group if mark_for(line) == mark]:
                 text = f"{mark} all" if len(marked) == len(group) else mark
-                place = offset_copy(
-                    axes.get_yaxis_transform(), axes.get_figure(root=True), points, 0, "points"
-                )
-                axes.text(1, y, text, transform=place, size=SMALL, va="center_baseline")
+                axes.text(1, y, text, transform=at(points), size=SMALL, va="center_baseline")
                 for line in marked if len(marked) < len(group) else ():
-                    _marker_at(axes, line, y, 1, (points := points + 5) + 4)
+                    points += 5
+                    look = {"color": line.look.colour, "marker": line.look.marker, "ms": 3}
+                    axes.add_artist(Line2D([1], [y], transform=at(points + 4), clip_on=False)).set(
+                        **look
+                    )
                 points += MARK_POINTS
-
-
-def _marker_at(axes: Axes, line: Line, y: float, side: int, points: float) -> None:
-    place = offset_copy(axes.get_yaxis_transform(), axes.get_figure(root=True), points, 0, "points")
-    look: dict[str, Any] = {
-        "color": line.look.colour,
-        "marker": line.look.marker,
-        "markersize": 3,
-        "mew": 0.6,
-    }
-    axes.add_artist(Line2D([side], [y], transform=place, clip_on=False, zorder=4, **look))
 
 
 def _log_axis(axes: Axes, values: list[float], label: Callable[[float], str], room: int) -> None:

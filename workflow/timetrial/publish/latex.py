@@ -26,10 +26,11 @@ SPECIAL = {
     "€": r"\texteuro{}",
 }
 LINES_ON_A_PAGE = 56  # at \footnotesize, with room for the caption
-CHARACTERS_IN_A_COLUMN, CHARACTERS_ON_A_PAGE = 62, 135
+CHARACTERS_IN_A_COLUMN, CHARACTERS_ON_A_PAGE = 70, 135
 WIDEST_NAME, WIDEST_PROSE = 26, 44
+BOX = r"\timetrialbox"
 # Only a table that is still too wide is scaled.
-FITTED = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+FITTED_WIDTH = rf"\ifdim\wd{BOX}>\linewidth\linewidth\else\wd{BOX}\fi"
 
 
 def escaped(text: str) -> str:
@@ -54,6 +55,7 @@ def table(frame: pd.DataFrame, caption: str, name: str) -> str:
         return "% This study has no such results.\n"
     macro = f"\\caption{name.replace('_', '')}"
     lines = [f"\\providecommand{{{macro}}}{{{_breakable(caption)}}}"]
+    lines.append(rf"\ifdefined{BOX}\else\newsavebox{BOX}\fi")
     for number, part in enumerate(_pages(frame)):
         title = f"\\caption{{{macro}{' (continued)' if number else ''}}}"
         lines += _float(part, title if number else f"{title}\\label{{tab:{name}}}")
@@ -92,7 +94,8 @@ def _float(frame: pd.DataFrame, title: str) -> list[str]:
         elif place and len(set(firsts)) < len(firsts):
             rows.append(r"\addlinespace[2pt]")
         if note:
-            texts[1 if "Target" in frame.columns[1:] else -1] += f"$^{{\\mathrm{{{marks[note]}}}}}$"
+            named = list(frame).index("Target") if "Target" in frame else 0
+            texts[named if texts[named] else -1] += f"$^{{\\mathrm{{{marks[note]}}}}}$"
         rows.append(" & ".join(texts) + r" \\")
     kind = "table" if width <= CHARACTERS_IN_A_COLUMN else "table*"
     footnotes = (
@@ -103,7 +106,7 @@ def _float(frame: pd.DataFrame, title: str) -> list[str]:
         title,
         r"\centering\footnotesize\setlength{\tabcolsep}{"
         + ("4pt}" if width < CHARACTERS_ON_A_PAGE else "2.5pt}"),
-        FITTED,
+        rf"\sbox{BOX}{{%",
         f"\\begin{{tabular}}{{@{{}}{''.join(sides)}@{{}}}}",
         r"\toprule",
         " & ".join(
@@ -114,7 +117,9 @@ def _float(frame: pd.DataFrame, title: str) -> list[str]:
         *rows,
         r"\bottomrule",
         r"\end{tabular}}",
+        rf"\begin{{minipage}}{{{FITTED_WIDTH}}}\resizebox{{\linewidth}}{{!}}{{\usebox{BOX}}}",
         *([r"\par\smallskip\raggedright\scriptsize", *footnotes] if marks else []),
+        r"\end{minipage}",
         f"\\end{{{kind}}}",
     ]
 

@@ -114,7 +114,7 @@ def _side_by_side(parts: pd.DataFrame, frame: Frame) -> Figure:
         axes.text(
             x + 0.44, y, "O", size=SMALL, ha="center", va="center_baseline", backgroundcolor="white"
         )
-    most, lines = 17 if frame.width <= COLUMN else 36, int(inches / (0.8 * LINE))
+    most, lines = 17 if frame.width <= COLUMN else 36, int(inches / LINE)
     names = (
         fitted(
             workload,

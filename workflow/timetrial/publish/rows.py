@@ -83,7 +83,7 @@ class Rows:
         heading, tall, gap = (0.7, 0.88, 0.12) if self.is_shared else (1.3, len(self.looks), 0.5)
         most, lines = (
             17 if self.width <= COLUMN else 36,
-            max(1, int((tall + gap) * self.inches / (0.8 * LINE))),
+            max(1, int((tall + gap) * self.inches / LINE)),
         )
         y, several = 0.0, speedup.recipe.nunique() > 1
         for task, of_task in speedup.groupby("task", sort=False):

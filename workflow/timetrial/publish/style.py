@@ -120,7 +120,7 @@ class Frame(NamedTuple):
 
     @property
     def _lines(self) -> list[str]:
-        most = characters(self.width)
+        most = characters(1.15 * self.width)  # prose is narrower than names
         return [line for part in self.caption.split("\n") for line in textwrap.wrap(part, most)]
 
     @property

@@ -11,11 +11,12 @@ from timetrial.study.catalog import is_fraction
 METRICS = {"top1": "top-1", "map": "mAP", "miou": "mIoU", "masked_accuracy": "masked accuracy"}
 TASKS = {"masked-lm": "Masked LM", "causal-lm": "Causal LM"}
 MISSING = "–"
+MOST_DECIMALS = 9
 
 
 def number(value: Any) -> str:
     """Three significant digits, and never an exponent."""
-    return MISSING if pd.isna(value) else _fixed(value, _decimals(value, 3))
+    return MISSING if pd.isna(value) else _fixed(value, min(_decimals(value, 3), MOST_DECIMALS))
 
 
 def times(ratio: Any) -> str:
