@@ -49,4 +49,4 @@ def in_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def apart_from_other_workers(tmp_path_factory):
     """The lock that lets one run at a time use a machine is kept in this folder."""
-    os.environ["XDG_RUNTIME_DIR"] = str(tmp_path_factory.mktemp("locks"))
+    os.environ["TIMETRIAL_LOCK_DIR"] = str(tmp_path_factory.mktemp("locks"))

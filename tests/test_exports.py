@@ -16,8 +16,10 @@ from PIL import Image
 import exports
 import made_up
 from made_up import class_folders, noise, save, source
-from test_layouts import counts, prepared
+from test_layouts import counts, prepared, write_voc
 from timetrial.data.archives import unpack
+from timetrial.data.folder import scan
+from timetrial.data.layouts import csv, yolo
 from timetrial.data.store import IGNORED_PIXEL
 from timetrial.publish.sample_sheets import LINE, sample_sheet
 from timetrial.study.errors import InputError
@@ -160,7 +162,7 @@ def test_a_csv_with_no_header_loses_no_row_and_lists_what_is_missing():
 @pytest.mark.parametrize(
     ("header", "line", "key", "value"),
     [
-        ("file,species,owner", "{n}.png,{label},{split}", "label_column", "Species"),
+        ("file,species,owner", "{n}.png,{label},a {split}", "label_column", "Species"),
         ("file,label,category", "{n}.png,{label},{split}", "label_column", "label"),
     ],
 )
@@ -344,3 +346,79 @@ def test_an_archive_that_expands_past_the_limit_is_refused():
 def test_a_study_with_too_many_runs_is_refused():
     with pytest.raises(InputError, match="2,000,000 runs, over the limit of 20,000"):
         made_up.study(repeats=10**6)
+
+
+def in_batches(header, folders=("part0", "part1")):
+    lines = [header]
+    for n, (_, label) in enumerate(PETS * 2):
+        save(f"d/{folders[n // 5]}/{n}.png", noise(n))
+        lines.append(f"{n}.png,{label}")
+    save("d/labels.csv", "\n".join(lines))
+
+
+def test_folders_that_may_not_be_the_classes_are_asked_about_or_noted():
+    in_batches("file,breed")
+    with pytest.raises(InputError, match="Set 'format'"):
+        source("d", "labels").prepare()
+    shutil.rmtree("d")
+    in_batches("file,breed", ["bus", "train"])
+    assert "To read it as csv" in source("d", "labels").prepare().facts.notes[-1]
+    assert sum(counts(source("d", "labels", format="csv").prepare())) == 10
+
+
+def test_a_class_may_be_called_target():
+    pets("filename, bird, target, phase", "{n}.png, {cat}, {dog}, {split}")
+    manifest = source("d", "labels").prepare()
+    assert (manifest.classes, counts(manifest)) == (["bird", "target"], [3, 2])
+
+
+def test_other_files_do_not_stop_class_folders_from_being_read():
+    clean = source(class_folders("d", {"": {"cat": 3, "dog": 3}}), "labels").prepare().data_hash
+    save("d/cat/cat0.txt", "0 .5 .5 .2 .2")
+    save("d/pairs.csv", "first,second,label\ncat0.png,dog1.png,0\ndog0.png,cat1.png,1")
+    assert source("d", "labels").prepare().data_hash == clean
+
+
+def test_labels_whose_image_is_gone_do_not_go_to_a_namesake():
+    for n, name in enumerate(["v1/1", "v1/2", "v2/1", "v2/7"]):
+        save(f"d/images/{name}.png", noise(n))
+    names = ["v1/1", "v1/2", "v2/1", "v1/7"]
+    for name in names:
+        save(f"d/labels/{name}.txt", "0 .5 .5 .2 .2")
+    save("d/labels.csv", "file,label\n" + "".join(f"{n}.png,{n[-1] == '2'}\n" for n in names))
+    for reader in (yolo, csv):
+        assert (
+            sorted(str(item.image)[7:11] for item in reader.read(scan(Path("d"))).items)
+            == names[:3]
+        )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0.png,1,2,2,9,9", "not clear which numbers"),
+        ("file,class,x1,y1,x2,y2\n0.png,a,1,1,NaN,9", "line 2"),
+    ],
+)
+def test_boxes_that_are_not_clear_are_refused(text, message):
+    save("d/0.png", noise(0))
+    save("d/boxes.csv", text)
+    with pytest.raises(InputError, match=message):
+        source("d", "boxes").prepare()
+
+
+def test_archives_never_overwrite_each_other():
+    for seed, name in enumerate(["train", "val"]):
+        for n, label in enumerate(["cat", "dog"]):
+            save(f"{name}/{label}/0.png", noise(2 * seed + n))
+        shutil.make_archive(f"d/{name}", "zip", name)
+    assert counts(source("d", "labels").verified(print)) == [2, 2]
+    Path("d/val.zip").rename("d/more.zip")
+    with pytest.raises(InputError, match=r"both hold cat/0\.png"):
+        source("d", "labels").verified(print)
+
+
+def test_cvats_default_subset_is_trained_on():
+    write_voc("d")
+    Path("d/ImageSets/Main/train.txt").rename("d/ImageSets/Main/default.txt")
+    assert counts(source("d", "boxes").prepare()) == [2, 1]

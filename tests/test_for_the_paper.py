@@ -164,7 +164,8 @@ def test_an_ieee_paper_takes_every_figure_table_and_number_with_no_overfull_box(
         log.count("Graphic file"),
         set(
             re.findall(
-                r"label\{tab:(\w+)", str([p.read_text() for p in Path("results").rglob("*.tex")])
+                r"label\{tab:.*?:(\w+)",
+                str([p.read_text() for p in Path("results").rglob("*.tex")]),
             )
         ),
     ) == (16, set(CAPTIONS))

@@ -149,7 +149,8 @@ def verified(ok=True):
 def finished(tmp_path_factory):
     """With a model file, private data and weights, a queue, and both kinds of published results."""
     with chdir(folder := tmp_path_factory.mktemp("finished")):
-        save("net.py", "def build(classes): ...")
+        save("net.py", "from layers import build")
+        save("layers.py", "def build(classes): ...")
         save("times.csv", "system,benchmark,minutes\nfast,net,1")
         save("logs/results/dgx/resnet/result_0.txt", "")
         private = {"model": "net.py:build", "dataset": "mine", "weights": "/home/someone/w.pt"}
@@ -186,6 +187,7 @@ def test_an_archive_verifies_elsewhere_and_names_an_edited_number(study, monkeyp
         archive.extractall("elsewhere")
     monkeypatch.chdir("elsewhere/made-up-archive")
     assert "follows from 4 records" in verified().stdout
+    assert Path("own/1/layers.py").exists()
     assert "torch==" in Path("requirements.txt").read_text()
     file = Path("results/made-up/tables/speedup.csv")
     file.write_text(file.read_text().replace("2,2,2.5,", "2,2,2.6,"))
@@ -209,7 +211,7 @@ def test_an_archive_verifies_elsewhere_and_names_an_edited_number(study, monkeyp
             "runs/net/fast/*/*.json",
             '"train": 4.0',
             '"train": 3.0',
-            "json is damaged, or was edited",
+            "json is damaged or edited",
         ),
     ],
 )
@@ -230,3 +232,27 @@ def test_no_archive_holds_a_secret_or_a_home_path(study, monkeypatch, text, reas
     with pytest.raises(InputError, match=f"times.csv holds {reason}"):
         write_archive(study, None)
     assert not list(Path().glob("*.zip"))
+
+
+def test_an_archive_needs_the_report_of_its_own_tables(study):
+    made_up.record(study, target="fast", rate=200)
+    page = (study.results / "report.html").read_bytes()
+    publish(study)
+    (study.results / "report.html").write_bytes(page)
+    with pytest.raises(InputError, match="out of date"):
+        write_archive(study, None)
+
+
+def test_automatic_targets_verify_on_another_machine(monkeypatch):
+    made_up.record(made_up.study())
+    settings = {
+        "name": "made-up",
+        "workloads": {"net": made_up.RESNET},
+        "show": {"labels": {"h9": "H"}},
+    }
+    publish(study := load_study([Path(write_study(settings))]))  # with a laptop's targets
+    assert len(table("made-up", "speedup")) == 3
+    shutil.unpack_archive(write_archive(study, None), "elsewhere")
+    monkeypatch.chdir("elsewhere/made-up-archive")
+    assert (archived := load_study([Path("study.yaml")])).targets is None
+    assert "follows from 1 record" in verify(archived)

@@ -216,3 +216,30 @@ def test_the_example_runs_and_an_edit_measures_only_its_workloads():
     output = snakemake("results/own-models/tables/runs.csv", "--configfile", "study.yaml").stdout
     assert "Run 1 of 1: linear" in output
     assert table("own-models", "runs")[:4] == before[:4]
+
+
+RETINANET = """
+import torch
+from torchvision.models.detection import RetinaNet
+from torchvision.models.detection.anchor_utils import AnchorGenerator
+def build(classes):
+    backbone = torch.nn.Conv2d(3, 8, 64, 64)
+    backbone.out_channels = 8
+    anchors = AnchorGenerator(((301,),), ((0.5, 1.0),))
+    return RetinaNet(backbone, classes, 768, 768, anchor_generator=anchors, score_thresh=0)
+"""
+
+
+def test_a_torchvision_detector_keeps_exact_boxes_under_autocast_and_takes_other_classes_weights():
+    task, workload = load_task("detection"), Workload(**own(RETINANET, "detection"))
+    first = task.build(workload, Shape(6, (768, 768))).model
+    for parameter in first.head.parameters():
+        parameter.data.zero_()  # the boxes are then the anchors, in any precision
+    torch.save(first.state_dict(), "w.pt")
+    model = task.build(workload, Shape(2, (768, 768), Path("w.pt"))).eval()
+    with torch.no_grad():
+        (exact,) = model(images := torch.zeros(1, 3, 768, 768))
+        with torch.autocast("cpu", torch.bfloat16):
+            (mixed,) = model(images)
+    assert len(exact["boxes"]) > 10
+    assert torch.equal(exact["boxes"], mixed["boxes"])

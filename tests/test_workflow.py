@@ -242,3 +242,12 @@ def test_bad_input_gets_one_message_before_any_training(measured, changes, messa
     assert not re.search("Traceback|Exception|Run 1", output)
     assert records() == measured
     assert REPORT.exists()
+
+
+def test_a_corrected_label_inside_a_zip_is_noticed(measured):
+    Path("my pets/train/cat/cat0.png").rename("my pets/train/dog/cat0.png")
+    shutil.make_archive("pets", "zip", "my pets")
+    write_study(STUDY | {"datasets": {"pets": {"path": "pets.zip"}}})
+    output = call("results/mini/tables/runs.csv")
+    assert "Stale: the data has changed since 4 records" in output
+    assert records() == measured

@@ -53,6 +53,7 @@ rule own_notebook:
     localrule: True
     conda:
         ENVIRONMENT
+    threads: WHOLE_MACHINE
     params:
         job=JOB,
     shell:

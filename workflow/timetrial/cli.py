@@ -144,6 +144,7 @@ def redo(
     retired, unserved = redo(study, chosen, stale)
     if not retired:
         print(f"No record in {study.runs_dir} matches, so none was retired.")
+        print("For another study, add --configfile.")
         return
     print(f"Retired {counted(len(retired), 'record')}:", *retired, sep="\n  ")
     print(f"To undo that, delete the {RETIRED} file beside each.")

@@ -31,7 +31,7 @@ COLUMNS = {
     "scaling": "workload target recipe scaling hardware devices:n global_batch:n reference "
     "reference_hardware speedup:x efficiency:x efficiency_low:x efficiency_high:x equals:x "
     "equals_low:x equals_high:x basis comparable samples_per_second:x "
-    "reference_samples_per_second:x",
+    "reference_samples_per_second:x ci_low:x ci_high:x",
     "cost": "workload target recipe baseline currency price_per_hour:x hours:x cost:x cost_ratio:x "
     "break_even_price:x break_even_low:x break_even_high:x comparable division scaling",
     "forecast": "workload target recipe baseline task share:x repeats:n baseline_repeats:n "

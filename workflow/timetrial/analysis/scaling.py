@@ -76,7 +76,7 @@ def _against(entry: Entry, reference: Entry, weak: bool = False) -> tuple[Ratio,
     )
     row: Row = {"reference": reference.target, "reference_hardware": reference.hardware}
     row |= {"samples_per_second": entry.rate, "reference_samples_per_second": reference.rate}
-    return ratio, row | {"speedup": ratio.value, "comparable": word(not unlike)}
+    return ratio, row | ratio.named("speedup", "ci") | {"comparable": word(not unlike)}
 
 
 def _scaled(entry: Entry, reference: Entry, weak: bool) -> Row:

@@ -9,7 +9,7 @@ import pandas as pd
 from timetrial.analysis import facts, graphcore
 from timetrial.analysis.breakdown import breakdown_rows
 from timetrial.analysis.cells import Row, is_open
-from timetrial.analysis.columns import column_types
+from timetrial.analysis.columns import COLUMNS, column_types
 from timetrial.analysis.cost import cost_rows
 from timetrial.analysis.efficiency import efficiency_rows
 from timetrial.analysis.forecast import forecast_rows
@@ -18,7 +18,7 @@ from timetrial.analysis.published import comparison_rows, published_rows
 from timetrial.analysis.scaling import scaling_rows
 from timetrial.analysis.speedups import group_rows, overall_rows, speedup_rows
 from timetrial.analysis.time_to_quality import evaluation_rows, time_to_quality_rows
-from timetrial.study.files import write_atomically
+from timetrial.study.files import source_digest, write_atomically
 from timetrial.study.plan import matching_records
 from timetrial.study.record import Record
 from timetrial.study.settings import LARGEST_BATCH, Study
@@ -74,6 +74,11 @@ def read_table(results: str | Path, name: str) -> pd.DataFrame:
     path = Path(results) / "tables" / f"{name}.csv"
     table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=empty_numbers)
     return _with_texts(table, name, r"^'(?='*[-=+@])", "")
+
+
+def tables_digest(results: Path) -> str:
+    """A report carries this, to show which tables it was made from."""
+    return source_digest(results / "tables" / f"{name}.csv" for name in COLUMNS)
 
 
 def _with_texts(table: pd.DataFrame, name: str, pattern: str, new: str) -> pd.DataFrame:

@@ -1,10 +1,14 @@
 """Unpack zip and tar files, and nothing outside the folder that they are meant for."""
 
+import filecmp
 import tarfile
 import zipfile
 import zlib
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from timetrial.data.folder import scan, split_in
 from timetrial.study.errors import InputError
 from timetrial.study.files import require_space
 
@@ -12,6 +16,7 @@ SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 # Photographs do not shrink at all, and plain masks or text by up to about fifty times.
 LARGEST_EXPANSION = 200
 ALWAYS_ALLOWED_BYTES = 10**9
+UTF8_NAME = 0x800  # a flag of the zip format
 
 
 def archives_at(path: Path) -> list[Path]:
@@ -39,6 +44,34 @@ def unpack(archive: Path, folder: Path) -> None:
         ) from None
 
 
+def unpack_together(archives: Sequence[Path], folder: Path) -> None:
+    """Into one tree; but where train.zip and val.zip hold the same names, each by itself."""
+    parts = {archive: folder / f".{number}" for number, archive in enumerate(archives)}
+    seen: dict[Path, tuple[Path, Path]] = {}
+    clash = None
+    for archive, part in parts.items():
+        unpack(archive, part)
+        for file in scan(part).files if len(archives) > 1 else ():
+            other, first = seen.setdefault(Path(file), (archive, part / file))
+            is_about = file.stem.lower().startswith(("readme", "licen"))
+            if other != archive and not is_about and not filecmp.cmp(first, part / file, False):
+                clash = clash or f"{other.name} and {archive.name} both hold {file}"
+    splits = [split_in(archive.stem) for archive in archives]
+    if clash and (None in splits or len(set(splits)) < len(splits)):
+        raise InputError(f"{clash}. Unpack each into a folder of its own, and name the one above.")
+    for part, split in zip(parts.values(), splits, strict=True):
+        _move_into(part, folder / str(split) if clash else folder)
+
+
+def _move_into(source: Path, target: Path) -> None:
+    if not (source.is_dir() and target.is_dir()):
+        source.replace(target)
+        return
+    for child in list(source.iterdir()):
+        _move_into(child, target / child.name)
+    source.rmdir()
+
+
 def _unzip(archive: Path, folder: Path) -> None:
     with zipfile.ZipFile(archive) as opened:
         members = opened.infolist()
@@ -48,6 +81,9 @@ def _unzip(archive: Path, folder: Path) -> None:
         require_space(folder, size, f"unpacking {archive.name}")
         for member in members:
             member.filename = member.filename.replace("\\", "/")  # as PowerShell writes them
+            if not member.flag_bits & UTF8_NAME:  # macOS writes UTF-8 without saying so
+                with suppress(UnicodeError):
+                    member.filename = member.filename.encode("cp437").decode()
         opened.extractall(folder, members)  # zipfile never makes links or devices
 
 

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from timetrial.data.archives import unpack
+from timetrial.data.archives import unpack, unpack_together
 from timetrial.study.catalog import named_datasets
 from timetrial.study.errors import InputError
 from timetrial.study.files import exclusively
@@ -40,11 +40,7 @@ def require_downloadable(name: str) -> None:
 
 
 def unpack_own(archives: Sequence[Path], folder: Path) -> None:
-    def fill(partial: Path) -> None:
-        for archive in archives:
-            unpack(archive, partial)
-
-    _make_whole(folder, fill)
+    _make_whole(folder, lambda partial: unpack_together(archives, partial))
 
 
 def _make_whole(folder: Path, fill: Callable[[Path], None]) -> None:

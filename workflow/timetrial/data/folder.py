@@ -146,15 +146,18 @@ def listed_splits(folder: Folder, subfolder: str) -> dict[str, str]:
     """The split of each file stem in VOC's lists, such as ImageSets/Main/train.txt."""
     splits: dict[str, str] = {}
     trainval: list[str] = []
+    default: list[str] = []
     for file in folder.with_suffix(".txt"):
-        split = (SPLIT_WORDS | {"trainval": "trainval"}).get(file.stem.lower())
+        split = (SPLIT_WORDS | {"trainval": "trainval", "default": "default"}).get(
+            file.stem.lower()
+        )
         if not split or [part.lower() for part in file.parts[-3:-1]] != ["imagesets", subfolder]:
             continue
         lines = folder.text(file).splitlines()
         for entry in (File(line.strip().replace("\\", "/")) for line in lines if line.strip()):
             stem = entry.stem if entry.suffix.lower() in IMAGE_SUFFIXES else entry.name
-            if split == "trainval":
-                trainval.append(stem)
+            if split in ("trainval", "default"):  # the second is CVAT's name for no subset
+                (trainval if split == "trainval" else default).append(stem)
                 continue
             earlier = splits.setdefault(stem, split)
             if earlier != split and "train" in (earlier, split):
@@ -164,4 +167,6 @@ def listed_splits(folder: Folder, subfolder: str) -> dict[str, str]:
                 )
             if split == "val":
                 splits[stem] = split  # test lists often repeat the validation list
-    return splits if "train" in splits.values() else dict.fromkeys(trainval, "train") | splits
+    if "train" not in splits.values():
+        splits = dict.fromkeys(trainval, "train") | splits
+    return splits and dict.fromkeys(default, "train") | splits

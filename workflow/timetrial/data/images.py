@@ -48,7 +48,7 @@ def mask_values(mask: Image.Image) -> np.ndarray:
         if (colours != colours[..., :1]).any():
             raise InputError(
                 "has colours, and nothing says which colour is which class. Set 'mask_colours', "
-                "or export the masks with class numbers, as greyscale or palette PNG."
+                "add a labelmap.txt, or export the masks with class numbers, as greyscale PNG."
             )
         values = values[..., 0]
     if values.dtype.kind == "f" or values.min() < 0 or values.max() > np.iinfo(np.uint16).max:

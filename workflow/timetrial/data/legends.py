@@ -5,7 +5,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from itertools import count
 from typing import TypeVar
 
-from timetrial.data.folder import File, Folder
+from timetrial.data.folder import MOST_SNIFFED, File, Folder
+from timetrial.data.images import mask_values, open_image
 from timetrial.data.listing import IGNORED_VALUE, Listing
 from timetrial.study.errors import InputError
 from timetrial.study.fields import Colour
@@ -16,24 +17,26 @@ COLOUR_LINES = {
     "label_colors.txt": rf"{_RGB}\s+(?P<name>.+)",  # CamVid, also from CVAT
     "class_dict.csv": rf"(?P<name>[^,;]+)[,;]\s*{_RGB}",
 }
-IGNORED_NAMES = ("ignore", "ignored", "__ignore__")
+IGNORED_NAMES = ("ignore", "ignored", "__ignore__", "void")
 VOC_VOID = (224, 224, 192)
 
 Key = TypeVar("Key", bound=Hashable)
 
 
-def add_legend(folder: Folder, listing: Listing) -> None:
+def add_legend(folder: Folder, masks: list[File], listing: Listing) -> None:
     given = folder.options.mask_colours or {}
     by_colour = _agreed(
         ((File("mask_colours"), colour, name) for name, colour in sorted(given.items()))
         if given
-        else _colour_lines(folder)
+        else _colour_lines(folder, masks)
     )
     if by_colour:
         numbers = class_numbers(by_colour.values())
         listing.mask_colours = {VOC_VOID: IGNORED_VALUE}
         listing.mask_colours |= {colour: numbers[name] for colour, name in by_colour.items()}
         listing.mask_names = {number: name for name, number in numbers.items()}
+        if ignored := [name for name, number in numbers.items() if number == IGNORED_VALUE]:
+            listing.notes.append(f"Pixels of '{ignored[0]}' are neither trained on nor scored.")
         listing.ignore_label = IGNORED_VALUE if given else None
     else:
         listing.mask_names = _agreed(_number_lines(folder))
@@ -47,9 +50,21 @@ def class_numbers(names: Iterable[str]) -> dict[str, int]:
     }
 
 
-def _colour_lines(folder: Folder) -> Iterator[tuple[File, Colour, str]]:
+def _have_colours(folder: Folder, masks: list[File]) -> bool:
+    """Decided once for all masks: one that is all black could be either."""
+    for mask in masks[:: len(masks) // MOST_SNIFFED + 1]:
+        try:
+            mask_values(open_image(folder.head(mask, -1)))
+        except InputError:
+            return True
+        except (OSError, ValueError, SyntaxError):
+            continue  # it is listed when it is read
+    return False
+
+
+def _colour_lines(folder: Folder, masks: list[File]) -> Iterator[tuple[File, Colour, str]]:
     for file in folder.with_suffix(".txt", ".csv"):
-        if pattern := COLOUR_LINES.get(file.name.lower()):
+        if (pattern := COLOUR_LINES.get(file.name.lower())) and _have_colours(folder, masks):
             lines = (line.replace('"', "").strip() for line in folder.text(file).splitlines())
             for found in filter(None, map(re.compile(pattern).fullmatch, lines)):
                 colour = int(found["r"]), int(found["g"]), int(found["b"])

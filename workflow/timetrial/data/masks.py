@@ -24,8 +24,6 @@ def numbered(encoded: bytes, colours: Mapping[Colour, int], palettes_too: bool) 
     codes, places = np.unique(pixels @ np.array([2**16, 2**8, 1]), return_inverse=True)
     found = [(code >> 16, code >> 8 & 255, code & 255) for code in codes.tolist()]
     if unknown := [colour for colour in found if colour not in colours]:
-        if not palettes_too and all(len(set(colour)) == 1 for colour in found):
-            return encoded
         raise InputError(
             f"has the colour {list(unknown[0])}, which is no class's. Name every colour in "
             "'mask_colours'; if the edges are smoothed, export the masks again without that."

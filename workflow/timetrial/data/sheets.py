@@ -7,9 +7,10 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
-from timetrial.data.folder import IMAGE_SUFFIXES, File, Folder, split_in, split_of
+from timetrial.data.folder import IMAGE_SUFFIXES, SPLIT_WORDS, File, Folder, split_in, split_of
 from timetrial.data.pairing import Images
 from timetrial.study.errors import InputError, suggest
 from timetrial.study.files import as_text
@@ -21,7 +22,7 @@ IMAGE_WORDS = (
     *("imageid", "img", "id", "name"),
 )
 LABEL_WORDS = ("label", "labels", "labelname", "class", "classname", "category", "target")
-SPLIT_COLUMNS = ("split", "subset", "set", "partition", "dataset", "isvalid")
+SPLIT_COLUMNS = ("split", "subset", "partition", "isvalid")
 CORNERS = (("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2"))
 IS_VALID = {"true": "val", "1": "val", "false": "train", "0": "train"}  # fastai's column
 
@@ -34,6 +35,7 @@ class Sheet:
     header: list[str]  # the columns' numbers, from 1, if the file has none
     rows: list[Row]
     image: int = 0  # the column that names the images
+    rival: int | None = None  # another one that does so as well
 
     def columns(self, words: Sequence[str]) -> list[int]:
         return [place for place, name in enumerate(self.header) if word(name) in words]
@@ -48,6 +50,28 @@ class Sheet:
     def values(self, column: int) -> list[str]:
         return [cells[column] for _, cells in self.rows]
 
+    def require_clear(self) -> "Sheet":
+        if self.rival is not None:
+            raise InputError(
+                f"in {self.file}, both '{self.header[self.image]}' and '{self.header[self.rival]}' "
+                "name images. Set 'image_column'."
+            )
+        return self
+
+    @cached_property
+    def split_columns(self) -> list[int]:
+        """By their names, or because they hold nothing but splits."""
+        return [
+            column
+            for column, name in enumerate(map(word, self.header))
+            if name in SPLIT_COLUMNS
+            or (
+                name not in LABEL_WORDS
+                and self.rows
+                and all(cells[column].lower() in SPLIT_WORDS for _, cells in self.rows)
+            )
+        ]
+
     @property
     def corners(self) -> list[int]:
         """The four columns of a box, if there are any."""
@@ -56,14 +80,14 @@ class Sheet:
                 return [places[0] for places in found]
         is_keras = self.header == list("123456") and self.image == 0  # file, corners, class
         if is_keras and all(
-            re.fullmatch(r"[\d.]*", v) for c in range(1, 5) for v in self.values(c)
+            re.fullmatch(r"[-\d.]*", v) for c in range(1, 5) for v in self.values(c)
         ):
             return [1, 2, 3, 4]
         return []
 
     def split(self, row: Row) -> str | None:
         number, cells = row
-        for column in self.columns(SPLIT_COLUMNS):
+        for column in self.split_columns:
             value, name = cells[column], word(self.header[column])
             if split := IS_VALID.get(value.lower()) if name == "isvalid" else split_in(value):
                 return split
@@ -71,7 +95,11 @@ class Sheet:
                 raise InputError(
                     f"{self.file}, line {number}: '{value}' is no split. Write train, val or test."
                 )
-        return split_in(self.file.stem) or split_of(self.file)
+        return self._split_of_file
+
+    @cached_property
+    def _split_of_file(self) -> str | None:
+        return split_in(re.sub("(?=[A-Z][a-z])", " ", self.file.stem)) or split_of(self.file)
 
 
 def word(name: str) -> str:
@@ -111,7 +139,10 @@ def _with_header(file: File, rows: list[Row], images: Images, chosen: str | None
     named = (row for row in wide[:10] if known & set(map(word, row[1])))
     width = Counter(len(cells) for _, cells in wide).most_common(1)[0][0]
     number, header = next(named, None) or next(row for row in wide if len(row[1]) == width)
-    if any(_is_file_name(cell) or images.candidates(cell) for cell in header):
+    if any(
+        _is_file_name(cell) or (word(cell) not in known and images.candidates(cell))
+        for cell in header
+    ):
         number, header = number - 1, [str(place + 1) for place in range(len(header))]
     sheet = Sheet(file, header, [])
     below = (row for row in rows if row[0] > number)
@@ -135,10 +166,7 @@ def _with_header(file: File, rows: list[Row], images: Images, chosen: str | None
     if others and not chosen:
         if not sheet.columns(LABEL_WORDS):
             return None  # such as a list of images and their masks
-        raise InputError(
-            f"in {file}, both '{header[first]}' and '{header[others[0]]}' name images. "
-            "Set 'image_column'."
-        )
+        sheet.rival = others[0]
     sheet.image = sheet.column(chosen, "image_column") if chosen else first
     return sheet
 

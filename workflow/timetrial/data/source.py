@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from timetrial.data.download import (
 from timetrial.data.folder import Folder, scan
 from timetrial.data.layouts import layouts, recognised
 from timetrial.data.seals import is_intact
-from timetrial.data.store import Manifest, read_manifest
+from timetrial.data.store import MANIFEST, Manifest, read_manifest
 from timetrial.data.tokenizing import Tokenizing, write_tokens
 from timetrial.study.catalog import named_datasets, task_annotations, task_constant
 from timetrial.study.errors import InputError, about
@@ -100,6 +101,13 @@ class Source:
         """None unless the store holds the files as they are now."""
         is_gone = self.root == self.dataset.path and not self.root.exists()
         return None if is_gone else read_manifest(self.store)
+
+    def has_changed_files(self) -> bool:
+        """Since it was last prepared here."""
+        with suppress(InputError):
+            if self.dataset.path and self.dataset.path.exists() and not self.manifest():
+                return any(self.store.parent.glob(f"*/{MANIFEST}"))
+        return False
 
     def require_fit(self, workload_name: str) -> None:
         """Refuse a task that the dataset has no labels for, from file names alone."""

@@ -12,7 +12,7 @@ import torch
 
 from timetrial.measure.loop import Trainer
 from timetrial.measure.trace import Trace
-from timetrial.study.files import digest
+from timetrial.study.files import digest, discard
 from timetrial.study.recipe import PLACES
 from timetrial.study.record import Record
 from timetrial.study.spec import Spec
@@ -52,7 +52,7 @@ class Checkpoint:
                 os.fsync(file.fileno())
             partial.replace(self.path)
         except (OSError, RuntimeError) as error:  # torch reports a full disk as a RuntimeError
-            partial.unlink(missing_ok=True)
+            discard(partial)
             with suppress(OSError):  # the log is on that disk too
                 print(f"Training goes on without a checkpoint: {error}", file=sys.stderr)
 

@@ -28,7 +28,7 @@ from timetrial.measure.handover import (
 )
 from timetrial.measure.strays import LIFELINE, PROGRAM, SECONDS_TO_DIE, kill_processes_of
 from timetrial.measure.torchrun import Node, environment, python_command
-from timetrial.study.files import HASH_LENGTH, exclusively
+from timetrial.study.files import HASH_LENGTH, discard, exclusively
 from timetrial.study.record import Record
 from timetrial.study.shelf import record_text, write_record
 from timetrial.study.spec import Spec
@@ -134,7 +134,7 @@ def _watch(
 def _reserve_room(spec: Spec, stack: ExitStack) -> None:
     try:
         spec.reserve.parent.mkdir(parents=True, exist_ok=True)
-        stack.callback(spec.reserve.unlink, missing_ok=True)
+        stack.callback(discard, spec.reserve)
         spec.reserve.write_bytes(os.urandom(RESERVED_BYTES))  # zeros might be compressed away
     except OSError as error:
         raise CrashError(
@@ -148,7 +148,7 @@ def _save(record: Record, spec: Spec) -> None:
     path = spec.record_path(record.run_id)
     try:
         write_record(record, path)
-        spec.checkpoint.unlink(missing_ok=True)
+        discard(spec.checkpoint)
     except OSError as error:
         rescued = Path(tempfile.gettempdir()) / path.name
         try:

@@ -75,10 +75,11 @@ def rehearse(spec: Spec) -> None:
             is_split = workload.batch_size > spec.target.ranks
             key = "micro_batch" if is_split else "batch_size"
             fix = "BatchNorm needs at least 2 samples in each forward pass here."
+        where = "cannot be loaded" if file and not manifest else f"fails at {size}"
         reason = " ".join(str(error).split())[:LONGEST_REASON]
         raise InputError(
-            f"workloads.{spec.workload_name}.{key}: '{workload.without_paths().model}' fails at "
-            f"{size} ({type(error).__name__}: {reason}). {fix}"
+            f"workloads.{spec.workload_name}.{key}: '{workload.without_paths().model}' {where} "
+            f"({type(error).__name__}: {reason}). {fix}"
         ) from None
 
 

@@ -15,7 +15,7 @@ from timetrial.measure.probes import probe
 from timetrial.measure.run import Run
 from timetrial.measure.team import Team, assemble, is_out_of_memory
 from timetrial.study.errors import InputError
-from timetrial.study.files import HASH_LENGTH, sha256_of
+from timetrial.study.files import HASH_LENGTH, discard, sha256_of
 from timetrial.study.record import Clocks, Hashes, Losses, Quality, Record
 from timetrial.study.settings import MEASUREMENT
 from timetrial.study.shelf import write_record
@@ -99,7 +99,7 @@ def _draft(assignment: Assignment, team: Team, manifest: Manifest) -> Record:
 def _probe(run: Run, handover: Handover) -> None:
     """Should a probe fail or kill this process, the launcher saves the record as it stands."""
 
-    run.spec.reserve.unlink(missing_ok=True)  # the temporary folder may be on that disk too
+    discard(run.spec.reserve)  # the temporary folder may be on that disk too
     run.report("probing")
     for _ in chain([None], probe(run)):
         if run.team.rank == 0:
@@ -109,10 +109,10 @@ def _probe(run: Run, handover: Handover) -> None:
 
 
 def _save(run: Run, handover: Handover) -> None:
-    run.spec.reserve.unlink(missing_ok=True)
-    handover.keep(_finished(run))
-    write_record(_finished(run), run.spec.record_path(run.record.run_id))
-    run.spec.checkpoint.unlink(missing_ok=True)
+    discard(run.spec.reserve)
+    handover.keep(record := _finished(run))
+    write_record(record, run.spec.record_path(run.record.run_id))
+    discard(run.spec.checkpoint)
 
 
 def _finished(run: Run) -> Record:

@@ -14,21 +14,26 @@ from typing import Any
 
 import yaml
 
+from timetrial.analysis.tables import tables_digest
 from timetrial.pipeline.study_folder import SNAKEFILE, files_in
 from timetrial.pipeline.verification import CHECKSUMS, as_published, verify
 from timetrial.publish.contents import FIGURES_BY_NOTEBOOK
+from timetrial.publish.dataset_summaries import summaries
 from timetrial.study.errors import InputError
 from timetrial.study.files import PACKAGE, PROJECT
 from timetrial.study.loading import Keys, with_paths
+from timetrial.study.plan import matching_records
 from timetrial.study.settings import QUEUE_KEYS, Study
 from timetrial.study.shelf import read_shelf
 
-RESULTS = ("runs", "tables", "figures", "datasets", "mllog", "report.html")
+RESULTS = ("runs", "tables", "figures", "mllog", "report.html")
 SOFTWARE = (  # a clone's studies and profiles are its user's, and stay behind
     *("LICENSE", "Snakefile", "docs", "envs", "workflow/Snakefile", "workflow/report"),
     *("workflow/rules", "config/README.md", "config/datasets.yaml", "config/graphcore"),
+    "profiles/default",
     *(f"notebooks/{name}.ipynb" for name in FIGURES_BY_NOTEBOOK),
 )
+QUIET = "profiles/default/config.yaml"
 SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)KEY($|_)|APIKEY", re.I)
 SHORTEST_SECRET = 8
 INSTRUCTIONS = """\
@@ -72,14 +77,14 @@ PYTHONPATH=$PWD/software snakemake --cores all --configfile study.yaml --config 
 def write_archive(typed: Study, output: Path | None) -> Path:
     verify(typed)
     study = as_published(typed, read_shelf(typed.runs_dir))
-    if not (study.results / "report.html").exists():
-        raise InputError(f"there is no report in {study.results}. Run Snakemake to its end first.")
-    files = dict(_of_study(study))
+    _require_current_report(study)
+    files = dict(_of_study(study, has_own_targets=bool(typed.targets)))
     for name, content in files.items():
         _require_nothing_private(name, content)
     files |= {
         "README.md": INSTRUCTIONS.format(name=study.name).encode(),
         "Snakefile": SNAKEFILE.encode(),
+        QUIET: (PROJECT / QUIET).read_bytes(),
         "requirements.txt": "".join(_installed_versions()).encode(),
         **dict(_software()),
     }
@@ -92,7 +97,17 @@ def write_archive(typed: Study, output: Path | None) -> Path:
     return output
 
 
-def _of_study(study: Study) -> Iterator[tuple[str, bytes]]:
+def _require_current_report(study: Study) -> None:
+    """By content, since a clone has no time stamps to go by."""
+    report = study.results / "report.html"
+    page = report.read_text(encoding="utf-8") if report.exists() else ""
+    if tables_digest(study.results) not in page or (
+        not study.show.samples and "image/jpeg" in page
+    ):
+        raise InputError(f"{report} is missing or out of date. Run Snakemake to its end first.")
+
+
+def _of_study(study: Study, has_own_targets: bool) -> Iterator[tuple[str, bytes]]:
     brought: dict[str, Path] = {}
 
     def moved(keys: Keys, path: str) -> str:
@@ -100,22 +115,37 @@ def _of_study(study: Study) -> Iterator[tuple[str, bytes]]:
         file, kind = Path(path), "weights" if keys[-1] == "weights" else keys[0]
         if kind in ("datasets", "weights") or not file.is_file():
             return f"data/{kind}/{keys[1]}" + (f"/{file.name}" if kind == "weights" else "")
-        same = (name for name, known in brought.items() if known == file)
-        name = next(same, f"own/{len(brought) + 1}/{file.name}")
-        brought[name] = file
+        folders = list(dict.fromkeys(each.parent for each in [*brought.values(), file]))
+        brought[name := f"own/{folders.index(file.parent) + 1}/{file.name}"] = file
         return name
 
+    settings = _settings(study) | ({} if has_own_targets else {"targets": "auto"})
     yield (
         "study.yaml",
-        yaml.safe_dump(
-            with_paths(_settings(study), moved), sort_keys=False, allow_unicode=True
-        ).encode(),
+        yaml.safe_dump(with_paths(settings, moved), sort_keys=False, allow_unicode=True).encode(),
     )
     for name, file in brought.items():
         yield name, _without_outputs(file) if file.suffix == ".ipynb" else file.read_bytes()
+        for module in _imported_from_beside(file) if file.suffix == ".py" else ():
+            inside = Path(name).parent / module.relative_to(file.parent)
+            yield inside.as_posix(), module.read_bytes()
     for path in (path for name in RESULTS for path in files_in(study.results / name)):
-        if study.show.samples or path.suffix != ".jpg":
+        yield path.as_posix(), path.read_bytes()
+    cells = matching_records(study, read_shelf(study.runs_dir).live, None)
+    for _, summary in summaries(study, [run for runs in cells.values() for run in runs]):
+        for path in filter(Path.exists, [summary, summary.with_suffix(".jpg")]):
             yield path.as_posix(), path.read_bytes()
+
+
+def _imported_from_beside(model_file: Path) -> set[Path]:
+    found, unread = set[Path](), [model_file]
+    while unread:
+        text = unread.pop().read_text(encoding="utf-8-sig")
+        for name in re.findall(r"^\s*(?:from|import)\s+(\w+)", text, re.M):
+            place = model_file.with_name(name)
+            new = {*filter(Path.is_file, [place.with_suffix(".py")]), *place.rglob("*.py")} - found
+            found, unread = found | new, [*unread, *new]
+    return found
 
 
 def _without_outputs(notebook: Path) -> bytes:

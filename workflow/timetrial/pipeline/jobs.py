@@ -7,7 +7,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import product
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from timetrial.pipeline.freshness import caveats, find_stale, report_digest
 from timetrial.pipeline.locks import end_with_snakemake
 from timetrial.pipeline.scratch import Outcome, Scratch, run_name
 from timetrial.pipeline.training import train
+from timetrial.publish.contents import FIGURES_BY_NOTEBOOK
 from timetrial.publish.dataset_summaries import has_summary, write_summary
 from timetrial.study.errors import FULL_DISK, InputError, about, is_full_disk
 from timetrial.study.files import exclusively, write_atomically
@@ -126,8 +127,10 @@ def aggregate(scratch: Scratch, log: Path) -> None:
 def notebook(scratch: Scratch, log: Path, source: str, executed: str) -> None:
     from timetrial.publish.notebooks import run_notebook
 
-    # Kernels that start side by side race for ports.
-    with exclusively(Path(tempfile.gettempdir()) / f"timetrial-notebooks-{os.getuid()}.lock"):
+    # Kernels that start side by side race for ports. The user's own notebooks run one at a time.
+    is_ours = Path(executed).stem in FIGURES_BY_NOTEBOOK
+    lock = Path(tempfile.gettempdir()) / f"timetrial-notebooks-{os.getuid()}.lock"
+    with exclusively(lock) if is_ours else nullcontext():
         run_notebook(Path(source), Path(executed), _outcome(scratch).study.results)
 
 

@@ -48,8 +48,13 @@ def this_hardware() -> AbstractContextManager[None]:
     """Calls that were given other cores or GPUs do not wait for each other."""
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
     hardware = digest([os.getuid(), cores, os.environ.get("CUDA_VISIBLE_DEVICES")])
-    places = filter(os.path.isdir, [os.environ.get("XDG_RUNTIME_DIR", ""), tempfile.gettempdir()])
     return exclusively(
-        Path(next(places)) / f"timetrial-{hardware}.lock",
+        lock_folder() / f"timetrial-{hardware}.lock",
         lambda: say("  waiting for another study's run on this hardware"),
     )
+
+
+def lock_folder() -> Path:
+    """Not $TMPDIR if that can be helped: two logins of one user may have different ones."""
+    places = os.environ.get("TIMETRIAL_LOCK_DIR", ""), "/tmp", tempfile.gettempdir()
+    return Path(next(place for place in places if os.access(place, os.W_OK)))

@@ -133,6 +133,6 @@ def _measured_with_data_at_hand(
     for name in {cell[0] for cell, found in cells.items() if found}:
         with suppress(InputError):  # without its data, a measured workload is still reported
             sources[name].require_fit(name)
-            if not sources[name].needs_download:
+            if sources[name].dataset.path or not sources[name].needs_download:
                 names.append(name)
     return sorted(names)

@@ -35,7 +35,12 @@ def status(typed: Study) -> str:
     tally = ", ".join(
         f"{count} {state}" for state, count in Counter(row[4] for row in rows).items()
     )
-    return "\n".join([table, "", f"{tally}.", *caveats(study, shelf, [])])
+    changed = (source.name for source in sources_of(study).values() if source.has_changed_files())
+    unchecked = (
+        f"'{name}' will be prepared again. That shows whether its records are stale."
+        for name in dict.fromkeys(changed)
+    )
+    return "\n".join([table, "", f"{tally}.", *unchecked, *caveats(study, shelf, [])])
 
 
 def _findings(

@@ -21,22 +21,25 @@ from timetrial.study.machine import this_machine
 from timetrial.study.plan import matching_records, recorded_targets, with_targets
 from timetrial.study.settings import Study, Target
 from timetrial.study.shelf import Shelf, read_shelf
-from timetrial.study.words import counted
+from timetrial.study.words import counted, listed
 
 CHECKSUMS = Path("SHA256SUMS")  # in an archive
 TOLERANCE = 2e-9  # tables have ten digits, and the last may differ between processors
-MOST_LISTED = 40
+MOST_LISTED = 20
 
 
 def verify(typed: Study) -> str:
     shelf = read_shelf(typed.runs_dir)
     if not (typed.results / "tables").is_dir():
         raise InputError(
-            f"there is no {typed.results / 'tables'}. Run the study first, and call this in the "
-            "folder that holds results/."
+            f"there is no {typed.results / 'tables'}. Name the study with --configfile, in the "
+            "folder that holds results/, once it has run."
         )
     study, stored = as_published(typed, shelf), typed.results / "tables"
-    problems = [f"{path} is damaged, or was edited" for path in shelf.damaged]
+    problems = [
+        f"{path} is damaged or edited: restore it, or move it out of runs/"
+        for path in shelf.damaged
+    ]
     with tempfile.TemporaryDirectory() as folder:
         write_tables(_recomputed(study, shelf), Path(folder))
         for name in COLUMNS:
@@ -47,13 +50,11 @@ def verify(typed: Study) -> str:
     problems += _changed_files(study)
     if problems:
         more = [f"and {len(problems) - MOST_LISTED:,} more"] * (len(problems) > MOST_LISTED)
-        raise InputError(
-            "\n  ".join(
-                [f"{counted(len(problems), 'difference')}:", *problems[:MOST_LISTED], *more]
-            )
-            + "\nIf the study, its --config or its records have changed, run Snakemake again; "
-            "otherwise add -F to that, with `--config measure=none`."
+        first = (
+            f"{counted(len(problems), 'difference')}. If the study, its --config or a record "
+            "has changed, run Snakemake again; to rewrite edited tables, call it with -F."
         )
+        raise InputError("\n  ".join([first, *problems[:MOST_LISTED], *more]))
     records = sum(map(len, matching_records(study, shelf.live, None).values()))
     lines = [f"Every table in {stored} follows from {counted(records, 'record')}."]
     lines += [
@@ -68,8 +69,8 @@ def as_published(typed: Study, shelf: Shelf) -> Study:
     if typed.targets is None:
         recorded = recorded_targets(typed, shelf)
         labels = _stored(typed.results, "labels")
-        listed = [] if labels is None else list(labels.name[labels.kind == "target"])
-        targets = {name: recorded.get(name, Target(device="cpu")) for name in [*listed, *recorded]}
+        names = [] if labels is None else list(labels.name[labels.kind == "target"])
+        targets = {name: recorded.get(name, Target(device="cpu")) for name in [*names, *recorded]}
         typed = typed.model_copy(update={"targets": targets or None})
     return with_targets(typed, shelf, this_machine())
 
@@ -95,6 +96,12 @@ def _table_differences(name: str, path: Path, results: Path) -> Iterator[str]:
         yield f"{path} is missing"
         return
     found, right = (_rows(each, name) for each in (path, results / "tables" / path.name))
+    if absent := [
+        column
+        for column in next(iter(right.values()), {})
+        if column not in next(iter(found.values()), {})
+    ]:
+        yield f"{path} lacks {listed(absent, 5)}"
     for key in {**right, **found}:
         if key not in found or key not in right:
             yield f"{path}: the row {key} {'is missing' if key in right else 'has no records'}"

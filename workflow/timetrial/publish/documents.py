@@ -31,13 +31,15 @@ WRITERS: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
 }
 
 
-def text_tables(study: Study, results: Path, *, whole: bool) -> dict[str, pd.DataFrame]:
+def text_tables(
+    study: Study, records: Sequence[Record], results: Path, *, whole: bool
+) -> dict[str, pd.DataFrame]:
     frames = {name: shown_table(results, name, whole=whole) for name in [*WRITERS, "datasets"]}
     published = frames["published"]  # Graphcore's have tables of their own
     frames["published"] = published[published.source.isin(list(study.published))]
     return {
         **{name: write(frames[name]) for name, write in WRITERS.items()},
-        "workloads": setup_tables.workloads_table(study),
+        "workloads": setup_tables.workloads_table(study, records),
         "datasets": setup_tables.datasets_table(frames["datasets"], study),
     }
 
@@ -50,9 +52,9 @@ def documents(study: Study, records: Sequence[Record], results: Path) -> dict[st
         "methods.md": markdown.escaped(paragraph) + "\n",
         "methods.tex": latex.paragraph(paragraph),
     }
-    baseline = study.show.labels.get(str(study.baseline), study.baseline)
-    for name, table in text_tables(study, results, whole=False).items():
+    baseline = study.label(study.baseline)
+    for name, table in text_tables(study, records, results, whole=False).items():
         caption = CAPTIONS[name].format(baseline=baseline, currency=study.currency)
         files[f"{name}.md"] = markdown.table(table, caption)
-        files[f"{name}.tex"] = latex.table(table, caption, name)
+        files[f"{name}.tex"] = latex.table(table, caption, study.name, name)
     return files

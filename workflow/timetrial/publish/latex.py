@@ -49,16 +49,16 @@ def paragraph(text: str) -> str:
     return f"\\begin{{sloppypar}}\n{_breakable(text)}\n\\end{{sloppypar}}\n"
 
 
-def table(frame: pd.DataFrame, caption: str, name: str) -> str:
+def table(frame: pd.DataFrame, caption: str, study: str, name: str) -> str:
     """Whole floats: one, or several for a table that is longer than a page."""
     if frame.empty:
         return "% This study has no such results.\n"
-    macro = f"\\caption{name.replace('_', '')}"
-    lines = [f"\\providecommand{{{macro}}}{{{_breakable(caption)}}}"]
-    lines.append(rf"\ifdefined{BOX}\else\newsavebox{BOX}\fi")
+    own = f"\\caption{name.replace('_', '')}"
+    text = f"\\ifdefined{own}{own}\\else {_breakable(caption)}\\fi"
+    lines = [rf"\ifdefined{BOX}\else\newsavebox{BOX}\fi"]
     for number, part in enumerate(_pages(frame)):
-        title = f"\\caption{{{macro}{' (continued)' if number else ''}}}"
-        lines += _float(part, title if number else f"{title}\\label{{tab:{name}}}")
+        title = f"\\caption{{{text}{'{} (continued)' if number else ''}}}"
+        lines += _float(part, title if number else f"{title}\\label{{tab:{study}:{name}}}")
     return "\n".join(lines) + "\n"
 
 

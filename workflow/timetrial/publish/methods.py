@@ -25,6 +25,10 @@ def methods(study: Study, records: Sequence[Record]) -> str:
     sentences = [_scope(study, runs), _software(study, runs), *_work(study, runs)]
     if counts := [len(found) for found in map(finished, cells.values()) if found]:
         sentences.append(f"Each value comes from {_range(counts)} run{'s' * (max(counts) > 1)}.")
+    if counts and len(counts) < len(cells):
+        sentences.append(
+            f"Of {len(cells)} combinations of workload, target and recipe, {len(counts)} finished."
+        )
     for status, words in FAILURES.items():
         if failed := sum(record.status == status for record in measured):
             verb = "ran out of memory" if status == "oom" else words
@@ -32,7 +36,7 @@ def methods(study: Study, records: Sequence[Record]) -> str:
     warm_up = _range(
         run.effective["warmup_steps"] for run in runs if "warmup_steps" in run.effective
     )
-    baseline = study.show.labels.get(str(study.baseline), study.baseline)
+    baseline = study.label(study.baseline)
     sentences.append(
         "Throughput is the samples trained on over the training time of the slowest process, "
         f"input included, after {warm_up + ' ' if warm_up else ''}warm-up steps. A speedup is the "
@@ -42,7 +46,8 @@ def methods(study: Study, records: Sequence[Record]) -> str:
     if any(run.reached is not None for run in runs):
         sentences.append(
             "Time to quality counts training and evaluation until the target is reached, with "
-            "another seed in each run, and is the mean without the fastest and the slowest run."
+            "another seed in each run, and is the mean without the fastest and the slowest run; "
+            "its ratios have Yuen's 95% interval."
         )
     if stretches:
         shares = _range(100 * (run.purpose.forecast or 0) for run in stretches)
@@ -54,7 +59,7 @@ def _scope(study: Study, runs: Sequence[Record]) -> str:
     systems = []
     for target in dict.fromkeys(run.target for run in runs):
         kinds = _joined((_hardware(run) for run in runs if run.target == target), "or")
-        systems.append(f"{study.show.labels.get(target, target)} ({kinds})")
+        systems.append(f"{study.label(target)} ({kinds})")
     workloads = counted(len({run.workload for run in runs}), "workload")
     return f"We timed the training of {workloads} with timetrial on {_joined(systems)}."
 
@@ -80,7 +85,7 @@ def _software(study: Study, runs: Sequence[Record]) -> str:
         facts = [_joined(sorted({each.get("precision", "fp32") for each in mine}), "or")]
         facts += ["TF32 allowed"] * any(e.get("tf32_matmul") or e.get("tf32_cudnn") for e in mine)
         facts.append(f"compiled in {compiled} of {len(mine)} runs" if compiled else "not compiled")
-        recipes.append(f"{study.show.labels.get(recipe, recipe)} ({', '.join(facts)})")
+        recipes.append(f"{study.label(recipe)} ({', '.join(facts)})")
     noun = "recipes" if len(recipes) > 1 else "recipe"
     return f"The runs used {_joined(versions)}, with the {noun} {_joined(recipes)}."
 
@@ -95,7 +100,7 @@ def _work(study: Study, runs: Sequence[Record]) -> Iterator[str]:
         "for that, and any difference is noted with its result."
     )
     if any(run.effective.get("processes", 1) > 1 for run in runs):
-        yield "Several processes used DistributedDataParallel, with batch normalisation in each."
+        yield "Several processes used DistributedDataParallel; any batch normalisation was local."
 
 
 def _range(values: Iterable[Any]) -> str:

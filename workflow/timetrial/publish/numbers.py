@@ -22,8 +22,10 @@ INTERVALS = {
     "speedup": ("ci", "speedup_total", "speedup_compute", "from_samples", "from_pace"),
     "projected_speedup": ("projected_ci", "projected_speedup_total"),
     "break_even_price": ("break_even",),
+    "cost_ratio": ("cost_ratio",),
     **{name: (name,) for name in ("hardware", "software", "combined", "efficiency", "equals")},
 }
+UNITS = {"efficiency": "%", "break_even_price": "", "equals": ""}
 PREAMBLE = r"""% \result{NAME} gives a number below; with several studies, \result[STUDY]{NAME}.
 \providecommand{\timetrialset}[2]{\expandafter\gdef\csname timetrial/\detokenize{#1}\endcsname{#2}}
 \providecommand{\result}[2][FIRST]{%
@@ -62,13 +64,11 @@ def _of_table(frame: pd.DataFrame, table: str) -> Iterator[tuple[str, str]]:
         texts = {column: _plain(column, kinds[column], value) for column, value in known.items()}
         for column, (prefix, *alike) in INTERVALS.items():
             if column in known:
-                low, high, unit = f"{prefix}_low", f"{prefix}_high", "%" * (column in PERCENTAGES)
+                low, high, unit = f"{prefix}_low", f"{prefix}_high", UNITS.get(column, "×")
                 write = wording.supported(known[column], known.get(low), known.get(high), unit)
-                texts |= {
-                    each: write(known[each])
-                    for each in (column, low, high, *alike)
-                    if each in known
-                }
+                texts |= {each: write(known[each]) for each in (column, low, high) if each in known}
+                texts |= {each: write(known[each], 2) for each in alike if each in known}
+                texts = {key: text.removesuffix("×") for key, text in texts.items()}
                 if low in known:
                     texts[f"{column}_interval"] = f"{texts[low].removesuffix('%')}–{texts[high]}"
         yield from ((f"{table}/{name}/{column}", text) for column, text in texts.items())

@@ -54,7 +54,7 @@ def breakdown_figure(breakdown: pd.DataFrame, width: float = PAGE) -> Figure:
         for phase in LOOKS
         if phase in set(parts.phase)
     ]
-    frame = Frame(width, handles, "Share of the whole job, and its seconds")
+    frame = Frame(width, handles, "Share of the whole job, and its mean seconds")
     lines = parts.groupby(CELL).ngroups + HEADING * parts.workload.nunique()
     if lines * TIGHTEST_LINE > frame.room:
         return _side_by_side(parts, frame)

@@ -13,7 +13,6 @@ from timetrial.publish.wording import (
     number,
     percent,
     ratio,
-    supported,
     whole,
     with_span,
 )
@@ -132,14 +131,6 @@ def efficiency_table(efficiency: pd.DataFrame) -> pd.DataFrame:
     return _by_cell(efficiency, columns)
 
 
-def _scaling_speedup(row: Any) -> str:
-    """Its interval is that of the efficiency, scaled."""
-    factor = row.speedup / row.efficiency
-    return supported(row.speedup, row.efficiency_low * factor, row.efficiency_high * factor)(
-        row.speedup
-    )
-
-
 def scaling_table(scaling: pd.DataFrame) -> pd.DataFrame:
     columns: Columns = {
         "Devices": lambda row: whole(row.devices),
@@ -147,7 +138,7 @@ def scaling_table(scaling: pd.DataFrame) -> pd.DataFrame:
         "Samples/s": lambda row: number(row.samples_per_second),
         "Against": lambda row: row.reference,
         "Its samples/s": lambda row: number(row.reference_samples_per_second),
-        "Speedup": _scaling_speedup,
+        "Speedup": ratio,
         "Efficiency": lambda r: with_span(r.efficiency, r.efficiency_low, r.efficiency_high, "%"),
         "Equals": lambda row: with_span(row.equals, row.equals_low, row.equals_high, ""),
         "Note": lambda row: "; ".join(filter(None, [row.basis, _unlike(row)])),

@@ -11,6 +11,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from timetrial.analysis.columns import COLUMNS
+from timetrial.analysis.tables import tables_digest
 from timetrial.publish import readable, sentences, wording
 from timetrial.publish.contents import FIGURE_ENDINGS, FIGURES_BY_NOTEBOOK, notebooks_for
 from timetrial.publish.dataset_summaries import summaries
@@ -33,6 +34,8 @@ def write_report(study: Study, caveats: Sequence[str]) -> None:
     tables = {name: shown_table(results, name, whole=True) for name in COLUMNS}
     notebooks = notebooks_for(study, has_forecasts=not tables["forecast"].empty)
     _remove_leftovers(results, FIGURES_BY_NOTEBOOK.keys() - notebooks.keys())
+    for sheet in () if study.show.samples else results.glob("datasets/*.jpg"):
+        sheet.unlink()
     environment = Environment(
         loader=PackageLoader("timetrial.publish", "."),
         autoescape=True,
@@ -44,9 +47,9 @@ def write_report(study: Study, caveats: Sequence[str]) -> None:
     environment.globals |= {"embedded": _embedded, "counted": counted, "listed": listed}
     page = environment.get_template("report.html").render(
         study=study,
-        baseline=study.show.labels.get(str(study.baseline), study.baseline),
+        baseline=study.label(study.baseline),
         tables=tables,
-        texts=text_tables(study, results, whole=True),
+        texts=text_tables(study, shelf.live, results, whole=True),
         readable=readable,
         sentences=sentences,
         answers=sentences.headlines(results),
@@ -56,6 +59,7 @@ def write_report(study: Study, caveats: Sequence[str]) -> None:
         records=_records(study, runs),
         links=[quote(os.path.relpath(shelf.paths[run.run_id], results)) for run in runs],
         caveats=caveats,
+        tables_digest=tables_digest(results),
         has_ddp=bool((tables["systems"].processes > 1).any()),
     )
     write_atomically(results / "report.html", page)
@@ -74,11 +78,10 @@ def _embedded(path: Path) -> str:
 
 
 def _records(study: Study, runs: Sequence[Record]) -> pd.DataFrame:
-    label = study.show.labels.get
     columns: readable.Columns = {
-        "Workload": lambda row: label(row.run.workload, row.run.workload),
-        "Target": lambda row: label(row.run.target, row.run.target),
-        "Recipe": lambda row: label(row.run.recipe, row.run.recipe),
+        "Workload": lambda row: study.label(row.run.workload),
+        "Target": lambda row: study.label(row.run.target),
+        "Recipe": lambda row: study.label(row.run.recipe),
         "Record": lambda row: row.run.run_id,
         "Purpose": lambda row: _purpose(row.run),
         "Status": lambda row: row.run.status,

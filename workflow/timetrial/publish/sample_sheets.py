@@ -16,7 +16,8 @@ SIDE, GAP, LINE = 240, 8, 16  # pixels
 ACROSS = 4
 SAMPLES = {"train": 8, "val": 4}
 GOLDEN_ANGLE = 0.381966  # of a turn: neighbouring classes get distant hues
-MOST_IN_LEGEND = 24
+MOST_IN_LEGEND = 48
+MOST_NAMED_BOXES = 5  # more names would hide the image
 
 
 def sample_sheet(store: Path, classes: Sequence[str]) -> Image.Image:
@@ -25,10 +26,8 @@ def sample_sheet(store: Path, classes: Sequence[str]) -> Image.Image:
         split = Split(store, name)
         chosen = np.random.RandomState(0).permutation(len(split))[:count]
         tiles += [(name, split.sample(index)) for index in chosen]
-    in_masks = {
-        int(value) for _, each in tiles if each.mask is not None for value in np.unique(each.mask)
-    }
-    legend = sorted(in_masks)[:MOST_IN_LEGEND]
+    shown = (each.objects.labels if each.mask is None else each.mask.ravel() for _, each in tiles)
+    legend = np.unique(np.concatenate(list(shown))).tolist()[:MOST_IN_LEGEND]
     pictures = [_drawn_on(sample, classes) for _, sample in tiles]
     step = max(picture.height for picture in pictures) + LINE + GAP
     bottom = -(-len(tiles) // ACROSS) * step
@@ -63,7 +62,8 @@ def _drawn_on(sample: Sample, classes: Sequence[str]) -> Image.Image:
         corners, colour = (box * zoom).tolist(), _colour(IGNORED_PIXEL if ignored else label)
         pen.rectangle(corners, outline=colour, width=2)
         name = shortened(classes[label], 16) + " (ignored)" * bool(ignored)
-        pen.text(corners[:2], name, "white", _font(10), stroke_width=1, stroke_fill="black")
+        if len(sample.objects.labels) <= MOST_NAMED_BOXES:
+            pen.text(corners[:2], name, "white", _font(10), stroke_width=1, stroke_fill="black")
     return picture
 
 

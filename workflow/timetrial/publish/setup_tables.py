@@ -1,12 +1,16 @@
 """The tables that say what was run: systems, workloads and datasets."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from timetrial.publish import wording
 from timetrial.study.catalog import named_datasets
+from timetrial.study.plan import matching_records
+from timetrial.study.record import Record
 from timetrial.study.settings import Study
 from timetrial.study.words import counted
-from timetrial.study.workload import Workload
+from timetrial.study.workload import Size, Workload
 
 
 def systems_table(systems: pd.DataFrame) -> pd.DataFrame:
@@ -27,12 +31,18 @@ def systems_table(systems: pd.DataFrame) -> pd.DataFrame:
     return table.fillna(wording.MISSING).astype(str)
 
 
-def workloads_table(study: Study) -> pd.DataFrame:
-    label = study.show.labels.get
+def workloads_table(study: Study, records: Sequence[Record]) -> pd.DataFrame:
+    sizes = {
+        name: record.effective.get("image_size")
+        for (name, target, _), found in matching_records(study, records, None).items()
+        for record in found
+        if target not in study.workloads[name].open
+    }
     entries = [
         (
-            label(name, name) + (f" (open, on {label(target, target)})" if target else ""),
+            study.label(name) + (f" (open, on {study.label(target)})" if target else ""),
             workload.on(target).without_paths(),
+            None if target else sizes.get(name),
         )
         for name, workload in study.workloads.items()
         for target in ("", *workload.open)
@@ -42,19 +52,20 @@ def workloads_table(study: Study) -> pd.DataFrame:
             "Workload": name,
             "Model": _model(each),
             "Dataset": each.dataset,
-            "Sample": _sample(each),
+            "Sample": _sample(each, size),
             "Global batch": f"{each.batch_size}{' a process' if each.scaling == 'weak' else ''}",
             "Length": ("up to " if each.quality_target else "")
             + counted(each.steps or each.epochs or 1, "step" if each.steps else "epoch"),
         }
-        for name, each in entries
+        for name, each, size in entries
     )
 
 
-def _sample(workload: Workload) -> str:
+def _sample(workload: Workload, recorded: Size | None) -> str:
     if workload.reads_text:
         return f"{workload.sequence_length} tokens"
-    return "×".join(map(str, workload.image_size)) if workload.image_size else "from the data"
+    size = workload.image_size or recorded
+    return "×".join(map(str, size)) if size else "from the data"
 
 
 def _model(workload: Workload) -> str:

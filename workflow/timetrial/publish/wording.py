@@ -24,14 +24,14 @@ def times(ratio: Any) -> str:
     return MISSING if pd.isna(ratio) else f"{_fixed(ratio, _most_decimals(ratio))}×"
 
 
-def supported(value: Any, low: Any, high: Any, unit: str = "×") -> Callable[[Any], str]:
+def supported(value: Any, low: Any, high: Any, unit: str = "×") -> Callable[..., str]:
     """Writes numbers to the digit that this value's interval leaves uncertain.
 
     That is the first digit of the interval's shorter side, or the second if the first is 1 or 2.
     With no interval, the value gets two significant digits.
     """
     if pd.isna(value):
-        return lambda _: MISSING
+        return lambda *_: MISSING
     scale = 100 if unit == "%" else 1
     decimals = _decimals(value * scale, 2)
     if pd.notna(low):
@@ -41,18 +41,23 @@ def supported(value: Any, low: Any, high: Any, unit: str = "×") -> Callable[[An
             decimals = min(decimals, _decimals(side, 2 if f"{side:e}"[0] in "12" else 1))
     decimals = 0 if unit == "%" else decimals
 
-    def write(each: Any) -> str:
+    def write(each: Any, fewest_digits: int = 1) -> str:
         if pd.isna(each):
             return MISSING
-        fewest, most = (_decimals(each * scale, digits) for digits in (1, 3))
-        return _fixed(each * scale, min(max(decimals, fewest), most)) + unit
+        fewest, most = (_decimals(each * scale, digits) for digits in (fewest_digits, 3))
+        own = min(max(decimals, fewest), most)
+        # Which side of 1 an end lies on decides whether there is a difference.
+        while unit == "×" and each in (low, high) and round(each, own) == 1 != each and own < 4:
+            own += 1
+        return _fixed(each * scale, own) + unit
 
     return write
 
 
 def ratio(row: Any, column: str = "speedup") -> str:
-    """A row's speedup, or another of its ratios, with the digits that the speedup has."""
-    return supported(row.speedup, row.ci_low, row.ci_high)(getattr(row, column))
+    """A row's speedup; or another of its ratios, to the same place but with two digits at least."""
+    write = supported(row.speedup, row.ci_low, row.ci_high)
+    return write(getattr(row, column), 1 if column == "speedup" else 2)
 
 
 def interval(row: Any) -> str:

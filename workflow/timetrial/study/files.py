@@ -100,7 +100,13 @@ def write_atomically(path: Path, text: str, *, overwrite: bool = True) -> None:
         else:
             _claim(partial, path)
     finally:
-        partial.unlink(missing_ok=True)
+        discard(partial)
+
+
+def discard(path: Path) -> None:
+    """Tidying up must never be what fails, as it would on a disk that has turned read-only."""
+    with suppress(OSError):
+        path.unlink()
 
 
 def _claim(partial: Path, path: Path) -> None:

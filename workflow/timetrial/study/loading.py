@@ -103,11 +103,13 @@ def read_yaml(file: Path) -> dict[str, Any]:
 def _anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Paths made absolute, starting from the folder of the file that gives them."""
 
-    def anchor(typed: str) -> str:
+    def anchor(keys: Keys, typed: str) -> str:
         expanded = os.path.expanduser(os.path.expandvars(typed))  # noqa: PTH111 (never raises)
-        return str((folder / expanded).resolve())
+        path = folder / expanded
+        # A link to weights keeps its own name: in a hub's cache, the file behind it has none.
+        return str(path.parent.resolve() / path.name if keys[0] == "workloads" else path.resolve())
 
-    return dict(with_paths(settings, lambda _, typed: anchor(typed)))
+    return dict(with_paths(settings, anchor))
 
 
 def with_paths(value: Any, change: Callable[[Keys, str], str], keys: Keys = ()) -> Any:

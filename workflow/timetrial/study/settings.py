@@ -186,6 +186,9 @@ class Study(Settings):
     def dataset(self, name: str) -> Dataset:
         return self.datasets.get(name, Dataset())
 
+    def label(self, name: str | None) -> str:
+        return self.show.labels.get(str(name), str(name))
+
     def repeats_of(self, workload: str, purpose: Purpose) -> int:
         if purpose.largest_batch:
             return 1

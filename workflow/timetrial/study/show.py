@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 from timetrial.study.errors import InputError, about, require_choice
 from timetrial.study.fields import Names, Settings
 
-SYMBOLS = "ßøØæÆłŁ×–—µ°±€£¥"
+SYMBOLS = "ßøØæÆœŒłŁ×–—µ°±€£¥"
 _ACCENTS = "\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327"
 
 

@@ -5,6 +5,7 @@ import pkgutil
 from functools import cache
 from types import ModuleType
 
+from timetrial.data.archives import SUFFIXES
 from timetrial.data.folder import Folder
 from timetrial.study.errors import InputError, require_choice
 
@@ -28,7 +29,9 @@ def recognised(folder: Folder) -> list[str]:
         return [require_choice(chosen, layouts(), "format")]
     found = _found(folder)
     if not found and not folder.images:
-        raise InputError("the folder holds no images and no .txt files. Name the folder that does.")
+        packed = [file for file in folder.files if file.name.lower().endswith(SUFFIXES)]
+        fix = f"Unpack {packed[0]} there." if packed else "Name the folder that does."
+        raise InputError(f"the folder holds no images and no .txt files. {fix}")
     if not found:
         allowed = " that 'label_files' allows, and" if folder.options.label_files else ""
         raise InputError(
@@ -40,6 +43,8 @@ def recognised(folder: Folder) -> list[str]:
 
 def passed_over(folder: Folder) -> list[str]:
     found = [] if folder.options.format else _found(folder)
+    if LAST_RESORT in found and layouts()["csv"].may_have_labels(folder):
+        return ["csv"]
     return [name for name in found if name not in (LAST_RESORT, *_preferred(found))]
 
 
@@ -52,5 +57,5 @@ def _preferred(found: list[str]) -> list[str]:
     kept = [
         name for name in found if name in FIRST_CHOICES or layouts()[name].ANNOTATION not in served
     ]
-    is_outranked = any(name not in (LAST_RESORT, "csv") for name in kept)
+    is_outranked = any(name in FIRST_CHOICES for name in kept)
     return [name for name in kept if name != LAST_RESORT or not is_outranked]

@@ -45,6 +45,7 @@ def _annotation_files(folder: Folder) -> list[File]:
         stems = {image.stem for image in folder.images}
         files = [file for file in files if file.stem not in stems]
     files = [file for file in files if folder.starts_with(file, key, SNIFFED_BYTES)]
+    files = [file for file in files if file.name != "notes.json"]  # Label Studio's list of classes
     # COCO's download also has captions and keypoints for the same images.
     return [file for file in files if file.name.startswith("instances_")] or files
 

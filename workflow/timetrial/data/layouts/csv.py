@@ -1,42 +1,67 @@
 """Images, and CSV files that give each one's class: in one column, or with a 1 in its own."""
 
 import re
+from collections.abc import Collection
+from contextlib import suppress
 
 from timetrial.data.folder import File, Folder, split_of
 from timetrial.data.layouts import class_folders
 from timetrial.data.listing import Item, Listing
 from timetrial.data.pairing import Images
-from timetrial.data.sheets import LABEL_WORDS, SPLIT_COLUMNS, Sheet, sheets, word
+from timetrial.data.sheets import LABEL_WORDS, Sheet, sheets, word
 from timetrial.study.errors import InputError
 
 ANNOTATION = "labels"
+MARKS = {"0": False, "0.0": False, "1": True, "1.0": True}
 NO_LABEL = ("", "unlabeled", "unlabelled", "nan", "n/a")
 
 
 def recognise(folder: Folder) -> bool:
-    """Beside class folders, only a CSV that has other labels than theirs is a second reading."""
-    images = Images(folder.images)
-    found = [each for each in sheets(folder, images, whole=False) if not each.corners]
-    found = [each for each in found if _others(each)]
+    """Beside class folders, only a CSV that clearly has other labels is a second reading."""
+    found = _sheets(folder, whole=False)
     if not found or folder.options.label_column or not class_folders.recognise(folder):
         return bool(found)
-    by_folder = {item.image: item.label for item in class_folders.read(folder).items}
-    for sheet in found:
-        for column in sheet.columns(LABEL_WORDS)[:1]:
-            pairs = {
-                (by_folder.get(candidates[0]), cells[column])
-                for _, cells in sheet.rows
-                if len(candidates := images.candidates(cells[sheet.image])) == 1
-            }
-            if not _are_one_to_one(pairs):
-                return True
-    return False
+    names = {item.label or "" for item in class_folders.read(folder).items}
+    stems = {re.sub(r"\d+", "", name) for name in names}
+    are_batches = len(stems) == 1 and stems != {""}  # part1, part2
+    return any(are_batches or sheet.columns(LABEL_WORDS) for sheet in _unlike_the_folders(folder))
+
+
+def may_have_labels(folder: Folder) -> bool:
+    return bool(_unlike_the_folders(folder))
+
+
+def _unlike_the_folders(folder: Folder) -> list[Sheet]:
+    if not (found := [each for each in _sheets(folder, whole=False) if each.rival is None]):
+        return []
+    with suppress(InputError):  # a broken CSV need not stop class folders from being read
+        found = [each for each in _sheets(folder, whole=True) if each.rival is None]
+    by_folder, images = (
+        {i.image: i.label for i in class_folders.read(folder).items},
+        Images(folder.images),
+    )
+
+    def agrees(sheet: Sheet) -> bool:
+        named = map(images.candidates, sheet.values(sheet.image))
+        folders = [by_folder.get(each[0]) if len(each) == 1 else None for each in named]
+        readings = [map(str, _one_hot(sheet) or []), *map(sheet.values, _others(sheet))]
+        pairs = (
+            {pair for pair in zip(folders, each, strict=False) if pair[0]} for each in readings
+        )
+        return not any(folders) or any(each and _are_one_to_one(each) for each in pairs)
+
+    return [sheet for sheet in found if not agrees(sheet)]
+
+
+def _sheets(folder: Folder, *, whole: bool) -> list[Sheet]:
+    found = sheets(folder, Images(folder.images), whole=whole)
+    return [sheet for sheet in found if _others(sheet) and not sheet.corners]
 
 
 def read(folder: Folder) -> Listing:
     listing, images = Listing(), Images(folder.images)
     seen: dict[File, tuple[list[str], str | None, str]] = {}
-    for sheet in filter(_others, sheets(folder, images, whole=True)):
+    for sheet in map(Sheet.require_clear, filter(_others, sheets(folder, images, whole=True))):
         for row, labels in zip(
             sheet.rows, _labels(sheet, folder.options.label_column), strict=True
         ):
@@ -48,7 +73,6 @@ def read(folder: Folder) -> Listing:
             if not (image := images.named(stated, sheet.file, split)):
                 listing.skip_missing(stated, split, sheet.file)
                 continue
-            split = split or split_of(image)
             earlier = seen.setdefault(image, (labels, split, place))
             if earlier[:2] != (labels, split):
                 raise InputError(
@@ -59,13 +83,17 @@ def read(folder: Folder) -> Listing:
                 listing.items.append(Item(image, split, label=labels[0]))
             elif earlier[2] == place:
                 listing.skip(image, split, f"has {len(labels)} labels in {place}, and needs one")
-    listing.skip_unlisted(folder.images, "is in no CSV file")
+    unsplit = [item for item in listing.items if not item.split]
+    # Only if all have one: a single folder called `train` may be a class.
+    for item in unsplit if all(split_of(item.image) for item in unsplit) else ():
+        item.split = split_of(item.image)
+    listing.skip_unlisted(folder.images, "has no label in any CSV file")
     return listing
 
 
 def _others(sheet: Sheet) -> list[int]:
     """The columns that could hold labels."""
-    taken = {sheet.image, *sheet.columns(SPLIT_COLUMNS)}
+    taken = {sheet.image, *sheet.split_columns}
     unnamed = re.compile(r"|unnamed\d+|index")  # the row numbers that pandas writes
     return [
         column
@@ -75,31 +103,35 @@ def _others(sheet: Sheet) -> list[int]:
 
 
 def _labels(sheet: Sheet, chosen: str | None) -> list[list[str]]:
-    others = _others(sheet)
-    named = [column for column in others if column in sheet.columns(LABEL_WORDS)]
-    columns = [sheet.column(chosen, "label_column")] if chosen else named or others
-    values = list(map(sheet.values, columns))
-    if (
-        len(columns) > 1
-        and all(set(each) <= {"0", "1", "0.0", "1.0"} for each in values)
-        and not named
+    found = None if chosen else _one_hot(sheet)
+    found = found or [[label] for label in _one_column(sheet, chosen)]
+    return [[label for label in labels if label.lower() not in NO_LABEL] for labels in found]
+
+
+def _one_hot(sheet: Sheet) -> list[list[str]] | None:
+    """With a column called `label` among them, only if nearly every row has exactly one mark."""
+    columns = _others(sheet)
+    if len(columns) < 2 or any(cells[c] not in MARKS for _, cells in sheet.rows for c in columns):
+        return None
+    found = [[sheet.header[c] for c in columns if MARKS[cells[c]]] for _, cells in sheet.rows]
+    is_clear = sum(len(labels) == 1 for labels in found) >= 0.9 * len(found)
+    return found if is_clear or not sheet.columns(LABEL_WORDS) else None
+
+
+def _one_column(sheet: Sheet, chosen: str | None) -> list[str]:
+    """Of a class's number and its name, the name."""
+    named = [column for column in sheet.columns(LABEL_WORDS) if column != sheet.image]
+    columns = [sheet.column(chosen, "label_column")] if chosen else named or _others(sheet)
+    first, *others = values = list(map(sheet.values, columns))
+    if others and not (
+        named and all(_are_one_to_one(set(zip(first, each, strict=True))) for each in others)
     ):
-        names = [sheet.header[column] for column in columns]
-        found = [
-            [name for name, mark in zip(names, marks, strict=True) if float(mark)]
-            for marks in zip(*values, strict=True)
-        ]
-    elif len(columns) == 1 or (
-        named and all(_are_one_to_one(set(zip(values[0], each, strict=True))) for each in values)
-    ):
-        found = [[label] for label in max(values, key=lambda each: not each[0].isdigit())]
-    else:
         names = [f"'{sheet.header[column]}'" for column in columns]
         raise InputError(
             f"in {sheet.file}, the class could be in {' or '.join(names[:8])}. Set 'label_column'."
         )
-    return [[label for label in labels if label.lower() not in NO_LABEL] for labels in found]
+    return max(values, key=lambda each: not each[0].isdigit())
 
 
-def _are_one_to_one(pairs: set[tuple[str | None, str]] | set[tuple[str, str]]) -> bool:
+def _are_one_to_one(pairs: Collection[tuple[object, object]]) -> bool:
     return len({one for one, _ in pairs}) == len({other for _, other in pairs}) == len(pairs)

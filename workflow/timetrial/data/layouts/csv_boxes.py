@@ -1,5 +1,7 @@
 """Images, and CSV files with a row for each box, as for TensorFlow's detectors."""
 
+import math
+
 from timetrial.data.folder import File, Folder, split_of
 from timetrial.data.listing import Box, Item, Listing, stated_size
 from timetrial.data.pairing import Images
@@ -16,6 +18,7 @@ def recognise(folder: Folder) -> bool:
 def read(folder: Folder) -> Listing:
     listing, images = Listing(), Images(folder.images)
     for sheet in (each for each in sheets(folder, images, whole=True) if each.corners):
+        _require_clear_corners(sheet.require_clear())
         items: dict[tuple[File, str | None], Item] = {}
         missing: dict[str, str | None] = {}
         label, corners = _label_column(sheet, folder.options.label_column), sheet.corners
@@ -31,8 +34,10 @@ def read(folder: Folder) -> Listing:
                 left, top, right, bottom = (float(cells[c].replace(",", ".")) for c in corners)
                 sides = [*sheet.columns(["height"])[:1], *sheet.columns(["width"])[:1]]
                 size = stated_size(*(cells[c] for c in sides)) if len(sides) == 2 else None
-            except ValueError as error:
+            except (ValueError, OverflowError) as error:
                 raise InputError(f"{sheet.file}, line {number}: {error}. Write numbers.") from None
+            if not all(map(math.isfinite, (left, top, right, bottom))):
+                raise InputError(f"{sheet.file}, line {number}: a corner is no number. Write it.")
             if not cells[label]:
                 raise InputError(f"{sheet.file}, line {number}: the box has no class. Add it.")
             if size != (round(bottom - top), round(right - left)):  # or it is the box's own size
@@ -43,6 +48,15 @@ def read(folder: Folder) -> Listing:
             listing.skip_missing(stated, split, sheet.file)
     listing.skip_unlisted(folder.images, "is in no CSV file")
     return listing
+
+
+def _require_clear_corners(sheet: Sheet) -> None:
+    is_all_numbers = sheet.header[-1] == "6" and not "".join(sheet.values(5)).strip("0123456789.-")
+    if is_all_numbers or sheet.columns(["x3"]):
+        raise InputError(
+            f"in {sheet.file}, it is not clear which numbers make the box. Give it a header with "
+            "xmin, ymin, xmax, ymax and class."
+        )
 
 
 def _label_column(sheet: Sheet, chosen: str | None) -> int:

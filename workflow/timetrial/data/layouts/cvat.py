@@ -40,6 +40,9 @@ def read_images(folder: Folder, label: Callable[[Item, Element], str | None]) ->
             for element in root.findall("image"):
                 stated, split = element.attrib["name"], split_in(element.get("subset", ""))
                 split = split or split_in(file.stem) or split_of(file)
+                in_subset = f"{element.get('subset')}/{stated}"
+                if any(str(each).endswith(in_subset) for each in images.candidates(in_subset)):
+                    stated = in_subset
                 if not (image := images.named(stated, file, split)):
                     listing.skip_missing(stated, split, file)
                     continue

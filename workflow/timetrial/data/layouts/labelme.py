@@ -3,13 +3,14 @@
 import base64
 import json
 import math
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from timetrial.data.folder import Folder, split_of
+from timetrial.data.folder import File, Folder, split_of
 from timetrial.data.listing import Box, Item, Listing, Point, around, centred, stated_size
-from timetrial.data.pairing import Images
+from timetrial.data.pairing import Images, path_in
 from timetrial.study.errors import InputError
 
 ANNOTATION = "boxes"
@@ -66,7 +67,7 @@ def documents(folder: Folder, listing: Listing) -> Iterator[Document]:
             shapes = list(map(_shape, given["shapes"]))
             size = stated_size(given.get("imageHeight"), given.get("imageWidth"))
             flags = [name for name, is_set in (given.get("flags") or {}).items() if is_set]
-            image = images.beside(file) or images.named(given.get("imagePath") or "", file, split)
+            image = images.beside(file) or _stated(given.get("imagePath") or "", file, images)
             embedded = None if image else base64.b64decode(given.get("imageData") or "")
         except InputError:
             raise
@@ -86,6 +87,12 @@ def documents(folder: Folder, listing: Listing) -> Iterator[Document]:
         yield Document(item, closed, flags)
     if open_shapes:
         listing.notes.append(f"Points and lines, which have no area, left out: {open_shapes}.")
+
+
+def _stated(stated: str, file: File, images: Images) -> File | None:
+    """labelme gives the way from the JSON file to the image."""
+    path = File(posixpath.normpath(file.parent / path_in(stated)))
+    return path if path in images.candidates(str(path)) else None
 
 
 def _shape(given: dict[str, Any]) -> Shape:

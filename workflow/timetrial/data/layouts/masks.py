@@ -32,7 +32,7 @@ def read(folder: Folder) -> Listing:
     masks, images_by_stem = _sorted_out(folder)
     listed = listed_splits(folder, "segmentation")
     listing, paired = Listing(), set()
-    add_legend(folder, listing)
+    add_legend(folder, masks, listing)
     for mask in masks:
         image = nearest(mask, split_of(mask), _namesakes(mask, images_by_stem))
         split = listed.get((image or mask).stem) if listed else split_of(image or mask)

@@ -25,12 +25,15 @@ def recognise(folder: Folder) -> bool:
 def read(folder: Folder) -> Listing:
     listing, images, settings = Listing(), Images(folder.images), _settings(folder)
     name_lists, splits = _name_lists(folder, settings), dict(_splits(folder, images, settings))
+    names_in: dict[File, dict[int, str]] = {}
     for file in folder.label_files(".txt"):
         if file in name_lists or not (image := images.beside(file)):
             if folder.starts_with(file, FIRST_LINE, 256):
                 listing.skip(file, split_of(file), "its image was not found")
             continue
-        split, names = splits.get(image) or split_of(image), _names_for(file, name_lists)
+        if file.parent not in names_in:
+            names_in[file.parent] = _names_for(file, name_lists)
+        split, names = splits.get(image) or split_of(image), names_in[file.parent]
         listing.declared_classes.update(names.values())
         try:
             boxes = list(_boxes(folder.text(file), names, "kpt_shape" in settings, file))
@@ -66,6 +69,8 @@ def _boxes(text: str, names: dict[int, str], has_keypoints: bool, file: File) ->
             raise ValueError(f"line {number} is neither a box nor an outline")
         if not all(abs(value) <= LARGEST_SHARE for value in values):
             raise ValueError(f"line {number} has pixels, not shares of the image")
+        if not is_box and LARGEST_SHARE in values:
+            raise ValueError(f"line {number} has keypoints, and no data.yaml has 'kpt_shape'")
         if names and int(label) not in names:
             raise InputError(
                 f"{file}, line {number}: class {label:g} is not among the {len(names)} names. "
@@ -99,7 +104,7 @@ def _name_lists(folder: Folder, settings: dict[str, Any]) -> dict[File, dict[int
     return {
         file: dict(enumerate(map(str.strip, folder.text(file).strip().splitlines())))
         for file in folder.with_suffix(".txt", ".names", ".labels")
-        if any(map(file.match, NAME_LISTS))
+        if any(map(File(file.name.lower()).match, NAME_LISTS))
     }
 
 
@@ -122,8 +127,10 @@ def _splits(folder: Folder, images: Images, settings: dict[str, Any]) -> Iterato
         stated = settings.get(split) or []
         for place in [stated] if isinstance(stated, str) else stated:
             if tail := "/".join(part for part in path_in(str(place)).parts if part != ".."):
-                below = (image for image in images.files if f"/{tail}/" in f"/{image}")
-                yield from ((image, split) for image in below if not split_of(image))
+                for image in images.files:
+                    _, found, below = f"/{image}".partition(f"/{tail}/")
+                    if found and not split_of(File(below)):
+                        yield image, split
         for file in folder.with_suffix(".txt"):
             if split_in(file.stem) == split and not images.with_stem(file.stem):
                 named = (images.named(line, file, split) for line in folder.text(file).splitlines())

@@ -21,6 +21,7 @@ from torchvision.ops.feature_pyramid_network import (
 )
 
 from timetrial.tasks.parts.arguments import require_known
+from timetrial.tasks.parts.detector_parts import in_float32, relabelled
 from timetrial.tasks.parts.shape import STRIDE, Shape
 from timetrial.tasks.parts.timm_models import timm_model
 
@@ -78,21 +79,12 @@ def _as_one_batch(images: torch.Tensor, targets: Any) -> tuple[ImageList, Any]:
     return ImageList(padded, [(height, width)] * len(images)), targets
 
 
-def _in_float32(module: nn.Module, inputs: Any, outputs: Any) -> Any:
-    """torchvision decodes boxes in the precision of its heads' outputs."""
-    if isinstance(outputs, dict):
-        return {name: _in_float32(module, inputs, value) for name, value in outputs.items()}
-    if isinstance(outputs, list | tuple):
-        return [_in_float32(module, inputs, value) for value in outputs]
-    return outputs.float()
-
-
 class Detector(nn.Module):
     def __init__(self, model: Any, heads: list[nn.Module], first_label: int) -> None:
         super().__init__()
         self.model, self.first_label = model, first_label
         for head in heads:
-            head.register_forward_hook(_in_float32)
+            head.register_forward_hook(in_float32)
         # Batches arrive resized and normalised. torchvision's own steps would wait for the device.
         model.transform.normalize = lambda image: image
         model.transform.resize = lambda image, target=None: (image, target)
@@ -107,8 +99,8 @@ class Detector(nn.Module):
 
     def forward(self, images: torch.Tensor, targets: list[dict[str, Any]] | None = None) -> Any:
         if targets is None:
-            return [_relabelled(found, -self.first_label) for found in self.model(images)]
-        shifted = [_relabelled(target, self.first_label) for target in targets]
+            return [relabelled(found, -self.first_label) for found in self.model(images)]
+        shifted = [relabelled(target, self.first_label) for target in targets]
         return sum(self.model(images, shifted).values())
 
 
@@ -146,7 +138,3 @@ def retinanet(backbone: str, shape: Shape, **arguments: Any) -> Detector:
 
 def _scale(shape: Shape) -> float:
     return min(1, max(shape.size) / FULL_SIDE)
-
-
-def _relabelled(objects: dict[str, Any], shift: int) -> dict[str, Any]:
-    return {**objects, "labels": objects["labels"] + shift}

@@ -8,6 +8,7 @@ from torch import nn
 
 from timetrial.study.errors import InputError
 from timetrial.study.workload import Workload
+from timetrial.tasks.parts.detector_parts import in_float32, relabelled
 from timetrial.tasks.parts.own_models import OwnModel
 from timetrial.tasks.parts.shape import Shape
 from timetrial.tasks.parts.views import IMAGENET_MEAN, IMAGENET_STD
@@ -23,6 +24,12 @@ class OwnDetector(OwnModel):
         super().__init__(workload, shape._replace(classes=shape.classes + 1))
         for name, values in {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}.items():
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
+        # Under autocast, torchvision's boxes would be in bf16, with steps of 4 pixels above 512.
+        for name, part in self.model.named_modules():
+            if name.rpartition(".")[2] in ("head", "box_predictor") and _is_torchvisions(part):
+                part.register_forward_hook(in_float32)
+            elif name.endswith("anchor_generator") and _is_torchvisions(part):
+                part.register_forward_pre_hook(_maps_in_float32)
 
     def steady_parts(self) -> list[nn.Module]:
         """Its `backbone`, or else its first part with parameters."""
@@ -33,7 +40,7 @@ class OwnDetector(OwnModel):
         pixels = torch.addcmul(self.mean, images, self.std)
         if targets is None:
             return self._detections(self.model(pixels), len(images))
-        targets = [target | {"labels": target["labels"] + 1} for target in targets]
+        targets = [relabelled(target, 1) for target in targets]
         loss = self.model(pixels, targets)
         if self.own_loss:
             loss = self.own_loss(loss, targets)
@@ -51,7 +58,17 @@ class OwnDetector(OwnModel):
                 "model: given images alone, a detector must return a list with a dict for each "
                 "image, of 'boxes' (n, 4), 'labels' (n) and 'scores' (n)."
             )
-        return [found | {"labels": found["labels"] - 1} for found in output]
+        return [relabelled(found, -1) for found in output]
+
+
+def _is_torchvisions(part: nn.Module) -> bool:
+    return any(kind.__module__.startswith("torchvision.") for kind in type(part).__mro__)
+
+
+def _maps_in_float32(_: nn.Module, inputs: Any) -> Any:
+    """Anchors take only their shape and type from the feature maps."""
+    images, maps = inputs
+    return images, [each.new_empty((), dtype=torch.float32).expand(each.shape) for each in maps]
 
 
 def _is_found(found: Any) -> bool:

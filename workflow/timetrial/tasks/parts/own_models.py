@@ -24,7 +24,9 @@ class OwnModel(nn.Module):
         self.classes = shape.classes
         self.model, self.own_loss = _built(workload, shape)
         if shape.weights:
-            _load(self.model, read_weights(shape.weights), shape.classes)
+            _load(
+                self.model, read_weights(shape.weights), shape.classes, workload.task == "detection"
+            )
 
     def logits(self, inputs: torch.Tensor, **sides: int) -> torch.Tensor:
         """Checked in every pass: with too many classes, a loss would take them without a word."""
@@ -53,8 +55,12 @@ def builder_in(file: ModelFile) -> Callable[..., Any]:
         sys.path.append(folder)  # for the files beside it
     exec(compile(file.text, file.path, "exec"), vars(module))
     if not callable(function := getattr(module, file.function, None)):
-        defined = [name for name, value in vars(module).items() if callable(value)]
-        hint = suggest(file.function, defined, "Define it, or name another.")
+        defined = [
+            name
+            for name, value in vars(module).items()
+            if getattr(value, "__module__", "") == MODULE
+        ]
+        hint = suggest(file.function, defined, None if defined else "Define it.")
         raise InputError(f"model: {file.path.name} has no function '{file.function}'. {hint}")
     return function
 
@@ -89,13 +95,15 @@ def _built(workload: Workload, shape: Shape) -> tuple[nn.Module, Any]:
     return model, loss
 
 
-def _load(model: nn.Module, weights: Mapping[str, torch.Tensor], classes: int) -> None:
+def _load(
+    model: nn.Module, weights: Mapping[str, torch.Tensor], classes: int, several: bool
+) -> None:
     """Only a head for another number of classes may be left as it was built."""
     fitting = model.state_dict()
     for name, ours in fitting.items():
         if name in weights and weights[name].shape == ours.shape:
             fitting[name] = weights[name]
-        elif name in weights and ours.shape[:1] == (classes,):
+        elif name in weights and _is_head(ours, weights[name], classes, several):
             continue
         elif not name.endswith("num_batches_tracked"):
             raise InputError(
@@ -103,3 +111,10 @@ def _load(model: nn.Module, weights: Mapping[str, torch.Tensor], classes: int) -
                 "another model. To load only a part, do it in your function."
             )
     model.load_state_dict(fitting)
+
+
+def _is_head(ours: torch.Tensor, theirs: torch.Tensor, classes: int, several: bool) -> bool:
+    """A detector's has several rows for each class."""
+    if not ours.ndim or ours.shape[1:] != theirs.shape[1:]:
+        return False
+    return len(ours) % classes == 0 if several else len(ours) == classes

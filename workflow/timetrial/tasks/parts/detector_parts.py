@@ -1,0 +1,18 @@
+"""What our detectors and the user's share, on top of torchvision's."""
+
+from typing import Any
+
+from torch import nn
+
+
+def in_float32(module: nn.Module, inputs: Any, outputs: Any) -> Any:
+    """torchvision decodes boxes in the precision of its heads' outputs."""
+    if isinstance(outputs, dict):
+        return {name: in_float32(module, inputs, value) for name, value in outputs.items()}
+    if isinstance(outputs, list | tuple):
+        return [in_float32(module, inputs, value) for value in outputs]
+    return outputs.float()
+
+
+def relabelled(objects: dict[str, Any], shift: int) -> dict[str, Any]:
+    return {**objects, "labels": objects["labels"] + shift}
