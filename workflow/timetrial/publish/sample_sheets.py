@@ -70,8 +70,10 @@ def _drawn_on(sample: Sample, classes: Sequence[str]) -> Image.Image:
 def _colour(label: int) -> tuple[int, ...]:
     if label == IGNORED_PIXEL:
         return 0, 0, 0
+    brightness = 0.6 if label // 5 % 2 else 1  # every fifth hue is a near neighbour
     return tuple(
-        round(255 * each) for each in colorsys.hsv_to_rgb(label * GOLDEN_ANGLE % 1, 0.85, 1)
+        round(255 * each)
+        for each in colorsys.hsv_to_rgb(label * GOLDEN_ANGLE % 1, 0.85, brightness)
     )
 
 
