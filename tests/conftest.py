@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ LONGEST_FILES = [
     "studies",
     "time_to_quality",
     "kubernetes",
+    "faults",
     "paper",
     "slurm",
     "runs",
@@ -20,6 +22,11 @@ LONGEST_FILES = [
     "language",
     "recipes",
 ]
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl-C, and the commands under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):

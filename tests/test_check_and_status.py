@@ -24,7 +24,7 @@ def test_a_check_takes_a_few_steps_prints_the_hours_and_records_nothing():
     output = check({"long": TINY_VIT | {"steps": 10**7}}, "here")
     assert re.search(r"long +here +tuned +3 +[\d.]+ hours", output)
     assert re.search(r"here needs about [\d.]+ hours.*\nThe check passed", output)
-    assert not Path("results").exists()
+    assert [path.name for path in Path("results").glob("*/*")] == ["datasets"]
 
 
 def test_a_check_names_each_problem():

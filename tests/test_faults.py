@@ -136,6 +136,21 @@ def test_no_rank_or_loader_worker_outlives_a_killed_launcher():
     until(lambda: not ours(), 30)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("step", "records"), [(20, 0), (65, 1)], ids=["training", "probing"])
+def test_a_killed_snakemake_or_job_leaves_no_process_and_loses_no_finished_run(step, records):
+    write_study(STUDY | {"probes": True})
+    save("fault.py", f"if step > {step}: open('stuck', 'w'); time.sleep({999 if records else 1})")
+    with start_study() as call:
+        until(Path("stuck").exists)
+        for job in (p for p in ours() if records and "timetrial.pipeline.jobs" in p.cmdline()):
+            job.kill()
+        call.kill()
+    until(lambda: not ours(), 20)
+    assert len(read_shelf(Path("results/s/runs")).live) == records
+    assert len(list(Path("results").rglob("*.pt"))) == 1 - records
+
+
 @pytest.mark.parametrize(
     ("pause", "note"), [(0.5, []), (9, ["training stalled for a while in 1 run"])]
 )
@@ -214,7 +229,7 @@ def test_a_disk_that_fills_up_during_a_run_costs_no_measurement(monkeypatch):
         for name in ("fault.py", "filler"):
             Path(name).unlink()
         snakemake(*TABLES)
-        shelf = read_shelf(Path("results"))
+        shelf = read_shelf(Path("results/s/runs"))
         assert (shelf.live[0], shelf.damaged, ours()) == (first, [], [])
         assert list(map(result, shelf.live)) == [result(first)] * 2
 

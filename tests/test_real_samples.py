@@ -122,6 +122,7 @@ def pixels_of(path):
     return np.asarray(image).astype(float)
 
 
+@pytest.mark.filterwarnings("ignore:The image decoding")
 def test_awkward_pngs_have_the_pixels_that_libpng_gives(samples):
     paths = list((samples / "awkward_images").rglob("*.png"))
     assert len(paths) == 23
@@ -131,6 +132,7 @@ def test_awkward_pngs_have_the_pixels_that_libpng_gives(samples):
         assert np.abs(pixels_of(path) - expected).max() <= 1, path
 
 
+@pytest.mark.filterwarnings("ignore:The image decoding")
 def test_awkward_photographs_are_upright_and_in_their_colours(samples):
     def distance(one, other):
         return np.abs(pixels_of(one) - pixels_of(other)).mean()

@@ -16,8 +16,7 @@ def main(folder: Path) -> int:
     gc.disable()  # until start-up is over: collecting while torch is imported only costs time
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # before training there is nothing to save
     handover = Handover(folder)
-    if handover.assignment().spec.target.nodes == 1:  # locks may not reach from node to node
-        end_with_launcher(folder)
+    end_with_launcher(folder, handover)
     try:
         from timetrial.measure.worker import work
 

@@ -12,19 +12,27 @@ from typing import NoReturn
 
 import psutil
 
+from timetrial.measure.handover import Handover
 from timetrial.study.files import when_released
+from timetrial.study.shelf import write_record
 
 PROGRAM = "timetrial.measure"
 LIFELINE = "launcher.lock"  # in the handover folder, and held for as long as the launcher lives
 SECONDS_TO_DIE = 30
 
 
-def end_with_launcher(folder: Path) -> None:
+def end_with_launcher(folder: Path, handover: Handover) -> None:
+    assignment = handover.assignment()
+
     def end() -> None:
+        with suppress(OSError):  # another rank may be first
+            if record := handover.kept():  # the run was over, but for its probes
+                write_record(record, assignment.spec.record_path(assignment.run_id))
         shutil.rmtree(folder, ignore_errors=True)
         leave(1)
 
-    when_released(folder / LIFELINE, end)
+    if assignment.spec.target.nodes == 1:  # locks may not reach from node to node
+        when_released(folder / LIFELINE, end)
 
 
 def leave(code: int) -> NoReturn:
