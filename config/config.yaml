@@ -19,7 +19,8 @@ workloads:
     image_size: 32
     # The global batch. It must divide among the processes of every target.
     batch_size: 32
-    steps: 44
+    # With half as many, a rounding error can move the accuracy by 15 points.
+    steps: 88
     # A mirrored digit is not that digit.
     flip: false
 
