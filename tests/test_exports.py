@@ -422,3 +422,11 @@ def test_cvats_default_subset_is_trained_on():
     write_voc("d")
     Path("d/ImageSets/Main/train.txt").rename("d/ImageSets/Main/default.txt")
     assert counts(source("d", "boxes").prepare()) == [2, 1]
+
+
+@pytest.mark.parametrize("padding", ["", " "])
+def test_a_long_csv_keeps_its_accents_wherever_its_start_is_cut(padding):
+    pets(f"filename,cat,dög{padding}", "{n}.png,{cat},{dog}")
+    with Path("d/labels.csv").open("a", encoding="utf-8") as file:
+        file.write(f"\n# {'é' * 40_000}")
+    assert source("d", "labels").prepare().classes == ["cat", "dög"]

@@ -115,8 +115,8 @@ def sheets(folder: Folder, images: Images, *, whole: bool) -> list[Sheet]:
 
 def _sheet(folder: Folder, file: File, images: Images, whole: bool) -> Sheet | None:
     start = folder.head(file, SNIFFED_BYTES)
-    text = as_text(start)
-    text = text.rpartition("\n")[0] if len(start) == SNIFFED_BYTES else text
+    # Cut before it is decoded: half a character would make UTF-8 look like another encoding.
+    text = as_text(start[: start.rfind(b"\n")] if len(start) == SNIFFED_BYTES else start)
     for delimiter in sorted(DELIMITERS, key=lambda each: -_commonest_width(text, each, file)):
         rows = list(islice(_rows(text, delimiter, file), SNIFFED_ROWS))
         if sheet := _with_header(file, rows, images, folder.options.image_column):
@@ -139,10 +139,8 @@ def _with_header(file: File, rows: list[Row], images: Images, chosen: str | None
     named = (row for row in wide[:10] if known & set(map(word, row[1])))
     width = Counter(len(cells) for _, cells in wide).most_common(1)[0][0]
     number, header = next(named, None) or next(row for row in wide if len(row[1]) == width)
-    if any(
-        _is_file_name(cell) or (word(cell) not in known and images.candidates(cell))
-        for cell in header
-    ):
+    is_named = bool(known & set(map(word, header)))
+    if any(_is_file_name(cell) or (not is_named and images.candidates(cell)) for cell in header):
         number, header = number - 1, [str(place + 1) for place in range(len(header))]
     sheet = Sheet(file, header, [])
     below = (row for row in rows if row[0] > number)

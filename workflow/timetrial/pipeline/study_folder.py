@@ -23,6 +23,7 @@ IGNORED = """\
 # Records (results/*/runs/) are source data, so they are not ignored: commit them.
 /results/*/notebooks/
 /results/*/checkpoints/
+/*-archive.zip
 /data/
 /logs/
 /.timetrial/
