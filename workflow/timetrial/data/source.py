@@ -1,7 +1,7 @@
 """A dataset as one kind of task needs it: where its files are, and where its store goes."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, partial
@@ -181,6 +181,10 @@ class Source:
         folder = self.folder
         with about(f"datasets.{self.name}.{'format' if self.dataset.format else 'path'}: "):
             return recognised(folder)
+
+
+def distinct(sources: Iterable[Source]) -> list[Source]:
+    return list({source.key: source for source in sources}.values())
 
 
 def sources_of(study: Study) -> dict[str, Source]:

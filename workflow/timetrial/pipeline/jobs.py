@@ -11,7 +11,7 @@ from contextlib import nullcontext, suppress
 from itertools import product
 from pathlib import Path
 
-from timetrial.data.source import sources_of
+from timetrial.data.source import distinct, sources_of
 from timetrial.measure.decoding import decoded_for
 from timetrial.pipeline import console, preflight
 from timetrial.pipeline.freshness import caveats, find_stale, report_digest
@@ -60,7 +60,7 @@ def decode(scratch: Scratch, log: Path) -> None:
     cells = dict.fromkeys(spec.cell for spec in work.runs) or product(  # `prepare` plans no runs
         work.needs_data, study.targets or {}, study.recipes
     )
-    for source in {sources[name].key: sources[name] for name in work.needs_data}.values():
+    for source in distinct(sources[name] for name in work.needs_data):
         source.verified(console.say)
     for name, target, recipe in cells:
         source = sources[name]
@@ -100,7 +100,7 @@ def collect(scratch: Scratch, log: Path) -> None:
     shelf = read_shelf(study.runs_dir)
     sources = sources_of(study)
     notes = caveats(study, shelf, find_stale(study, shelf, sources))
-    for source in {source.key: source for source in sources.values()}.values():
+    for source in distinct(sources.values()):
         with suppress(InputError):  # the report can do without the data
             if (manifest := source.manifest()) and not has_summary(study, source, manifest):
                 write_summary(study, source, source.verified(console.say))

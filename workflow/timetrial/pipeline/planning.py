@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from timetrial.analysis.published import require_readable
-from timetrial.data.source import Source, sources_of
+from timetrial.data.source import Source, distinct, sources_of
 from timetrial.pipeline import check, console
 from timetrial.pipeline.call import Call
 from timetrial.pipeline.freshness import caveats, find_stale, report_digest
@@ -32,9 +32,8 @@ NO_DATA_HINT = " To rebuild the report from the records alone, add `--config mea
 def plan_call(workflow: Any, config: Mapping[str, Any]) -> Call:
     """As a module, the study is the `config` that it is given. Else the files are read again."""
     is_module, typed = workflow.modifier.namespace is not None, workflow.config_settings
-    if (
-        not workflow.is_main_process
-    ):  # a cluster job reads the Snakefile again, and must find the same plan
+    # A cluster job reads the Snakefile again, and must find the same plan.
+    if not workflow.is_main_process:
         scratch = Scratch(Path(os.environ[CALL_VARIABLE]))
         return Call(scratch.work(), scratch, scratch)
     with exit_on_input_error():
@@ -73,9 +72,7 @@ def _plan(request: Request, is_module: bool) -> Call:
         work.needs_data = _selected_workloads(study)
     _require_usable_data(work, shelf, sources)
     names = [*work.needs_data, *_measured_with_data_at_hand(study, shelf, sources)]
-    to_prepare = [
-        s for s in {sources[n].key: sources[n] for n in names}.values() if not s.manifest()
-    ]
+    to_prepare = [s for s in distinct(sources[name] for name in names) if not s.manifest()]
     rehearse_new(work.runs, scratch.folder.parent / "rehearsed", models_only=bool(work.scheduler))
 
     matching = chain.from_iterable(matching_records(study, shelf.live, None).values())

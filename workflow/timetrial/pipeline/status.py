@@ -22,9 +22,8 @@ def status(typed: Study) -> str:
     typed = typed.model_copy(update={"measure": None})
     shelf, machine = read_shelf(typed.runs_dir), this_machine()
     study, unserved = with_targets(typed, shelf, machine), plan_runs(typed, shelf, machine).unserved
-    stale = {
-        record.run_id: changed for record, changed in find_stale(study, shelf, sources_of(study))
-    }
+    sources = sources_of(study)
+    stale = {record.run_id: changed for record, changed in find_stale(study, shelf, sources)}
     rows, done = [], "projected" if study.forecast else "measured"
     for cell, records in matching_records(study, shelf.live, study.purposes[0]).items():
         findings = list(_findings(study, cell, records, stale, unserved)) or [(done, "")]
@@ -35,7 +34,7 @@ def status(typed: Study) -> str:
     tally = ", ".join(
         f"{count} {state}" for state, count in Counter(row[4] for row in rows).items()
     )
-    changed = (source.name for source in sources_of(study).values() if source.has_changed_files())
+    changed = (source.name for source in sources.values() if source.has_changed_files())
     unchecked = (
         f"'{name}' will be prepared again. That shows whether its records are stale."
         for name in dict.fromkeys(changed)

@@ -23,7 +23,7 @@ from timetrial.publish.style import (
     target_handles,
     target_looks,
 )
-from timetrial.publish.wording import metric_name
+from timetrial.publish.wording import metric_name, weak_scaling
 from timetrial.study.words import shortened
 
 DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
@@ -102,9 +102,7 @@ def _panels(
     figure.supylabel(side)
     for place, (workload, rows) in enumerate(workloads, 1):
         opened = [shortened(name, 12) for name in rows.target[rows.division == "open"].unique()]
-        added = [f"open: {', '.join(opened)}"] * bool(opened) + ["weak scaling"] * (
-            "weak" in set(rows.scaling)
-        )
+        added = [f"open: {', '.join(opened)}"] * bool(opened) + weak_scaling(rows)
         if "quality_target" in cells and cells.quality_metric.nunique() > 1:
             added.append(metric_name(rows.quality_metric.iloc[0]))
         axes = panels[workload] = figure.add_subplot(down, across, place)

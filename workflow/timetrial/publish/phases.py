@@ -16,11 +16,11 @@ from timetrial.publish.style import (
     PAGE,
     SMALL,
     Frame,
-    fitted,
     label_rows,
+    row_label,
     say_nothing_finished,
 )
-from timetrial.publish.wording import labels, number
+from timetrial.publish.wording import labels, number, weak_scaling
 from timetrial.study.words import shortened
 
 CELL = ["workload", "target", "recipe"]
@@ -75,7 +75,7 @@ def _one_below_another(axes: Axes, parts: pd.DataFrame, width: float) -> None:
         for (target, recipe), phases in bars.groupby(["target", "recipe"], sort=False):
             parts.loc[phases.index, "y"] = y
             added = [recipe] * several + labels(phases.iloc[0])
-            ticks[y] = fitted(target, added, 17 if width <= COLUMN else 36, 1).replace("\n", " ")
+            ticks[y] = row_label(target, added, width, 1).replace("\n", " ")
             axes.text(1.01, y, f"{number(phases.seconds.sum())} s", va="center_baseline")
             y += 1
     _draw(axes, parts)
@@ -114,14 +114,9 @@ def _side_by_side(parts: pd.DataFrame, frame: Frame) -> Figure:
         axes.text(
             x + 0.44, y, "O", size=SMALL, ha="center", va="center_baseline", backgroundcolor="white"
         )
-    most, lines = 17 if frame.width <= COLUMN else 36, int(inches / LINE)
+    lines = int(inches / LINE)
     names = (
-        fitted(
-            workload,
-            [recipe] * several + ["weak scaling"] * ("weak" in set(bars.scaling)),
-            most,
-            lines,
-        )
+        row_label(workload, [recipe] * several + weak_scaling(bars), frame.width, lines)
         for (workload, recipe), bars in rows
     )
     label_rows(axes, dict(enumerate(names)), {})

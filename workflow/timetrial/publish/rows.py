@@ -7,16 +7,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from timetrial.publish.style import (
-    COLUMN,
     LINE,
     Frame,
     Look,
-    fitted,
     label_rows,
+    row_label,
     target_handles,
     target_looks,
 )
-from timetrial.publish.wording import task_name
+from timetrial.publish.wording import task_name, weak_scaling
 
 BAND = "#f3f3f3"
 ROOMY_LINE, TIGHTEST_LINE, ROOMY_SHARED_LINE = 0.17, 0.115, 0.4  # inches
@@ -81,10 +80,7 @@ class Rows:
     def _place(self, speedup: pd.DataFrame, runs: pd.DataFrame) -> None:
         finished = dict(iter(runs[runs.status == "ok"].groupby(["workload", "target", "recipe"])))
         heading, tall, gap = (0.7, 0.88, 0.12) if self.is_shared else (1.3, len(self.looks), 0.5)
-        most, lines = (
-            17 if self.width <= COLUMN else 36,
-            max(1, int((tall + gap) * self.inches / LINE)),
-        )
+        lines = max(1, int((tall + gap) * self.inches / LINE))
         y, several = 0.0, speedup.recipe.nunique() > 1
         for task, of_task in speedup.groupby("task", sort=False):
             self._headings[y + heading / 2], y = task_name(task), y + heading
@@ -95,8 +91,8 @@ class Rows:
                     group.append(
                         Line(y + (offset + 0.5) * tall / len(rows), rows[target], look, own)
                     )
-                added = [recipe] * several + ["weak scaling"] * ("weak" in set(cells.scaling))
-                self._labels[y + tall / 2] = fitted(workload, added, most, lines)
+                added = [recipe] * several + weak_scaling(cells)
+                self._labels[y + tall / 2] = row_label(workload, added, self.width, lines)
                 self._bands.append((y, y + tall))
                 self.groups.append(group)
                 y += tall + gap

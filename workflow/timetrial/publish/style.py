@@ -143,6 +143,10 @@ def fitted(name: str, added: Iterable[str], most: int, lines: int) -> str:
     return "\n".join(wrapped)
 
 
+def row_label(name: str, added: Iterable[str], width: float, lines: int) -> str:
+    return fitted(name, added, 17 if width <= COLUMN else 36, lines)
+
+
 def label_rows(axes: Axes, rows: Mapping[float, str], headings: Mapping[float, str]) -> None:
     axes.set_yticks([*rows, *headings], [*rows.values(), *headings.values()], linespacing=0.95)
     for label in axes.get_yticklabels()[len(rows) :]:

@@ -120,6 +120,10 @@ def labels(row: Any) -> list[str]:
     return [label for label, applies in marks.items() if applies]
 
 
+def weak_scaling(rows: pd.DataFrame) -> list[str]:
+    return ["weak scaling"] if "weak" in set(rows.scaling) else []
+
+
 def target_name(row: Any, recipe: bool = False) -> str:
     added = [*([row.recipe] if recipe else []), *labels(row)]
     return f"{row.target} ({', '.join(added)})" if added else row.target
