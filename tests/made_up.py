@@ -14,10 +14,10 @@ from timetrial.data.source import Source
 from timetrial.study.fields import validated
 from timetrial.study.files import PROJECT
 from timetrial.study.machine import Machine
-from timetrial.study.record import Record
+from timetrial.study.record import PROTOCOL, Record
 from timetrial.study.settings import Dataset, Study
 from timetrial.study.shelf import write_record
-from timetrial.study.spec import Spec, measuring_code_hash
+from timetrial.study.spec import Spec
 
 LAPTOP = Machine("Acme(R) Z9 CPU @ 3.00GHz", cores=4, arch="amd64")
 SERVER = Machine("Acme Z9", cores=32, arch="amd64", gpus=("NVIDIA A100-SXM4-80GB",) * 4)
@@ -87,6 +87,7 @@ def record(
     )
     seconds = 1000 / rate
     fields = {
+        "protocol": PROTOCOL,
         "run_id": uuid.uuid4().hex[:12],
         "fingerprint": spec.fingerprint,
         "workload": workload,
@@ -116,7 +117,7 @@ def record(
             "system": "X",
         },
         "libraries": {"torch": "0"},
-        "hashes": {"data": "d", "order": "o", "code": measuring_code_hash(work.task)},
+        "hashes": {"data": "d", "order": "o", "code": "c"},
         "losses": {
             "first": [2.0, 1.0],
             "last": 1.0,

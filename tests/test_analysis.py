@@ -101,7 +101,7 @@ def test_records_of_other_settings_are_left_out():
             "true",
             "evaluation failed in 1 run",
         ),
-        ({"hashes": {"code": "x"}}, "true", "different measuring code"),
+        ({"protocol": None}, "true", "different measuring code"),
         ({"clocks": {"train_by_events": 9}}, "true", "device events and the wall clock disagree"),
         ({"effective": {"device": "cuda", "pinned": False}}, "true", "batches were not pinned"),
     ],

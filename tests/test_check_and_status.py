@@ -57,7 +57,7 @@ def test_status_gives_each_state_with_its_reason():
     targets = dict.fromkeys(names, ONE_THREAD) | {"away": ONE_THREAD | {"expect": "H9000"}}
     study = made_up.study(workloads={"net": RESNET}, targets=targets, repeats=1)
     made_up.record(study, target="done")
-    made_up.record(study, target="old", hashes={"code": "older"})
+    made_up.record(study, target="old", protocol=None)
     made_up.record(study, target="small", status="oom")
     crashy, paused = ("net", "crashy", "tuned"), ("net", "paused", "tuned")
     crash = Crash(run="", reason="it was killed", log="a.log").model_dump()

@@ -97,7 +97,7 @@ def test_stale_records_are_named_but_not_measured_again():
     study = made_up.study(repeats=1)
     records = [
         made_up.record(study, hashes={"data": "old"}),
-        made_up.record(study, target="fast", hashes={"code": "old"}),
+        made_up.record(study, target="fast", protocol=None),
         made_up.record(study, target="fast"),
     ]
     stale = stale_records(study, records, {"net": "d"})

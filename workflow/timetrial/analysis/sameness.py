@@ -68,7 +68,7 @@ SAME_WORK: Checks = SAME_SAMPLES | {
     "TF32": varies(lambda r: [r.effective.get(f"tf32_{op}") for op in ("matmul", "cudnn")]),
 }
 SAME_SOFTWARE: Checks = {
-    "measuring code": varies(lambda record: record.hashes.code),
+    "measuring code": varies(lambda record: record.protocol or record.hashes.code),
     "compilation": varies(lambda record: record.effective.get("compile", False)),
     "use of micro-batches": varies(_accumulates),
 }

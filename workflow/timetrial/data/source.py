@@ -19,11 +19,11 @@ from timetrial.data.download import (
 from timetrial.data.folder import Folder, scan
 from timetrial.data.layouts import layouts, recognised
 from timetrial.data.seals import is_intact
-from timetrial.data.store import MANIFEST, Manifest, read_manifest
+from timetrial.data.store import MANIFEST, STORE_FORMAT, Manifest, read_manifest
 from timetrial.data.tokenizing import Tokenizing, write_tokens
 from timetrial.study.catalog import named_datasets, task_annotations, task_constant
 from timetrial.study.errors import InputError, about
-from timetrial.study.files import PACKAGE, digest, exclusively, sha256_of, source_digest
+from timetrial.study.files import digest, exclusively, sha256_of
 from timetrial.study.own_files import is_local
 from timetrial.study.settings import Dataset, Study
 from timetrial.study.workload import Workload
@@ -85,7 +85,7 @@ class Source:
 
     @cached_property
     def store(self) -> Path:
-        """Named after the files and the reading code, so a change to either is prepared again."""
+        """Named after the files and the store format, so a change to either is prepared again."""
         identity = digest([str(self.dataset.path), self.dataset.reading_options()])
         if self.root == self.dataset.path:
             files = self.folder.signature
@@ -94,7 +94,7 @@ class Source:
         if self.tokenizing and is_local(weights := str(self.tokenizing.tokenizer)):
             beside = (Path(weights).with_name(name) for name in TOKENIZER_FILES)
             files += "".join(sha256_of(path) for path in beside if path.is_file())
-        version = digest([files, source_digest((PACKAGE / "data").rglob("*.py"))])
+        version = digest([files, STORE_FORMAT])
         return self.data_dir / "prepared" / f"{self.key}-{identity}" / version
 
     def manifest(self) -> Manifest | None:

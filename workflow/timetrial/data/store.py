@@ -20,6 +20,8 @@ from timetrial.data.listing import Problem
 from timetrial.study.record import DatasetFacts
 from timetrial.study.workload import Size
 
+# Raise it when the same files would give another store. Every dataset is then prepared again.
+STORE_FORMAT = 1
 MANIFEST = "manifest.json"
 IGNORED_PIXEL = -1
 

@@ -16,10 +16,10 @@ from timetrial.measure.run import Run
 from timetrial.measure.team import Team, assemble, is_out_of_memory
 from timetrial.study.errors import InputError
 from timetrial.study.files import HASH_LENGTH, discard, sha256_of
-from timetrial.study.record import Clocks, Hashes, Losses, Quality, Record
+from timetrial.study.record import PROTOCOL, Clocks, Hashes, Losses, Quality, Record
 from timetrial.study.settings import MEASUREMENT
 from timetrial.study.shelf import write_record
-from timetrial.study.spec import Spec, measuring_code_hash
+from timetrial.study.spec import Spec
 from timetrial.tasks import load_task
 
 BUSY_GPU = "another program is using the GPU. End it (`nvidia-smi` lists it), or use another GPU."
@@ -69,6 +69,7 @@ def _draft(assignment: Assignment, team: Team, manifest: Manifest) -> Record:
     spec, workload = assignment.spec, assignment.spec.workload
     weights = weights_path(workload.weights, spec.data_dir) if workload.weights else None
     return Record(
+        protocol=PROTOCOL,
         run_id=assignment.run_id,
         fingerprint=spec.fingerprint,
         workload=spec.workload_name,
@@ -89,7 +90,7 @@ def _draft(assignment: Assignment, team: Team, manifest: Manifest) -> Record:
         libraries={},
         hashes=Hashes(
             data=manifest.data_hash,
-            code=measuring_code_hash(workload.task),
+            code=f"protocol-{PROTOCOL}",
             weights=sha256_of(weights)[:HASH_LENGTH] if weights else None,
         ),
         losses=Losses(),

@@ -20,6 +20,7 @@ from timetrial.study.words import counted, listed
 
 MOST_NAMED = 6
 STALE = "Stale"
+REPORT_CODE = ("study", "analysis", "publish")
 
 
 def find_stale(
@@ -67,8 +68,8 @@ def caveats(study: Study, shelf: Shelf, stale: list[tuple[Record, str]]) -> list
 def report_digest(study: Study, shelf: Shelf, notes: list[str]) -> str:
     """Of content, because time stamps lie: `rsync -a` brings new records with old ones."""
     code = [
-        *(path for part in ("analysis", "publish") for path in (PACKAGE / part).glob("[a-z]*.*")),
-        *(PACKAGE / "study").glob("*.py"),
+        *(path for part in REPORT_CODE for path in (PACKAGE / part).rglob("*.py")),
+        *PACKAGE.glob("publish/*.html"),
         *(PROJECT / "notebooks").glob("*.ipynb"),
         *graphcore.FOLDER.glob("*.csv"),
         *(study.results / "datasets").glob("*.json"),

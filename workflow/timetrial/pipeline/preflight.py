@@ -15,7 +15,8 @@ from timetrial.measure.torchrun import python_path
 from timetrial.pipeline.console import say
 from timetrial.study.errors import InputError, about
 from timetrial.study.files import digest
-from timetrial.study.spec import Spec, measuring_code_hash
+from timetrial.study.record import PROTOCOL
+from timetrial.study.spec import Spec
 from timetrial.study.workload import Workload
 
 
@@ -46,10 +47,7 @@ def rehearse(specs: Sequence[Spec], *, models_only: bool) -> None:
 def rehearse_new(specs: Sequence[Spec], passed: Path, *, models_only: bool) -> None:
     """Skip what has passed before: a rehearsal takes seconds, and a dry run should not."""
     markers = {
-        passed
-        / digest(
-            [spec.fingerprint, measuring_code_hash(spec.workload.task), sys.prefix, models_only]
-        ): spec
+        passed / digest([spec.fingerprint, PROTOCOL, sys.prefix, models_only]): spec
         for spec in specs
     }
     new = {marker: spec for marker, spec in markers.items() if not marker.exists()}

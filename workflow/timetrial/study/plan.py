@@ -8,7 +8,7 @@ from itertools import count, islice, product
 from timetrial.study.errors import InputError, about, require_choice
 from timetrial.study.machine import Machine, automatic_targets, why_not
 from timetrial.study.recipe import Recipe
-from timetrial.study.record import Record
+from timetrial.study.record import PROTOCOL, Record
 from timetrial.study.settings import (
     MEASUREMENT,
     NO_RUNS,
@@ -19,7 +19,7 @@ from timetrial.study.settings import (
     uneven_batch,
 )
 from timetrial.study.shelf import Shelf
-from timetrial.study.spec import Cell, Spec, fingerprint, measuring_code_hash
+from timetrial.study.spec import Cell, Spec, fingerprint
 
 
 @dataclass
@@ -181,10 +181,10 @@ def stale_records(
     """
     stale = []
     for (name, _, _), matching in matching_records(study, records, None).items():
-        workload, data_hash = study.workloads[name], data_hashes.get(name)
+        data_hash = data_hashes.get(name)
         for record in matching:
             if data_hash not in (None, record.hashes.data):
                 stale.append((record, "the data"))
-            elif record.hashes.code != measuring_code_hash(workload.task):
+            elif record.protocol != PROTOCOL:
                 stale.append((record, "the measuring code"))
     return stale

@@ -12,6 +12,11 @@ from timetrial.study.settings import MEASUREMENT, Purpose
 from timetrial.study.spec import Cell
 
 FORMAT = 1
+# How runs are measured. Raising it makes every earlier record stale, so raise it only when a
+# measurement would change: the samples, the arithmetic, or what a clock covers.
+PROTOCOL = 1
+# The first release wrote no protocol number, but a hash of its source text for each task.
+FIRST_RELEASE = ("e90b0890dc58", "fbf12381b961", "4b7f993b8ce9", "70990814b488", "cfa962d7f2c3")
 
 
 class Part(BaseModel):
@@ -114,6 +119,7 @@ class Hashes(Part):
 
 class Record(Part):
     format: int = FORMAT
+    protocol: int | None = None  # None: measured by code that was never released
     run_id: str
     fingerprint: str
     workload: str
@@ -148,6 +154,12 @@ class Record(Part):
             raise ValueError("a finished run needs its samples and its training time")
         if self.reached and not self.evaluations:
             raise ValueError("a run that reached its target needs its evaluations")
+        return self
+
+    @model_validator(mode="after")
+    def _first_release_is_protocol_1(self) -> Self:
+        if self.protocol is None and self.hashes.code in FIRST_RELEASE:
+            self.protocol = 1
         return self
 
     @property

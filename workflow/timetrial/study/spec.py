@@ -1,7 +1,7 @@
 """One run, fully described: all that `timetrial run` needs."""
 
 import json
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from timetrial.study.errors import InputError, about
 from timetrial.study.fields import Count, Minutes, Name, Settings, validated
-from timetrial.study.files import PACKAGE, digest, source_digest
+from timetrial.study.files import digest
 from timetrial.study.recipe import Recipe, built_in, require_unchanged_built_in
 from timetrial.study.settings import (
     CHECKPOINT_MINUTES,
@@ -151,17 +151,4 @@ def fingerprint(
             "dataset": dataset.reading_options(),
             **purpose.model_dump(mode="json", exclude_defaults=True),
         }
-    )
-
-
-@cache
-def measuring_code_hash(task: str) -> str:
-    """Covers the code that runs on the clocks for this task, and no other task's file."""
-    return source_digest(
-        [
-            *(path for path in (PACKAGE / "measure").glob("*.py") if path.stem != "rehearsal"),
-            *(PACKAGE / "tasks" / "parts").glob("[a-z]*.py"),
-            PACKAGE / "tasks" / f"{task.replace('-', '_')}.py",
-            *(PACKAGE / "data" / f"{name}.py" for name in ("store", "images", "decoded", "tokens")),
-        ]
     )
