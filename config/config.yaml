@@ -1,12 +1,12 @@
 # yaml-language-server: $schema=study.schema.json
 # The default study: a CNN and a Transformer for each task, small enough for two CPU cores.
-# It shows the pipeline at work. Runs of a few seconds say little about a GPU, and their quality is
-# low. Copy this file for your own study; README.md beside it describes every key.
+# It is a demonstration. Its runs last a few seconds, which is too short to judge a GPU or to train
+# a good model. Copy this file to start your own study. README.md beside it describes every key.
 
 name: default
-# One core and all cores; with GPUs, the CPU, one GPU and all GPUs.
+# Compare this machine's CPU, one GPU and all GPUs. With no GPU, compare one core with all cores.
 targets: auto
-# Two is the fewest that gives an interval; three makes it about half as wide.
+# A confidence interval needs at least two repeats. Three make it about half as wide.
 repeats: 3
 # Adds Graphcore's published MLPerf v1.1 comparison to the report.
 graphcore: true
@@ -17,11 +17,11 @@ workloads:
     model: resnet18
     dataset: digits
     image_size: 32
-    # The global batch. It must divide among the processes of every target.
+    # The global batch size. It must be divisible by the number of processes of every target.
     batch_size: 32
-    # With half as many, a rounding error can move the accuracy by 15 points.
+    # With half as many steps, a rounding error can move the accuracy by 15 points.
     steps: 88
-    # A mirrored digit is not that digit.
+    # Do not mirror the images, because a mirrored digit is no longer the same digit.
     flip: false
 
   vit:

@@ -18,9 +18,10 @@ digit-masks:
   annotations: [masks]
   description: Scenes composed from scikit-learn's digits, not photographs.
 
-# Downloads. `archives` lists the files of a dataset; each is a list of mirrors, tried in order.
+# These are downloaded. `archives` has one entry for each file of a dataset, and each entry is a
+# list of mirrors, which are tried in order.
 # Addresses, sizes and checksums are from torchvision 0.29.1, tensorflow-datasets 4.9.10, Hugging
-# Face's dataset cards and public issue threads. timetrial has not yet been run against these hosts.
+# Face's dataset cards and public issue threads.
 
 cifar100:
   annotations: [labels]
@@ -94,7 +95,7 @@ wikitext103:
         size: 191984949
         sha256: 91c00ae287f0d699e18605c84afc9e45c192bc6b7797ff8837e5474655a33794
 
-# These need a login, so the user brings them with `path:`.
+# These need a login. Download them yourself, and set their `path` under `datasets` in the study.
 
 imagenet:
   annotations: [labels]

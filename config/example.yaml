@@ -1,13 +1,13 @@
 # yaml-language-server: $schema=study.schema.json
-# The committed example in results/example/: three small public datasets on two cores.
-# `--config measure=none` rebuilds its report anywhere. To measure it yourself, set
-# TIMETRIAL_SAMPLES (docs/development.md says where the data comes from), and change `name` and
-# `expect`.
+# The study whose results are in results/example/: three small public datasets on two cores.
+# Add `--config measure=none` to rebuild its report on any machine, without training.
+# To measure it yourself, change `name` and `expect`, and set TIMETRIAL_SAMPLES to the folder with
+# the sample data. docs/development.md says where to get that data.
 
 name: example
 baseline: one-thread
 repeats: 3
-# These images may not be passed on, so the report shows none of them.
+# These images may not be redistributed, so the report shows none of them.
 show: {samples: false}
 
 datasets:

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=study.schema.json
-# Three models from my_models.py, on the embedded data:
+# An example of bringing your own models. It trains the three in my_models.py on built-in data:
 #
 #   snakemake --cores all --configfile config/own-models.yaml
 

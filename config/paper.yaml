@@ -1,13 +1,13 @@
 # yaml-language-server: $schema=study.schema.json
-# After Hurt, Scott, Weitzel and Zhu, "Adventures with Grace Hopper AI Super Chip and the National
-# Research Platform", arXiv 2410.16487 (2024). docs/paper.md goes from a clone to the merged table,
-# and has the estimate by which this study fits 48 hours on the GH200.
+# This study follows Hurt, Scott, Weitzel and Zhu, "Adventures with Grace Hopper AI Super Chip and
+# the National Research Platform", arXiv 2410.16487 (2024). docs/guides/the-paper.md gives the
+# commands to run it, and estimates that it needs less than 48 hours on the GH200.
 #
-# From the paper, as its abstract and third-party summaries give it:
+# These choices are the paper's, according to its abstract and third-party summaries:
 #   - the three targets, with DDP on the four A100s;
 #   - the three tasks, each with CNNs and Transformers;
 #   - for classification: ResNet-50, ResNet-152, ViT and Swin, on CIFAR-100 and Food-101.
-# Ours: everything else. That is the ViT and Swin sizes, all detection and segmentation models and
+# Everything else is our choice: the ViT and Swin sizes, all detection and segmentation models and
 # their datasets, every training setting and length, the recipe, and the resources requested.
 
 name: paper
@@ -19,13 +19,14 @@ targets:
   a100: &a100
     device: cuda
     expect: A100
-    # Cores for each GPU, the same everywhere, since they decode COCO's images.
+    # CPU cores for each GPU. They decode COCO's images, so every target gets the same number.
     threads: 16
-    # Over twice the largest decoded dataset (ADE20K, 34 GB), so that none is read from disk.
+    # Decoded data stays in host memory only if it fits in half of it. The largest decoded dataset
+    # is ADE20K, at 34 GB.
     memory_gb: 80
-    # The time limit of one job. A run that needs longer is resumed in the next.
+    # The time limit of one job. A run that needs longer continues in another job.
     hours: 8
-    # A100s come in several products, so Kubernetes is asked for one. Slurm ignores this.
+    # There are several models of A100, so ask Kubernetes for a specific one. Slurm ignores this.
     gpu_product: NVIDIA-A100-SXM4-80GB
   a100x4:
     <<: *a100
@@ -67,7 +68,7 @@ workloads:
   vit-food101: {<<: *vit, dataset: food101}
   swin-food101: {<<: *swin, dataset: food101}
 
-  # Detection, on a backbone pretrained on ImageNet. All ours.
+  # Detection, on a backbone pretrained on ImageNet. These workloads are our choice.
   fasterrcnn-coco: &fasterrcnn
     task: detection
     model: fasterrcnn
@@ -89,7 +90,7 @@ workloads:
     lr: 1e-4
     clip_grad: 0.1
 
-  # Segmentation, on a backbone pretrained on ImageNet. All ours.
+  # Segmentation, on a backbone pretrained on ImageNet. These workloads are our choice.
   unet-ade20k: &unet
     task: segmentation
     model: unet

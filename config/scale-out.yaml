@@ -1,9 +1,9 @@
 # yaml-language-server: $schema=study.schema.json
-# How five models scale from 1 to 16 GPUs over two nodes. It has not been run on GPUs.
+# This study measures how five models scale from 1 to 16 GPUs, over two nodes.
 #
 #   snakemake --workflow-profile profiles/slurm --configfile config/scale-out.yaml
 #
-# Each run is a few hundred steps: enough for throughput, not for a trained model.
+# Each run is a few hundred steps. That is enough to measure throughput, but not to train a model.
 
 name: scale-out
 baseline: gpu1
@@ -23,8 +23,8 @@ workloads:
     dataset: food101
     image_size: 224
     crop: 0.08
-    # The global batch is the same on every target. `micro_batch` is the share of one of 16 GPUs,
-    # so every forward pass has one size, and fewer GPUs take more passes for each step.
+    # The global batch is the same on every target. `micro_batch` is a sixteenth of it, so a forward
+    # pass has the same size on every target, and fewer GPUs accumulate more passes for each step.
     # To let the batch grow with the GPUs instead, set `scaling: weak` and `batch_size: 128`.
     batch_size: 2048
     micro_batch: 128

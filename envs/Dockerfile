@@ -1,8 +1,8 @@
-# From the project's root:
+# To build the image, run this in the project's root folder:
 #   docker buildx build --platform linux/amd64,linux/arm64 -f envs/Dockerfile \
 #       --build-arg BASE=<image> --tag <your image> --push .
-# BASE is an image for both platforms with Python 3.11 or newer and CUDA builds of torch (2.11 or
-# newer) and torchvision, such as NVIDIA's PyTorch container from NGC.
+# BASE must exist for both platforms. It needs Python 3.11 or newer, and CUDA builds of torch (2.11
+# or newer) and torchvision. NVIDIA's PyTorch container from NGC is one such image.
 ARG BASE
 FROM ${BASE}
 

@@ -1,7 +1,7 @@
-# Snakemake reads this by itself. It only keeps the terminal readable; no result depends on it.
+# Snakemake loads this profile automatically. It keeps the terminal readable, and affects no result.
 quiet: [rules, progress, host, reason]
-# One job runs at a time, in a fixed order, so there is nothing for a solver to optimise.
+# One job runs at a time, in a fixed order, so Snakemake's simplest scheduler is enough.
 scheduler: greedy
-# timetrial has a lock of its own, which no kill leaves behind.
+# Turn off Snakemake's lock. timetrial has its own, which is released even if the process is killed.
 nolock: true
 rerun-incomplete: true

@@ -1,7 +1,8 @@
-# How runs become Jobs. The values follow the NRP's documentation; change them for another cluster.
+# Settings for the Kubernetes Job of each run. The values follow the documentation of the National
+# Research Platform (NRP). Change them for another cluster.
 # Jobs are made in the namespace of kubectl's current context.
 
-# What you built from envs/Dockerfile. A target's `image` overrides it.
+# The image that you built from envs/Dockerfile. A target's `image` overrides it.
 image:
 # The name of a Secret, if the image is private.
 image_pull_secret:
@@ -10,7 +11,8 @@ image_pull_secret:
 volume_claim: timetrial
 mount_path: /workspace
 
-# The resource for each `gpu_type` (by default a target's `expect`, in lower case), and for others.
+# The Kubernetes resource to request for each `gpu_type`. A target's `gpu_type` defaults to its
+# `expect`, in lower case. A type that is not listed here gets `default_gpu_resource`.
 gpu_resources:
   a100: nvidia.com/a100
   gh200: nvidia.com/gh200
@@ -18,21 +20,23 @@ default_gpu_resource: nvidia.com/gpu
 # The node label that a target's `gpu_product` must match.
 gpu_product_label: nvidia.com/gpu.product
 
-# Runs without a GPU quota, and can be preempted at any time. Leave it empty if you have a quota.
+# Jobs of this class need no GPU quota, but can be preempted at any time. Leave it empty if you
+# have a quota.
 priority_class: opportunistic
 # Seconds that a preempted run has to save its checkpoint.
 grace_seconds: 60
 
-# For targets with no `arch`.
+# The CPU architecture for targets that set no `arch`.
 default_arch: amd64
 # More node labels that every Job requires.
 node_selector: {}
-# By architecture. The NRP's pages disagree on the arm64 taint, so both forms are tolerated.
+# Tolerations for each architecture. The NRP's documentation gives two forms of the arm64 taint,
+# so both are tolerated.
 tolerations:
   arm64:
     - {key: nautilus.io/arm64, operator: Exists, effect: NoSchedule}
     - {key: nautilus.io/hardware, operator: Equal, value: arm64, effect: NoSchedule}
 
-# Room on the node's own disk for a copy of the prepared data; the largest dataset must fit.
-# Leave it empty to read from the volume.
+# The GB to request on the node's local disk, for a copy of the prepared data. The largest dataset
+# must fit. Leave it empty to read the data from the shared volume instead.
 stage_gb: 40

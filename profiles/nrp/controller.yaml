@@ -1,12 +1,12 @@
-# Runs Snakemake beside the volume, so that your laptop can be closed. It ends when the study does.
-# Fill in the variables with envsubst; docs/paper.md has the commands.
+# This Job, the controller, runs Snakemake inside the cluster, so your own machine can go offline.
+# It ends when the study does. Fill in the variables with envsubst, as docs/guides/the-paper.md shows.
 apiVersion: batch/v1
 kind: Job
 metadata:
   generateName: timetrial-controller-
 spec:
   backoffLimit: 0
-  # An evicted controller is replaced, and goes on where it was.
+  # If the controller's pod is evicted, a new pod continues the study.
   podFailurePolicy:
     rules:
       - action: Ignore

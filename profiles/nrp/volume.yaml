@@ -1,4 +1,4 @@
-# Holds the clone, the data and the results. The NRP forbids installing packages on it.
+# The shared volume for the clone, the data and the results. The NRP forbids installing packages on it.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
