@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.bench import Bench
-from timetrial.study.machine import this_machine
+from timetrial.common.machine import this_machine
 
 USUAL = ["training", "input", "overhead", "startup", "scale"]
 LONG = ["quality", "forecast"]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from timetrial.common.errors import require_choice
 from timetrial.data.source import Source
-from timetrial.measure.decoding import decoded_for
-from timetrial.pipeline.preflight import with_own_data
-from timetrial.study.errors import require_choice
+from timetrial.data.store.decoding import decoded_for, write_decoded
+from timetrial.pipeline.preflight import with_prepared_data
 from timetrial.study.loading import load_study
 from timetrial.study.settings import Target
 from timetrial.study.spec import Spec
@@ -41,9 +41,9 @@ class Bench:
             data_dir=self.folder / "data",
             **more,
         )
-        spec = with_own_data(spec)
+        spec = with_prepared_data(spec)
         if decoded := decoded_for(workload, spec.software, spec.store):
-            decoded.write()
+            write_decoded(decoded)
         return spec
 
 

@@ -8,14 +8,15 @@ from statistics import median
 from benchmarks.bench import Bench, header, row, samples_folder
 from timetrial.analysis.projection import projected_seconds
 from timetrial.analysis.tables import build_tables
-from timetrial.measure.launch import launch
-from timetrial.pipeline.preflight import with_own_data
-from timetrial.study.files import PROJECT
+from timetrial.common.files import PROJECT
+from timetrial.common.machine import this_machine
+from timetrial.launch.launcher import Launcher
+from timetrial.pipeline.preflight import with_prepared_data
+from timetrial.records.matching import matching_records
+from timetrial.records.store import read_records
 from timetrial.study.loading import load_study
-from timetrial.study.machine import this_machine
-from timetrial.study.plan import matching_records, plan_runs
+from timetrial.study.plan import plan_runs
 from timetrial.study.settings import Purpose, Study, Target
-from timetrial.study.shelf import read_shelf
 
 SHARE = 0.1
 
@@ -26,12 +27,12 @@ def measure(bench: Bench) -> None:
         return
     with chdir(bench.folder):
         study = _example(bench)
-        short, shelf = study.model_copy(update={"forecast": SHARE}), read_shelf(study.runs_dir)
-        plans = [plan_runs(each, shelf, this_machine()).runs for each in (short, study)]
+        short, stored = study.model_copy(update={"forecast": SHARE}), read_records(study.runs_dir)
+        plans = [plan_runs(each, stored, this_machine()).runs for each in (short, study)]
         cells = list(matching_records(study, []))
         for spec in sorted(chain(*plans), key=lambda s: (s.repeat, cells.index(s.cell))):
             print(spec.label, file=sys.stderr)
-            launch(with_own_data(spec), sys.stderr, lambda _: None)
+            Launcher(with_prepared_data(spec), sys.stderr).launch()
         _compare(study)
 
 
@@ -44,7 +45,7 @@ def _example(bench: Bench) -> Study:
 
 
 def _compare(study: Study) -> None:
-    records = read_shelf(study.runs_dir).live
+    records = read_records(study.runs_dir).live
     tables = build_tables(study, records)
     full, short = (matching_records(study, records, Purpose(forecast=s)) for s in (None, SHARE))
     header("workload", "target", "seconds", "forecast", "one stretch", "one run", "speedup")

@@ -10,7 +10,7 @@ from benchmarks.bench import Bench, header, row, samples_folder
 from benchmarks.turns import Train, gain, mean, race
 from timetrial.study.spec import Spec
 from timetrial.study.workload import Workload
-from timetrial.tasks.parts.views import normalised
+from timetrial.tasks._shared.augmentation import normalised
 
 WORKLOAD = Workload(
     task="classification",
@@ -40,9 +40,11 @@ def measure(bench: Bench) -> None:
 
 
 def our_input(spec: Spec, to_floats: bool) -> Train:
-    run, finish = ours.ready_run(spec), normalised if to_floats else len
-    steps = run.steps(0, ours.STEPS)
-    return peers.timed(steps, lambda batch: finish(batch.content["images"]), run.team.device)
+    loop, finish = ours.ready_loop(spec), normalised if to_floats else len
+    steps = loop.data.steps(0, ours.STEPS)
+    return peers.timed(
+        steps, lambda batch: finish(batch.content["images"]), loop.run.world.device.handle
+    )
 
 
 def timm_input(folder: Path, device_name: str, to_floats: bool) -> Train:

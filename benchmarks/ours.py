@@ -1,13 +1,13 @@
 """timetrial as a contestant: a real run, driven a few steps at a time."""
 
 import tempfile
-import time
 from pathlib import Path
 
 from benchmarks.turns import Train
-from timetrial.measure.handover import Assignment, Handover
+from timetrial.launch.channel import Channel
+from timetrial.launch.resolve import run_config
+from timetrial.measure.loop import Loop
 from timetrial.measure.run import Run
-from timetrial.measure.worker import new_run
 from timetrial.study.spec import Spec
 from timetrial.study.workload import Workload
 
@@ -18,22 +18,21 @@ def endless(workload: Workload) -> Workload:
     return workload.model_copy(update={"steps": STEPS, "epochs": None})
 
 
-def ready_run(spec: Spec) -> Run:
-    handover = Handover(Path(tempfile.mkdtemp(dir=spec.runs_dir.parent)))
-    handover.assign(Assignment(spec=spec, run_id="bench", launched=time.time()))
-    run = new_run(handover)
-    run.get_ready()
-    return run
+def ready_loop(spec: Spec) -> Loop:
+    channel = Channel(Path(tempfile.mkdtemp(dir=spec.runs_dir.parent)))
+    channel.send_config(config := run_config(spec))
+    return Loop(Run.start(channel), config.training.steps)
 
 
 def training(spec: Spec) -> Train:
-    return on_its_clock(ready_run(spec))
+    return on_its_clock(ready_loop(spec))
 
 
-def on_its_clock(run: Run) -> Train:
+def on_its_clock(loop: Loop) -> Train:
     def train(steps: int) -> float:
-        before = run.seconds.get("train", 0)
-        run.train_towards(run.trace.done + steps)
-        return run.seconds["train"] - before
+        seconds = loop.run.stopwatch.seconds
+        before = seconds.get("train", 0)
+        loop.train(loop.step + steps)
+        return seconds["train"] - before
 
     return train

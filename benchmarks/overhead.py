@@ -12,9 +12,9 @@ import torch
 from benchmarks import ours, peers
 from benchmarks.bench import Bench, header, row
 from benchmarks.turns import Train, gain
-from timetrial.measure.run import Run
+from timetrial.measure.distributed import with_divisors
+from timetrial.measure.loop import Loop
 from timetrial.study.spec import Spec
-from timetrial.tasks.parts.ranks import with_divisors
 
 SECONDS_PER_TURN = 0.15
 IDLE_STEPS = 200
@@ -38,22 +38,22 @@ def measure(bench: Bench) -> None:
 
 
 def _both_ways(spec: Spec, rounds: int) -> tuple[np.ndarray, np.ndarray]:
-    run = ours.ready_run(spec)
-    step = next(run.steps(0, 1))
-    run.steps = lambda first, end: repeat(step, end - first)
-    (content,) = with_divisors(run.trainer.task, run.trainer.model, [step[0].content])
-    loops = ours.on_its_clock(run), _bare(run, content)
+    loop = ours.ready_loop(spec)
+    device, step = loop.run.world.device, next(loop.data.steps(0, 1))
+    loop.data.steps = lambda first, end: repeat(step, end - first)
+    (content,) = with_divisors(loop.trainer.task, loop.trainer.model, [step[0].content])
+    loops = ours.on_its_clock(loop), _bare(loop, content)
     real = _alternate(loops, max(1, round(SECONDS_PER_TURN / loops[1](1))), rounds)
 
-    weight = torch.nn.Parameter(torch.zeros(1, device=run.team.device))
-    run.trainer.task = SimpleNamespace(loss=lambda *_: weight.sum())
-    run.trainer.optimizer = torch.optim.SGD([weight])
+    weight = torch.nn.Parameter(torch.zeros(1, device=device.handle))
+    loop.trainer.task = SimpleNamespace(loss=lambda *_: weight.sum(), loss_count=lambda *_: None)
+    loop.trainer.optimizer = torch.optim.SGD([weight])
     return real, _alternate(loops, IDLE_STEPS, min(rounds, 20))
 
 
-def _bare(run: Run, content: dict) -> Train:
-    trainer = run.trainer
-    autocast = trainer.choices.autocast(run.team.device)
+def _bare(loop: Loop, content: dict) -> Train:
+    trainer, device = loop.trainer, loop.run.world.device
+    autocast = trainer.choices.autocast(device)
 
     def step() -> None:
         with autocast:
@@ -62,7 +62,7 @@ def _bare(run: Run, content: dict) -> Train:
         trainer.optimizer.step()
         trainer.optimizer.zero_grad()
 
-    return peers.timed([()], step, run.team.device)
+    return peers.timed([()], step, device.handle)
 
 
 def _alternate(loops: tuple[Train, Train], steps: int, rounds: int) -> np.ndarray:

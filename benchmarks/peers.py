@@ -21,13 +21,11 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from benchmarks.turns import Train
-from timetrial.data.store import read_manifest
+from timetrial.launch.resolve import run_config
 from timetrial.measure.compiling import compile_model
-from timetrial.measure.team import Team
 from timetrial.study.spec import Spec
 from timetrial.study.workload import Workload
-from timetrial.tasks import load_task
-from timetrial.tasks.parts.shape import Shape
+from timetrial.tasks.base import load_task
 
 
 @dataclass(frozen=True)
@@ -44,9 +42,13 @@ def training(spec: Spec, files: Path, options: Options) -> Train:
     torch.set_num_threads(spec.target.threads)
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = options.gpu_switches
     layout = torch.channels_last if options.channels_last else torch.contiguous_format
-    shape = Shape(len(read_manifest(spec.store).classes), workload.image_size)
     torch.manual_seed(0)
-    model = load_task(workload.task).build(workload, shape).to(device, memory_format=layout).train()
+    model = (
+        load_task(workload.task)
+        .build(run_config(spec).model)
+        .to(device, memory_format=layout)
+        .train()
+    )
     if options.compile:
         compile_model(model, static=True)
     settings = {"lr": 1e-4, "weight_decay": 0.01, **({"fused": True} if options.fused else {})}
@@ -76,7 +78,7 @@ def timed(loader: Iterable[Any], step: Callable[..., object], device: torch.devi
         while True:
             yield from loader
 
-    batches, wait = epochs(), Team(device).synchronize
+    batches, wait = epochs(), torch.get_device_module(device).synchronize
 
     def train(steps: int) -> float:
         wait()

@@ -8,9 +8,9 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.bench import Bench, header, row, samples_folder, span
-from timetrial.study.files import PROJECT
+from timetrial.common.files import PROJECT
+from timetrial.records.store import read_record
 from timetrial.study.loading import load_study
-from timetrial.study.shelf import read_record
 
 SEEDS = (0, 1, 2)  # repeats of one seed are equal on a CPU, and would show no spread
 RECIPES = ("stock", "tuned")

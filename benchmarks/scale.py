@@ -12,10 +12,10 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.bench import Bench, header, row
-from timetrial.study.files import PROJECT
+from timetrial.common.files import PROJECT
+from timetrial.records.matching import cell_fingerprint
+from timetrial.records.store import read_record
 from timetrial.study.loading import load_study
-from timetrial.study.plan import cell_fingerprint
-from timetrial.study.shelf import read_record
 
 IMAGE_COUNTS = (10_000, 30_000, 100_000)
 SIDE, CLASSES = 64, 100
@@ -26,14 +26,14 @@ PREPARE = f"""
 import sys
 from pathlib import Path
 from timetrial.data.source import Source
-from timetrial.measure.decoding import decoded_for
+from timetrial.data.store.decoding import decoded_for, write_decoded
 from timetrial.study.recipe import Recipe
 from timetrial.study.settings import Dataset
 from timetrial.study.workload import Workload
 workload = Workload(**{WORKLOAD})
 source = Source.of(workload, Dataset(path=Path("images")), Path(sys.argv[1]))
 source.prepare()
-decoded_for(workload, Recipe(), source.store).write()
+write_decoded(decoded_for(workload, Recipe(), source.store))
 """
 
 

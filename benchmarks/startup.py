@@ -6,9 +6,9 @@ import time
 from statistics import median
 
 from benchmarks.bench import Bench, header, row
-from timetrial.measure.launch import launch
-from timetrial.measure.torchrun import environment
-from timetrial.study.shelf import read_record
+from timetrial.launch.command import environment
+from timetrial.launch.launcher import Launcher
+from timetrial.records.store import read_record
 from timetrial.study.spec import Spec
 
 PAIRS = 5
@@ -42,10 +42,12 @@ def measure(bench: Bench) -> None:
 
 
 def _ours(spec: Spec) -> float:
-    return read_record(launch(spec, sys.stderr, lambda _: None)).clocks.startup
+    return read_record(Launcher(spec, sys.stderr).launch()).clocks.startup
 
 
 def _libraries(code: str, spec: Spec) -> float:
     start = time.time()
-    output = subprocess.check_output([sys.executable, "-c", code], env=environment(spec))
+    output = subprocess.check_output(
+        [sys.executable, "-c", code], env=environment(spec, spec.data_dir)
+    )
     return float(output) - start

@@ -6,7 +6,9 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - beautifulsoup4==4.15.0
       - faster-coco-eval==1.8.1
+      - filelock==4.7.0
       - huggingface-hub==2.8.0
       - ipykernel==7.4.0
       - jinja2==3.1.6
@@ -20,6 +22,7 @@ dependencies:
       - pydantic==2.14.4
       - pyyaml==6.0.5
       - requests==2.34.2
+      - ruamel.yaml==0.19.1
       - safetensors==0.8.0
       - scikit-learn==1.9.1
       - scipy==1.17.1
@@ -27,6 +30,7 @@ dependencies:
       - snakemake==9.27.2
       - snakemake-executor-plugin-cluster-generic==1.0.9
       - snakemake-executor-plugin-slurm==2.8.0
+      - tabulate==0.10.0
       - timm==1.0.32
       - tokenizers==0.23.3
       - torch==2.14.1

@@ -4,24 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from timetrial.study.machine import this_machine
+from running import PLANTED
+from timetrial.common.machine import this_machine
 
 # Resolved now, because every test runs in a folder of its own.
 SAMPLES = os.environ.get("TIMETRIAL_SAMPLES") and Path(os.environ["TIMETRIAL_SAMPLES"]).resolve()
-LONGEST_FILES = [
-    "workflow",
-    "studies",
-    "time_to_quality",
-    "kubernetes",
-    "faults",
-    "paper",
-    "slurm",
-    "runs",
-    "resuming",
-    "planted_causes",
-    "language",
-    "recipes",
-]
+LONGEST_FILES = "workflow studies launcher faults kubernetes checkpoint recipes install slurm"
 
 
 def pytest_configure():
@@ -30,27 +18,37 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(items):
-    """The longest files start first, so that two workers end at about the same time."""
-    places = {f"test_{name}.py": place for place, name in enumerate(LONGEST_FILES)}
+    """Start the longest files first, so that two workers end at about the same time."""
+    places = {f"test_{name}.py": place for place, name in enumerate(LONGEST_FILES.split())}
     items.sort(key=lambda item: places.get(item.path.name, len(places)))
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not this_machine().gpus:
+    is_gpu = item.get_closest_marker("gpu")
+    os.environ["TEST_IS_SLOW"] = "yes" if is_gpu or item.get_closest_marker("slow") else ""
+    if is_gpu and not this_machine().gpus:
         pytest.skip("needs an NVIDIA GPU")
 
 
 @pytest.fixture(scope="session")
 def samples():
     """The folder of real sample datasets that docs/development.md describes."""
-    if not SAMPLES:
-        pytest.skip("set TIMETRIAL_SAMPLES to the folder of real sample datasets")
+    if not SAMPLES or not SAMPLES.is_dir():
+        reason = "set TIMETRIAL_SAMPLES to the folder of real sample datasets"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
     return SAMPLES
 
 
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def every_fault_was_planted():
+    PLANTED.clear()
+    yield
+    assert [code for marker, code in PLANTED.items() if not marker.exists()] == []
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from commands import command
-from timetrial.study.files import PROJECT
+from running import command
+from timetrial.common.files import PROJECT
 
 
 @pytest.mark.slow

@@ -9,15 +9,15 @@ import pytest
 import yaml
 
 from timetrial.analysis.columns import COLUMNS, column_types
-from timetrial.data.layouts import layouts
-from timetrial.study.files import PROJECT
-from timetrial.study.loading import read_yaml
+from timetrial.common.files import PROJECT
+from timetrial.data.recognition import layouts
+from timetrial.records.format import Record
 from timetrial.study.recipe import Recipe
-from timetrial.study.record import Record
 from timetrial.study.schema import schema
 from timetrial.study.settings import Dataset, Study, Target
 from timetrial.study.show import Show
 from timetrial.study.workload import Workload
+from timetrial.study.yaml_files import read_yaml
 
 
 def text(name):
@@ -29,7 +29,7 @@ def test_the_conda_environment_pins_every_dependency_as_pip_does():
     conda = yaml.safe_load(text("envs/environment.yaml"))["dependencies"][-1]["pip"]
     needed = tomllib.loads(text("pyproject.toml"))["project"]["dependencies"]
     assert set(conda) <= pins
-    assert [pin.partition("==")[0] for pin in conda] == [re.match(r"[\w-]+", n)[0] for n in needed]
+    assert [pin.partition("==")[0] for pin in conda] == [re.match(r"[\w.-]+", n)[0] for n in needed]
 
 
 @pytest.mark.parametrize(
@@ -37,12 +37,14 @@ def test_the_conda_environment_pins_every_dependency_as_pip_does():
     [
         (
             "config/README.md",
-            [k for m in (Study, Workload, Target, Dataset, Show) for k in m.model_fields],
+            [k for m in (Study, Workload, Target, Dataset, Show, Recipe) for k in m.model_fields],
         ),
-        ("docs/results.md", [column for table in COLUMNS for column in column_types(table)]),
-        ("docs/datasets.md", list(layouts())),
-        ("docs/recipes.md", list(Recipe.model_fields)),
-        ("docs/records.md", list(Record.model_fields)),
+        (
+            "docs/reference/results.md",
+            [column for table in COLUMNS for column in column_types(table)],
+        ),
+        ("docs/reference/data-and-models.md", list(layouts())),
+        ("docs/reference/results.md", list(Record.model_fields)),
     ],
 )
 def test_every_key_and_column_is_documented(page, names):
@@ -57,6 +59,7 @@ def test_notebooks_are_stored_without_outputs():
 
 def test_the_schema_is_current_and_describes_every_key():
     assert json.loads(text("config/study.schema.json")) == schema()
+    assert all("description" in key for key in schema()["properties"].values())
     for name in ("Workload", "Target", "Dataset", "Show", "Recipe"):
         assert all("description" in key for key in schema()["$defs"][name]["properties"].values())
 
@@ -73,7 +76,7 @@ def test_the_schema_passes_our_studies_and_catches_mistakes(name):
 def test_every_link_in_the_manual_leads_somewhere():
     for page in [
         PROJECT / "README.md",
-        *PROJECT.glob("docs/*.md"),
+        *PROJECT.glob("docs/**/*.md"),
         *PROJECT.glob("config/**/*.md"),
     ]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text(page)):

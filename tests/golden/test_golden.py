@@ -1,28 +1,30 @@
 """What each version number stands for, as values that were saved when the number was new.
 
 A failure here means that behaviour has changed. Either undo the change, or raise the number that
-the failure names: PROTOCOL in records/format.py, or STORE_FORMAT in data/store/manifest.py. The
+the failure names: PROTOCOL in records/protocol.py, or STORE_FORMAT in data/store/manifest.py. The
 next test run then saves the new number's values, for you to commit. Never edit saved values.
 """
 
 import json
 import zlib
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import exports
-from commands import run
-from feeding import feeder_for, steps_of
+from feeding import pipeline_for
 from made_up import ONE_THREAD, TINY_VIT, class_folders, scenes, source
-from test_language import BERT, GPT, corpus
-from timetrial.data.decoded import Decoded
+from running import run
+from texts import BERT, GPT, corpus
 from timetrial.data.source import Source
-from timetrial.data.store import STORE_FORMAT, Split
-from timetrial.data.tokens import Tokens
+from timetrial.data.store.decoding import decoded_for, write_decoded
+from timetrial.data.store.images import Split
+from timetrial.data.store.manifest import STORE_FORMAT
+from timetrial.data.store.tokens import Tokens
+from timetrial.records.protocol import PROTOCOL
 from timetrial.study.recipe import Recipe
-from timetrial.study.record import PROTOCOL
 from timetrial.study.settings import Dataset
 from timetrial.study.workload import Workload
 
@@ -77,7 +79,7 @@ def text(settings):
 
 def test_the_order_of_samples():
     workload = Workload(**TINY_VIT | {"batch_size": 4, "seed": 3})
-    steps = steps_of(feeder_for(images("labels"), workload, (16, 16)), workload, 7)
+    steps = pipeline_for(images("labels"), workload, (16, 16)).steps(0, 7)
     assert_as_in_protocol("order", {"batches": [batch.indices for (batch,) in steps]})
 
 
@@ -86,8 +88,8 @@ def test_the_order_of_samples():
 def test_crops_and_flips(annotation, recipe):
     """Pixels are compared as means of blocks, since instruction sets round differently."""
     workload = Workload(task=TASKS[annotation], model="x", dataset="x", batch_size=2, crop=0.3)
-    feeder = feeder_for(images(annotation), workload, (12, 16), Recipe(base=recipe))
-    batches = [batch.content for (batch,) in steps_of(feeder, workload, 3)]
+    pipeline = pipeline_for(images(annotation), workload, (12, 16), Recipe(base=recipe))
+    batches = [batch.content for (batch,) in pipeline.steps(0, 3)]
     red = np.concatenate([batch["images"][:, 0] for batch in batches])
     found = {
         "pixels": red.reshape(6, 3, 4, 4, 4).mean((2, 4)).round(1).ravel().tolist(),
@@ -122,7 +124,7 @@ def test_the_first_losses(name):
 
 def contents(dataset):
     manifest = dataset.prepare()
-    found = {"data_hash": manifest.data_hash, **manifest.facts.model_dump(mode="json")}
+    found = {"data_hash": manifest.data_hash, **asdict(manifest.facts)}
     for name in ("train", "val"):
         if dataset.annotation == "text":
             found[name] = checksum((tokens := Tokens(dataset.store, name)).rows, tokens.counts)
@@ -131,7 +133,8 @@ def contents(dataset):
         samples = map(split.sample, range(len(split)))
         found[name] = [checksum(s.image, s.label, s.mask, *s.objects) for s in samples]
     if dataset.annotation != "text":
-        (decoded := Decoded.of(dataset.store, manifest, (10, 14), 0.5)).write()
+        workload = Workload(**TINY_VIT | {"image_size": (10, 14), "crop": 0.5})
+        write_decoded(decoded := decoded_for(workload, Recipe(), dataset.store))
         found["decoded"] = [zlib.crc32((decoded.folder / f).read_bytes()) for f in decoded.rows]
     return found
 

@@ -2,12 +2,11 @@ from timetrial.analysis.columns import COLUMNS
 from timetrial.publish.contents import DOCUMENTS
 
 
-# This call's receipts stop here. As inputs of `aggregate` they would differ in every call, and
-# Snakemake would rebuild the report each time.
+# Receipts have new names in every invocation. As inputs of `aggregate`, they would make Snakemake
+# rebuild the report each time. So they stop here, and the report depends on this rule's digest.
 rule collect:
     input:
-        data=CALL.data_receipts,
-        runs=CALL.run_receipts,
+        runs=RECEIPTS,
     output:
         SCRATCH.outcome_file,
     log:
@@ -16,14 +15,14 @@ rule collect:
     conda:
         ENVIRONMENT
     params:
-        job=JOB,
+        python=PYTHON,
     shell:
-        "{params.job} collect {log:q}"
+        "{params.python} -m timetrial.pipeline.stages.collect {log:q}"
 
 
 rule aggregate:
     input:
-        outcome=CALL.published.outcome_file,
+        outcome=OUTCOME,
     output:
         report(
             [str(RESULTS / "tables" / f"{table}.csv") for table in COLUMNS],
@@ -37,6 +36,6 @@ rule aggregate:
     conda:
         ENVIRONMENT
     params:
-        job=JOB,
+        python=PYTHON,
     shell:
-        "{params.job} aggregate {log:q}"
+        "{params.python} -m timetrial.pipeline.stages.aggregate {log:q}"

@@ -2,27 +2,34 @@ from functools import partial
 
 from snakemake.logging import logger
 
-from timetrial.pipeline import endings
-from timetrial.pipeline.planning import plan_call
+from timetrial.common.files import CALL_VARIABLE, PROJECT
+from timetrial.pipeline import hooks
+from timetrial.pipeline.plan import plan_invocation
 from timetrial.publish.contents import FIGURE_ENDINGS
-from timetrial.study.files import CALL_VARIABLE, PROJECT
 
 # No `configfile:` here: Snakemake would merge the default study into the user's.
-CALL = plan_call(workflow, config)
-logger.addFilter(partial(endings.is_news, CALL))
+INVOCATION = plan_invocation(workflow, config)
+logger.addFilter(partial(hooks.is_worth_showing, INVOCATION))
 
-SCRATCH = CALL.scratch
-RESULTS = CALL.work.study.results
-LOGS = Path("logs") / CALL.work.study.name
-JOB = CALL.command(own_environment=bool(workflow.deployment_settings.deployment_method))
+STUDY, SCRATCH, DATA = INVOCATION.work.study, INVOCATION.scratch, INVOCATION.data_dir
+RESULTS, LOGS = STUDY.results, Path("logs") / STUDY.name
+RECEIPTS = [SCRATCH.receipt(run) for run in INVOCATION.runs]
+OUTCOME = INVOCATION.published.outcome_file
+PYTHON = INVOCATION.python(is_deployed=bool(workflow.deployment_settings.deployment_method))
 ENVIRONMENT = str(PROJECT / "envs" / "environment.yaml")
 
 # Snakemake lowers this to --cores, so the job runs alone. On a cluster, resources give the cores.
-WHOLE_MACHINE = 1 if CALL.work.scheduler else 2**20
+WHOLE_MACHINE = 1 if INVOCATION.work.scheduler else 2**20
 
 
 envvars:
     CALL_VARIABLE,
+
+
+def decoded_images(wildcards):
+    for source in INVOCATION.missing_stores.values():
+        checkpoints.prepare_store.get(dataset=source.folder_name, version=source.store.name)
+    return INVOCATION.missing_decoded()
 
 
 def figure_files(name):

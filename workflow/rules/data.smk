@@ -1,67 +1,81 @@
-# Data is fetched where Snakemake itself runs: a cluster's compute nodes may have no network.
-rule prepare:
-    input:
-        data=SCRATCH.receipt("decode", "all"),
-    localrule: True
-
-
+# Data is fetched where Snakemake itself runs, since a cluster's compute nodes may have no network.
+# Studies can share DATA, so `update` keeps Snakemake from deleting what another has just finished.
 rule download:
     output:
-        SCRATCH.receipt("download", "{dataset}"),
+        update(directory(DATA / "{folder}")),
     log:
-        LOGS / "download" / "{dataset}.log",
+        LOGS / "{folder}.log",
+    wildcard_constraints:
+        folder="(downloads|unpacked)/[^/]+",
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        job=JOB,
+        python=PYTHON,
     shell:
-        "{params.job} download {log:q} {wildcards.dataset:q}"
+        "{params.python} -m timetrial.pipeline.stages.download {log:q} {wildcards.folder:q}"
 
 
 rule download_weights:
     output:
-        SCRATCH.receipt("weights", "{workload}"),
+        update(DATA / "weights/{repository}/model.safetensors"),
     log:
-        LOGS / "weights" / "{workload}.log",
+        LOGS / "weights/{repository}.log",
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        job=JOB,
+        python=PYTHON,
     shell:
-        "{params.job} weights {log:q} {wildcards.workload:q}"
+        "{params.python} -m timetrial.pipeline.stages.weights {log:q} {wildcards.repository:q}"
 
 
-rule prepare_store:
+# A checkpoint, because the size to decode to is known only once the images have been read.
+checkpoint prepare_store:
     input:
-        download=lambda wildcards: CALL.download_for(wildcards.source),
+        files=lambda wildcards: INVOCATION.missing_download(wildcards.dataset),
     output:
-        SCRATCH.receipt("prepare", "{source}"),
+        update(DATA / "prepared/{dataset}/{version}/manifest.json"),
     log:
-        LOGS / "prepare" / "{source}.log",
+        LOGS / "prepare/{dataset}/{version}.log",
     localrule: True
     conda:
         ENVIRONMENT
     threads: WHOLE_MACHINE
     params:
-        job=JOB,
+        python=PYTHON,
     shell:
-        "{params.job} prepare {log:q} {wildcards.source:q}"
+        "{params.python} -m timetrial.pipeline.stages.prepare {log:q} {wildcards.dataset:q}"
 
 
 rule decode:
-    input:
-        data=CALL.data_receipts,
     output:
-        SCRATCH.receipt("decode", "all"),
+        update(DATA / "prepared/{dataset}/{version}/decoded/{size}/images"),
     log:
-        LOGS / "decode.log",
+        LOGS / "decode/{dataset}/{version}/{size}.log",
     localrule: True
     conda:
         ENVIRONMENT
     threads: WHOLE_MACHINE
     params:
-        job=JOB,
+        python=PYTHON,
     shell:
-        "{params.job} decode {log:q}"
+        "{params.python} -m timetrial.pipeline.stages.decode {log:q} {wildcards.dataset:q} {wildcards.size:q}"
+
+
+# The goal of `snakemake prepare`. Its job reads the checksums, and mends what is damaged.
+rule prepare:
+    input:
+        stores=list(INVOCATION.missing_stores),
+        decoded=decoded_images,
+        weights=INVOCATION.missing_weights(),
+    log:
+        LOGS / "prepare.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    threads: WHOLE_MACHINE
+    params:
+        python=PYTHON,
+    shell:
+        "{params.python} -m timetrial.pipeline.stages.decode {log:q}"

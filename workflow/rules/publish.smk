@@ -1,4 +1,4 @@
-for notebook_name, figure_names in CALL.notebooks.items():
+for notebook_name, figure_names in INVOCATION.notebooks.items():
 
     rule:
         name:
@@ -15,17 +15,21 @@ for notebook_name, figure_names in CALL.notebooks.items():
         conda:
             ENVIRONMENT
         params:
-            job=JOB,
+            python=PYTHON,
+            name=notebook_name,
         shell:
-            "{params.job} notebook {log.text:q} {input.notebook:q} {log.executed:q} 2>> {log.text:q}"
+            "{params.python} -m timetrial.pipeline.stages.notebook {log.text:q} {params.name:q} "
+            "{input.notebook:q} 2>> {log.text:q}"
 
 
-FIGURES = [file for name in CALL.notebooks for file in getattr(rules, f"notebook_{name}").output]
+FIGURES = [
+    file for name in INVOCATION.notebooks for file in getattr(rules, f"notebook_{name}").output
+]
 
 
 rule report_page:
     input:
-        outcome=CALL.published.outcome_file,
+        outcome=OUTCOME,
         tables=rules.aggregate.output,
         figures=FIGURES,
     output:
@@ -36,15 +40,15 @@ rule report_page:
     conda:
         ENVIRONMENT
     params:
-        job=JOB,
+        python=PYTHON,
     shell:
-        "{params.job} report {log:q}"
+        "{params.python} -m timetrial.pipeline.stages.report {log:q}"
 
 
-# After the report, so that a mistake in one does not hold that up.
+# The user's notebooks run after the report, so that a mistake in one cannot block it.
 rule own_notebook:
     input:
-        notebook=lambda wildcards: CALL.work.study.notebooks[wildcards.notebook],
+        notebook=lambda wildcards: STUDY.notebooks[wildcards.notebook],
         report=rules.report_page.output,
     output:
         RESULTS / "notebooks" / "{notebook}.ipynb",
@@ -55,6 +59,7 @@ rule own_notebook:
         ENVIRONMENT
     threads: WHOLE_MACHINE
     params:
-        job=JOB,
+        python=PYTHON,
     shell:
-        "{params.job} notebook {log:q} {input.notebook:q} {output:q} 2>> {log:q}"
+        "{params.python} -m timetrial.pipeline.stages.notebook {log:q} {wildcards.notebook:q} "
+        "{input.notebook:q} 2>> {log:q}"

@@ -1,18 +1,20 @@
 # One job for all runs, so that every check has passed before the first of them starts.
 rule freeze:
     input:
-        data=rules.decode.output,
+        stores=list(INVOCATION.missing_stores),
+        decoded=decoded_images,
+        weights=INVOCATION.missing_weights(),
     output:
-        specs=CALL.spec_files,
+        specs=[SCRATCH.spec_file(run) for run in INVOCATION.runs],
     log:
         LOGS / "freeze.log",
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        job=JOB,
+        python=PYTHON,
     shell:
-        "{params.job} freeze {log:q}"
+        "{params.python} -m timetrial.pipeline.stages.freeze {log:q}"
 
 
 # The record is not an output: Snakemake deletes outputs, and a record can cost days.
@@ -20,29 +22,29 @@ rule train:
     input:
         spec=SCRATCH.spec_file("{run}"),
     output:
-        SCRATCH.receipt("train", "{run}"),
+        SCRATCH.receipt("{run}"),
     log:
         LOGS / "train" / SCRATCH.folder.name / "{run}.log",
-    priority: lambda wildcards: CALL.priority(wildcards.run)
-    retries: CALL.retries
+    priority: lambda wildcards: INVOCATION.priority(wildcards.run)
+    retries: INVOCATION.retries
     conda:
         ENVIRONMENT
     container:
-        lambda wildcards: CALL.container(wildcards.run)
+        lambda wildcards: INVOCATION.container(wildcards.run)
     threads: WHOLE_MACHINE
     resources:
-        **CALL.resources(),
+        **INVOCATION.resources(),
     params:
-        job=JOB,
-        runs=len(CALL.work.runs),
+        python=PYTHON,
+        runs=len(INVOCATION.runs),
     message:
         "Training {wildcards.run} of {params.runs}"
     shell:
-        "{params.job} train {log:q} {wildcards.run:q} {params.runs}"
+        "{params.python} -m timetrial.pipeline.stages.train {log:q} {wildcards.run:q} {log:q}"
 
 
 # With this as the goal, the plan holds short trials in place of the runs.
 rule check:
     input:
-        trials=CALL.run_receipts,
+        trials=RECEIPTS,
     localrule: True

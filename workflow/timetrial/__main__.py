@@ -1,3 +1,3 @@
-from timetrial.cli import main
+from timetrial.commands.cli import main
 
 main()

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from timetrial.analysis.cells import Cells, Row, finished, names, rates
 from timetrial.analysis.statistics import geometric_mean
-from timetrial.study.record import Record
+from timetrial.records.format import Record
 
 BEFORE = {"startup": "start-up", "warmup": "warm-up"}
 IN_A_STEP = {
@@ -122,8 +122,8 @@ def _slow_rank(runs: Sequence[Record]) -> str:
 
 
 def _waits(run: Record) -> str:
-    several = run.effective.get("processes", 1) > 1
-    if run.effective.get("device") == "cpu":
+    several = (run.effective.processes or 1) > 1
+    if run.effective.device == "cpu":
         return "processes wait" if several else "CPU waits"
     return "GPUs wait" if several else "GPU waits"
 

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from timetrial.analysis.statistics import geometric_mean
-from timetrial.study.record import Record
+from timetrial.records.format import Record
 from timetrial.study.settings import Study
 from timetrial.study.spec import Cell
 

@@ -1,4 +1,4 @@
-"""The tables and their columns. docs/results.md describes each."""
+"""The tables and their columns. docs/reference/results.md describes each."""
 
 # Columns are public: add at the end, and never rename or remove one.
 COLUMNS = {

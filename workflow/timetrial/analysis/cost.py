@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from timetrial.analysis.cells import Cells, Row, finished_pair, mean_total, names, totals, word
-from timetrial.analysis.checks import compare
+from timetrial.analysis.notes import compare
 from timetrial.analysis.speedups import job_seconds
 from timetrial.analysis.statistics import mean_ratio
 from timetrial.study.settings import Study

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from timetrial.analysis.cells import Cells, Row, finished, mean_of, names, rates
 from timetrial.analysis.statistics import geometric_mean
-from timetrial.study.record import Record
-from timetrial.study.workload import TEXT
+from timetrial.records.format import Record
 
 PASSES = 3  # the backward pass counts as two forward ones, as is usual for utilisation
 GIB = 2**30
@@ -32,11 +31,13 @@ def efficiency_rows(cells: Cells, batch_probes: Cells) -> Iterator[Row]:
 
 def _arithmetic(run: Record) -> str:
     """Runs that agree in this share one peak: the best that any of them measured."""
-    keys = ("precision", "tf32_matmul", "tf32_cudnn", "threads")
-    settings = {key: run.effective.get(key) for key in keys}
-    if run.dataset.annotation == TEXT and not settings["tf32_matmul"]:
-        settings["tf32_cudnn"] = False  # a language model has no convolutions
-    return str([run.target, run.hardware.cpu, run.hardware.gpus, settings])
+    effective, hardware = run.effective, run.hardware
+    # A language model has no convolutions, so their TF32 setting does not count for it.
+    tf32_cudnn = effective.tf32_cudnn and bool(
+        effective.tf32_matmul or not effective.sequence_length
+    )
+    settings = effective.precision, effective.tf32_matmul, tf32_cudnn, effective.threads
+    return str([run.target, hardware.cpu, hardware.gpus, settings])
 
 
 def _arithmetic_row(runs: list[Record], peak: float) -> Row:

@@ -1,12 +1,12 @@
 """The tables that only repeat what the records say."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
 from timetrial.analysis.cells import Row, word
 from timetrial.analysis.columns import column_types
-from timetrial.study.record import Record
+from timetrial.records.format import Record
 from timetrial.study.settings import Study
-from timetrial.study.workload import TEXT
 
 
 def label_rows(study: Study) -> Iterator[Row]:
@@ -25,11 +25,11 @@ def label_rows(study: Study) -> Iterator[Row]:
 
 def run_row(record: Record) -> Row:
     workload, clocks, effective = record.settings["workload"], record.clocks, record.effective
-    rate, length = record.samples_per_second, effective.get("sequence_length")
+    rate, length = record.samples_per_second, effective.sequence_length
     return {
         **record.model_dump(include=set(column_types("runs")) - {"dataset", "quality"}),
         **{key: workload[key] for key in ("task", "model", "dataset")},
-        **{f"{name}_seconds": seconds for name, seconds in clocks},
+        **{f"{name}_seconds": seconds for name, seconds in asdict(clocks).items()},
         "samples_per_second": rate,
         "first_loss": next(iter(record.losses.first), None),
         "last_loss": record.losses.last,
@@ -37,10 +37,12 @@ def run_row(record: Record) -> Row:
         "quality": record.quality.value,
         **{key: record.quality.scores.get(key) for key in ("ap50", "perplexity")},
         "tokens_per_second": rate and length and rate * length,
-        "seed": effective.get("seed", workload["seed"]),
+        "seed": workload["seed"] if effective.seed is None else effective.seed,
         "seconds_to_quality": record.evaluations[-1].seconds if record.reached else None,
-        **{key: effective.get(key) for key in ("precision", "input", "data_in", "micro_batch")},
-        "compile": word(effective["compile"]) if "compile" in effective else None,
+        **{
+            key: getattr(effective, key) for key in ("precision", "input", "data_in", "micro_batch")
+        },
+        "compile": word(effective.compile) if effective.compile is not None else None,
     }
 
 
@@ -56,13 +58,13 @@ def dataset_rows(runs: Sequence[Record]) -> Iterator[Row]:
         facts = newest[key]
         for split, counts in facts.splits.items():
             note = " ".join(facts.notes)
-            yield {"dataset": key[0], "split": split, "note": note, **dict(facts), **dict(counts)}
+            yield {"dataset": key[0], "split": split, "note": note, **vars(facts), **vars(counts)}
 
 
 def _tokenizing(run: Record) -> str:
     workload = run.settings["workload"]
     settings = [workload.get(key) for key in ("task", "sequence_length", "weights")]
-    return str([*settings, run.dataset.classes]) if run.dataset.annotation == TEXT else ""
+    return str([*settings, run.dataset.classes]) if run.dataset.annotation == "text" else ""
 
 
 def system_rows(runs: Sequence[Record]) -> Iterator[Row]:
@@ -76,10 +78,9 @@ def system_rows(runs: Sequence[Record]) -> Iterator[Row]:
             "arch": run.hardware.arch,
             "memory_gib": round(run.hardware.memory_bytes / 2**30),
             "torch": run.libraries.get("torch"),
-            **{
-                key: run.effective.get(key)
-                for key in ("device", "processes", "threads", "precision")
-            },
+        }
+        row |= {
+            k: getattr(run.effective, k) for k in ("device", "processes", "threads", "precision")
         }
         systems.setdefault(str(row), row | {"runs": 0})["runs"] += 1
     return iter(systems.values())

@@ -7,7 +7,7 @@ from timetrial.analysis.cells import Cells, Row, finished, mean_total, on_baseli
 from timetrial.analysis.projection import projected_seconds
 from timetrial.analysis.speedups import throughput_row
 from timetrial.analysis.statistics import geometric_mean
-from timetrial.study.record import Record
+from timetrial.records.format import Record
 from timetrial.study.settings import Study
 
 PROJECTED = ("samples_per_second", "speedup", "ci_low", "ci_high")

@@ -17,9 +17,9 @@ from timetrial.analysis.cells import (
     scaling_of,
     word,
 )
-from timetrial.analysis.sameness import SAME_SAMPLES, SAME_WORK, differing
+from timetrial.analysis.comparability import SAME_SAMPLES, SAME_WORK, differing
 from timetrial.analysis.statistics import Ratio, mean_ratio
-from timetrial.study.record import Record
+from timetrial.records.format import Record
 from timetrial.study.settings import Study
 
 Route = list[list[Record]]  # finished runs at the start, after the hardware's step, and at the end

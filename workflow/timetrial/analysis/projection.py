@@ -2,8 +2,8 @@
 
 import math
 
-from timetrial.study.record import Record
-from timetrial.study.settings import SECONDS_WORTH_SAVING
+from timetrial.records.format import Record
+from timetrial.records.protocol import SECONDS_WORTH_SAVING
 
 
 def projected_seconds(stretch: Record, checkpoint_minutes: float, share: float = 1) -> float:
@@ -12,12 +12,13 @@ def projected_seconds(stretch: Record, checkpoint_minutes: float, share: float =
     A workload with a quality target is taken to the end of its schedule.
     """
     clocks, effective, splits = stretch.clocks, stretch.effective, stretch.dataset.splits
-    workload, batch = stretch.settings["workload"], effective["global_batch"]
-    training = share * effective["steps"] * batch / (stretch.samples_per_second or math.nan)
+    workload, batch = stretch.settings["workload"], effective.global_batch or 1
+    steps = effective.steps or 0
+    training = share * steps * batch / (stretch.samples_per_second or math.nan)
     evaluations = share
     if workload.get("quality_target") and share == 1:
         between = workload.get("eval_every") or splits["train"].samples // batch
-        evaluations = math.ceil(effective["steps"] / between)
+        evaluations = math.ceil(steps / between)
     evaluation = (
         (clocks.evaluation or 0) * splits["val"].samples / (stretch.quality.samples or math.nan)
     )

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from timetrial.analysis.cells import Cells, Row, finished, is_open, names, rates, word
-from timetrial.analysis.sameness import SAME_BATCHES, SAME_WORK, differing
+from timetrial.analysis.comparability import SAME_BATCHES, SAME_WORK, differing
 from timetrial.analysis.statistics import Ratio, geometric_mean, mean_ratio
-from timetrial.study.record import Record
+from timetrial.records.format import Record
 from timetrial.study.settings import Study
 
 
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
     def devices(self) -> int:
         """GPUs, or else cores."""
         effective = self.runs[0].effective
-        return effective["processes"] * (1 if self.is_gpu else effective["threads"])
+        return (effective.processes or 1) * (1 if self.is_gpu else effective.threads or 1)
 
     @property
     def rate(self) -> float:
@@ -54,7 +54,7 @@ def scaling_rows(study: Study, cells: Cells) -> Iterator[Row]:
                 row = _worth(entry, _of_a_kind(entries, base, base))
             else:
                 continue
-            batch = entry.runs[0].effective.get("global_batch")
+            batch = entry.runs[0].effective.global_batch
             row |= {"hardware": entry.hardware, "devices": entry.devices, "global_batch": batch}
             yield names((name, entry.target, recipe)) | row
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from timetrial.study.words import counted
+from timetrial.common.messages import counted
 
 MISSED = math.inf  # the time of a run that did not reach the target
 

@@ -21,13 +21,13 @@ from timetrial.analysis.cells import (
     totals,
     word,
 )
-from timetrial.analysis.checks import cell_notes, compare
-from timetrial.analysis.sameness import SAME_WORK, differing
+from timetrial.analysis.comparability import SAME_WORK, differing
+from timetrial.analysis.notes import cell_notes, compare
 from timetrial.analysis.statistics import geometric_mean, mean_ratio, repeats_to_settle
-from timetrial.study.record import Record
+from timetrial.common.messages import no_difference
+from timetrial.records.format import Record
 from timetrial.study.settings import Study
 from timetrial.study.spec import Cell
-from timetrial.study.words import no_difference
 from timetrial.study.workload import Workload
 
 
@@ -58,7 +58,7 @@ def throughput_row(
     row |= {"repeats": len(runs), "baseline_repeats": len(base)}
     if runs:
         row["samples_per_second"] = rate = geometric_mean(rates(runs))
-        row["tokens_per_second"] = rate * workload.sequence_length if workload.reads_text else None
+        row["tokens_per_second"] = workload.tokenizing and rate * workload.tokenizing.length
     if runs and base:
         verdict = compare(study, cell, runs, base)
         row |= {"speedup": 1, "comparable": word(verdict.comparable)}
@@ -110,7 +110,7 @@ def group_rows(study: Study, cells: Cells) -> Iterator[Row]:
             is_whole = all((name, target) in done for target in [*targets, str(study.baseline)])
             if is_whole and not is_open(study, name, *targets):
                 groups["task", workload.task].append(name)
-                if family := done[name, targets[0]][0].effective.get("family"):
+                if family := done[name, targets[0]][0].effective.family:
                     groups["family", family].append(name)
         for (by, group), shared in sorted(groups.items(), key=lambda item: item[0][0] != "task"):
             for target in (target for target in targets if target != study.baseline):

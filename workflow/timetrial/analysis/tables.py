@@ -6,21 +6,22 @@ from pathlib import Path
 
 import pandas as pd
 
-from timetrial.analysis import facts, graphcore
+from timetrial.analysis import facts
 from timetrial.analysis.breakdown import breakdown_rows
 from timetrial.analysis.cells import Row, is_open
 from timetrial.analysis.columns import COLUMNS, column_types
 from timetrial.analysis.cost import cost_rows
 from timetrial.analysis.efficiency import efficiency_rows
+from timetrial.analysis.external import graphcore
+from timetrial.analysis.external.published import comparison_rows, published_rows
 from timetrial.analysis.forecast import forecast_rows
 from timetrial.analysis.gains import gain_rows
-from timetrial.analysis.published import comparison_rows, published_rows
 from timetrial.analysis.scaling import scaling_rows
 from timetrial.analysis.speedups import group_rows, overall_rows, speedup_rows
 from timetrial.analysis.time_to_quality import evaluation_rows, time_to_quality_rows
-from timetrial.study.files import source_digest, write_atomically
-from timetrial.study.plan import matching_records
-from timetrial.study.record import Record
+from timetrial.common.files import text_digest, write_atomically
+from timetrial.records.format import Record
+from timetrial.records.matching import matching_records
 from timetrial.study.settings import LARGEST_BATCH, Study
 
 
@@ -78,7 +79,7 @@ def read_table(results: str | Path, name: str) -> pd.DataFrame:
 
 def tables_digest(results: Path) -> str:
     """A report carries this, to show which tables it was made from."""
-    return source_digest(results / "tables" / f"{name}.csv" for name in COLUMNS)
+    return text_digest(results / "tables" / f"{name}.csv" for name in COLUMNS)
 
 
 def _with_texts(table: pd.DataFrame, name: str, pattern: str, new: str) -> pd.DataFrame:

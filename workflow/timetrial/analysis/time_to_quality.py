@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from timetrial.analysis.cells import Cells, Row, finished_pair, names, on_baseline, word
-from timetrial.analysis.checks import MISSED_TARGET, cell_notes, compare
+from timetrial.analysis.notes import MISSED_TARGET, cell_notes, compare
 from timetrial.analysis.scoring import MISSED, score
 from timetrial.analysis.statistics import score_ratio
-from timetrial.study.record import Record
+from timetrial.records.format import Record
 from timetrial.study.settings import RUNS_FOR_A_SCORE, Study
 
 
@@ -62,4 +62,4 @@ def _scored(records: Sequence[Record]) -> Row:
 def evaluation_rows(runs: Sequence[Record]) -> Iterator[Row]:
     for run in runs:
         for evaluation in run.evaluations:
-            yield names(run.cell) | {"run_id": run.run_id} | evaluation.model_dump()
+            yield names(run.cell) | {"run_id": run.run_id} | vars(evaluation)

@@ -13,10 +13,11 @@ from typing import Any
 
 from timetrial.cluster.kubectl import KubectlError, get, kubectl
 from timetrial.cluster.manifest import LOG_NOTE, RECEIPT_NOTE, RUN_NOTE, Cluster, job_manifest
-from timetrial.study.crash import Crash
-from timetrial.study.errors import about, exit_on_input_error
-from timetrial.study.files import CALL_VARIABLE, SUBMITTED, write_atomically
-from timetrial.study.loading import read_yaml, validated
+from timetrial.common.errors import about, exit_on_input_error
+from timetrial.common.files import CALL_VARIABLE, SUBMITTED, write_atomically
+from timetrial.records.crash import Crash
+from timetrial.study.fields import validated
+from timetrial.study.yaml_files import read_yaml
 
 WAITING_NOTE = "timetrial/waiting"
 LOG_LINES_SHOWN = 20

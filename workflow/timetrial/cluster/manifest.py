@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from timetrial.cluster.kubectl import CALL_LABEL
-from timetrial.study.errors import InputError
+from timetrial.common.errors import InputError
+from timetrial.common.files import PACKAGE
 from timetrial.study.fields import Count, Settings
-from timetrial.study.files import PACKAGE
 
 LOG_NOTE, RECEIPT_NOTE, RUN_NOTE = "timetrial/log", "timetrial/receipt", "timetrial/run"
 STAGE = "/stage"

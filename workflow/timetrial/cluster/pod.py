@@ -6,10 +6,10 @@ Kubernetes signals only this process, and kills all others the moment that it en
 import signal
 import subprocess
 import sys
-import time
-from contextlib import suppress
 
 import psutil
+
+from timetrial.common.processes import signal_all, wait_for
 
 
 def main(script: str) -> int:
@@ -17,22 +17,12 @@ def main(script: str) -> int:
 
     def pass_on(number: int, _: object) -> None:
         signalled.extend(psutil.Process().children(recursive=True))
-        for process in signalled:
-            with suppress(psutil.NoSuchProcess):
-                process.send_signal(number)
+        signal_all(signalled, number)
 
     signal.signal(signal.SIGTERM, pass_on)
     code = subprocess.call(["sh", script])
-    while any(map(_is_alive, signalled)):
-        time.sleep(0.2)
+    wait_for(signalled)
     return code if code >= 0 else 128 - code
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 if __name__ == "__main__":

@@ -7,25 +7,28 @@ from dataclasses import astuple, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from timetrial.data.archives import archives_at
-from timetrial.data.decoded import DECODED
-from timetrial.data.download import (
+from timetrial.common.errors import InputError, about
+from timetrial.common.files import digest, sha256_of
+from timetrial.common.locks import exclusively
+from timetrial.data.fetch.archives import archives_at
+from timetrial.data.fetch.download import (
     TOKENIZER_FILES,
     download_dataset,
     download_folder,
     require_downloadable,
     unpack_own,
 )
-from timetrial.data.folder import Folder, scan
-from timetrial.data.layouts import layouts, recognised
-from timetrial.data.seals import is_intact
-from timetrial.data.store import MANIFEST, STORE_FORMAT, Manifest, read_manifest
-from timetrial.data.tokenizing import Tokenizing, write_tokens
-from timetrial.study.catalog import named_datasets, task_annotations, task_constant
-from timetrial.study.errors import InputError, about
-from timetrial.study.files import digest, exclusively, sha256_of
-from timetrial.study.own_files import is_local
+from timetrial.data.layouts._shared.folder import Folder, scan
+from timetrial.data.recognition import layouts, recognised
+from timetrial.data.store.checksums import is_intact
+from timetrial.data.store.decoded import DECODED
+from timetrial.data.store.manifest import MANIFEST, STORE_FORMAT, Manifest, read_manifest
+from timetrial.data.store.tokenizing import write_tokens
+from timetrial.study.datasets import named_datasets
+from timetrial.study.modalities import Tokenizing
 from timetrial.study.settings import Dataset, Study
+from timetrial.study.tasks import TASKS
+from timetrial.study.user_files import is_local
 from timetrial.study.workload import Workload
 
 READ_BY = {
@@ -46,11 +49,8 @@ class Source:
 
     @classmethod
     def of(cls, workload: Workload, dataset: Dataset, data_dir: Path) -> "Source":
-        how = None
-        if workload.reads_text:
-            masked = task_constant(workload.task, "MASKED") == "True"
-            how = Tokenizing(workload.tokenizer, workload.sequence_length, masked)
-        return cls(workload.dataset, workload.annotation, dataset, data_dir.absolute(), how)
+        place = data_dir.absolute()
+        return cls(workload.dataset, workload.annotation, dataset, place, workload.tokenizing)
 
     @property
     def key(self) -> str:
@@ -83,10 +83,14 @@ class Source:
         with about(f"datasets.{self.name}.path: "):
             return replace(scan(self.root), options=self.dataset)
 
+    @property
+    def folder_name(self) -> str:
+        """The name of the folder that holds this source's store. It needs no look at the data."""
+        return f"{self.key}-{digest([str(self.dataset.path), self.dataset.reading_options()])}"
+
     @cached_property
     def store(self) -> Path:
         """Named after the files and the store format, so a change to either is prepared again."""
-        identity = digest([str(self.dataset.path), self.dataset.reading_options()])
         if self.root == self.dataset.path:
             files = self.folder.signature
         else:  # ours, so it never changes; listing 100,000 files on a network disk takes minutes
@@ -95,7 +99,7 @@ class Source:
             beside = (Path(weights).with_name(name) for name in TOKENIZER_FILES)
             files += "".join(sha256_of(path) for path in beside if path.is_file())
         version = digest([files, STORE_FORMAT])
-        return self.data_dir / "prepared" / f"{self.key}-{identity}" / version
+        return self.data_dir / "prepared" / self.folder_name / version
 
     def manifest(self) -> Manifest | None:
         """None unless the store holds the files as they are now."""
@@ -122,7 +126,7 @@ class Source:
         else:
             offered = {layouts()[name].ANNOTATION for name in self._layouts}
         if self.annotation not in offered:
-            tasks = [f"'{task}'" for task, kind in task_annotations().items() if kind in offered]
+            tasks = [f"'{name}'" for name, task in TASKS.items() if task.annotation in offered]
             fix = f"Did you mean {' or '.join(tasks)}?" if tasks else "Choose another dataset."
             if self.dataset.path:
                 fix += f" If the layout was misread, set datasets.{self.name}.format."
@@ -132,7 +136,7 @@ class Source:
             )
 
     def prepare(self) -> Manifest:
-        from timetrial.data.prepare import prepare, write_images
+        from timetrial.data.store.prepare import prepare, write_images
 
         if manifest := self.manifest():
             return manifest
@@ -153,8 +157,8 @@ class Source:
         """Prepared, and with every byte as it was written. What is damaged is made again."""
         if self.manifest():
             with exclusively(self.store.parent / ".lock"):
-                for folder in (self.store, *self.store.glob(f"{DECODED}/*x*")):
-                    if folder.exists() and not is_intact(folder):
+                for folder in (self.store, *self.store.glob(f"{DECODED}/[!.]*")):
+                    if any(folder.glob("*")) and not is_intact(folder):
                         say(f"The prepared data of {self.name} is damaged, and is made again.")
                         shutil.rmtree(folder)
         if self.needs_download and not self.manifest():

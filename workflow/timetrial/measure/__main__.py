@@ -1,34 +1,32 @@
-"""The program that `launch` starts, once for each rank."""
+"""The program that the launcher starts, once for each rank."""
 
 import gc
+import os
 import signal
 import sys
 import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from timetrial.measure.handover import Handover, InterruptedRunError
-from timetrial.measure.strays import end_with_launcher, leave
-from timetrial.study.errors import InputError
+from timetrial.common.errors import InputError
+from timetrial.launch.channel import CHANNEL_VARIABLE, Channel, InterruptedRunError
 
 
-def main(folder: Path) -> int:
+def main(channel: Channel) -> int:
     gc.disable()  # until start-up is over: collecting while torch is imported only costs time
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # before training there is nothing to save
-    handover = Handover(folder)
-    end_with_launcher(folder, handover)
     try:
-        from timetrial.measure.worker import work
+        from timetrial.measure.modes import measure
 
-        work(handover)
+        measure(channel)
     except InterruptedRunError as stop:
-        handover.report_error(str(stop), interrupted=True)
+        channel.send_error(str(stop), interrupted=True)
         return 0  # or torchrun would end the other ranks before they are ready
     except InputError as error:
-        handover.report_error(str(error))
+        channel.send_error(str(error))
         return 1
     except Exception as error:
-        handover.report_error(traceback.format_exception_only(error)[0].strip().splitlines()[0])
+        channel.send_error(traceback.format_exception_only(error)[0].strip().splitlines()[0])
         with suppress(OSError):  # the log's disk may be full
             traceback.print_exc()
         return 1
@@ -36,4 +34,8 @@ def main(folder: Path) -> int:
 
 
 if __name__ == "__main__":
-    leave(main(Path(sys.argv[1])))
+    code = main(Channel(Path(os.environ[CHANNEL_VARIABLE])))
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(code)  # an orderly exit would wait for loader workers, and for ranks that are gone

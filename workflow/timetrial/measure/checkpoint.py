@@ -1,82 +1,86 @@
-"""Save a run, and take it up again at the same sample with the same clocks."""
+"""Save a run, and continue it later at the same sample and with the same clocks."""
 
-import os
 import sys
 import zipfile
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import asdict
+from typing import Any, get_type_hints
 
 import torch
 
-from timetrial.measure.loop import Trainer
-from timetrial.measure.trace import Trace
-from timetrial.study.files import digest, discard
-from timetrial.study.recipe import PLACES
-from timetrial.study.record import Record
-from timetrial.study.spec import Spec
+from timetrial.common.files import atomic_file, digest, discard
+from timetrial.common.plain_json import from_plain
+from timetrial.measure.history import History
+from timetrial.measure.run import Run
+from timetrial.measure.step import Trainer
+from timetrial.records.parts import Measurement
+from timetrial.records.protocol import CODE, PROTOCOL, PROTOCOL_OF_CODE
 
-MET_ON_THE_WAY = ("data_in", "compiled_on_the_clock")  # these may differ between attempts
-CARRIED_OVER = {"checkpoints", "usage", "evaluations", "quality", "reached"}
+MAY_DIFFER = ("data_in", "compiled_on_the_clock")  # of `effective`, between two attempts
+PLACES = ("device", "host", "disk")  # for decoded data; a record names the furthest that was used
+CARRIED_OVER = ("checkpoints", "usage", "evaluations", "quality", "reached")
 
 
-@dataclass
 class Checkpoint:
-    path: Path
-    identity: str
-    trainer: Trainer
-    trace: Trace
-
-    def save(self, seconds: dict[str, float], record: Record) -> None:
-        """Every rank calls this, and rank 0 writes. The old file stays until the new is whole."""
-        trainer, team = self.trainer, self.trainer.team
-        by_rank = team.gather({"trace": self.trace.state(), "random": _random_state(team.device)})
-        if team.rank:
-            return
-        state = {
-            "identity": self.identity,
-            "seconds": seconds,
-            "resumes": record.resumes,
-            "carried": record.model_dump(mode="json", include=CARRIED_OVER),
-            "met": {key: record.effective.get(key) for key in MET_ON_THE_WAY},
-            "by_rank": by_rank,
-            **{name: part.state_dict() for name, part in _parts(trainer).items()},
+    def __init__(self, run: Run, trainer: Trainer, history: History) -> None:
+        self.run, self.history, self.path = run, history, run.config.checkpoint
+        self._parts: dict[str, Any] = {
+            "model": trainer.model,
+            "optimizer": trainer.optimizer,
+            "scaler": trainer.scaler,
         }
-        partial = self.path.with_suffix(".partial")
+        released = [code for code, protocol in PROTOCOL_OF_CODE.items() if protocol == PROTOCOL]
+        self._identities = [_identity(run, code) for code in (CODE, *released)]
+
+    def save(self) -> None:
+        """Every rank calls this, and rank 0 writes. The old file stays until the new is whole."""
+        world, stopwatch, device = self.run.world, self.run.stopwatch, self.run.world.device
+        random = [
+            torch.get_rng_state(),
+            *([] if device.is_cpu else [device.module.get_rng_state()]),
+        ]
+        by_rank = world.all_gather({"trace": self.history.state(), "random": random})
+        if world.rank:
+            return
+        result = asdict(self.run.result)
+        state = {
+            "identity": self._identities[0],
+            "seconds": stopwatch.seconds | {"total": stopwatch.total()},
+            "resumes": result["resumes"],
+            "carried": {name: result[name] for name in CARRIED_OVER},
+            "met": {key: result["effective"][key] for key in MAY_DIFFER},
+            "by_rank": by_rank,
+            **{name: part.state_dict() for name, part in self._parts.items()},
+        }
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("wb") as file:
+            with atomic_file(self.path) as file:
                 torch.save(state, file)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(self.path)
         except (OSError, RuntimeError) as error:  # torch reports a full disk as a RuntimeError
-            discard(partial)
             with suppress(OSError):  # the log is on that disk too
                 print(f"Training goes on without a checkpoint: {error}", file=sys.stderr)
 
-    def restore(self, record: Record) -> dict[str, float]:
-        """The earlier attempts' clocks. What else they met goes into the record."""
-        team, state = self.trainer.team, self._read()
-        if not all(team.gather(state is not None)) or state is None:
-            return {}
-        for name, part in _parts(self.trainer).items():
+    def restore(self) -> None:
+        """Continue from the checkpoint if every rank can read it, adding its clocks to ours."""
+        world, result, seconds = self.run.world, self.run.result, self.run.stopwatch.seconds
+        for unfinished in self.path.parent.glob(f".{self.path.name}.*"):  # left by a kill
+            discard(unfinished)
+        state = self._read()
+        if not all(world.all_gather(state is not None)) or state is None:
+            return
+        for name, part in self._parts.items():
             part.load_state_dict(state[name])
-        mine = state["by_rank"][team.rank]
-        self.trace.restore(mine["trace"])
+        mine = state["by_rank"][world.rank]
+        self.history.restore(mine["trace"])
         torch.set_rng_state(mine["random"][0])
-        if team.device.type != "cpu":
-            torch.get_device_module(team.device).set_rng_state(mine["random"][1], team.device)
-        earlier = Record.model_validate(record.model_dump() | state["carried"])
-        for name in CARRIED_OVER:
-            setattr(record, name, getattr(earlier, name))
-        record.resumes, met = state["resumes"] + 1, state["met"]
-        record.effective["compiled_on_the_clock"] = met["compiled_on_the_clock"]
-        if met["data_in"]:
-            places = met["data_in"], record.effective["data_in"]
-            record.effective["data_in"] = max(places, key=PLACES.index)
-        return state["seconds"]
+        if not world.device.is_cpu:
+            world.device.module.set_rng_state(mine["random"][1])
+        for name, value in state["carried"].items():
+            setattr(result, name, from_plain(get_type_hints(Measurement)[name], value))
+        seconds |= {name: seconds.get(name, 0) + value for name, value in state["seconds"].items()}
+        result.resumes, effective, earlier = state["resumes"] + 1, result.effective, state["met"]
+        effective.compiled_on_the_clock = earlier["compiled_on_the_clock"]
+        if earlier["data_in"]:
+            effective.data_in = max(earlier["data_in"], effective.data_in, key=PLACES.index)
 
     def _read(self) -> dict[str, Any] | None:
         if not self.path.exists():
@@ -86,7 +90,7 @@ class Checkpoint:
                 if damaged := archive.testzip():
                     raise ValueError(damaged)
             state = torch.load(self.path, map_location="cpu", weights_only=True)
-            if state["identity"] == self.identity:
+            if state["identity"] in self._identities:
                 return state
             reason = "is from other data, code or hardware, or its run has finished"
         except Exception:  # each kind of damage has an exception of its own
@@ -95,25 +99,15 @@ class Checkpoint:
         return None
 
 
-def identity(spec: Spec, record: Record) -> str:
-    """What must be the same for two stretches of training to count as one measurement."""
+def _identity(run: Run, code: str) -> str:
+    """A hash of what must be the same for two attempts to count as one measurement."""
+    hardware, effective = run.result.hardware, run.result.effective.as_stored()
     return digest(
         [
-            record.hashes.model_dump(),
-            {key: value for key, value in record.effective.items() if key not in MET_ON_THE_WAY},
-            record.hardware.gpus or record.hardware.cpu,
+            asdict(run.config.hashes) | {"code": code},
+            {key: value for key, value in effective.items() if key not in MAY_DIFFER},
+            hardware.gpus or hardware.cpu,
             str(torch.__version__),
-            # A checkpoint that outlived its run must not become a second record.
-            sorted(path.name for path in spec.folder.glob(spec.record_path("*").name)),
+            run.config.earlier_records,  # a checkpoint that outlived its run must not be a second
         ]
     )
-
-
-def _parts(trainer: Trainer) -> dict[str, Any]:
-    return {"model": trainer.model, "optimizer": trainer.optimizer, "scaler": trainer.scaler}
-
-
-def _random_state(device: torch.device) -> list[torch.Tensor]:
-    if device.type == "cpu":
-        return [torch.get_rng_state()]
-    return [torch.get_rng_state(), torch.get_device_module(device).get_rng_state(device)]

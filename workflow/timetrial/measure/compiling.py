@@ -1,4 +1,4 @@
-"""torch.compile, and the proof that it happened: an eager run is never called compiled."""
+"""Apply torch.compile, and count its graphs so that an eager run is never called compiled."""
 
 import sys
 from collections.abc import Iterator
@@ -7,9 +7,9 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
-from timetrial.measure.handover import COMPILER_FAILED
-from timetrial.measure.team import Team
-from timetrial.study.errors import InputError
+from timetrial.common.errors import InputError
+from timetrial.launch.channel import COMPILER_FAILED
+from timetrial.measure.world import World
 
 WITHOUT = "use a recipe with `compile: false`"
 
@@ -20,16 +20,16 @@ def compiled_graphs() -> int:
     return counters["stats"]["unique_graphs"]
 
 
-def can_compile(team: Team, *, insist: bool) -> bool:
-    """The same on every rank. It tries a small function, which needs Triton or a C++ compiler."""
+def can_compile(world: World, *, insist: bool) -> bool:
+    """Try compiling a small function on every rank. That needs Triton or a C++ compiler."""
     before, obstacle = compiled_graphs(), None
     try:
-        torch.compile(lambda x: x * 2 + 1)(torch.ones(2, device=team.device))
+        torch.compile(lambda x: x * 2 + 1)(torch.ones(2, device=world.device.handle))
         if compiled_graphs() == before:
             obstacle = "an environment variable turns it off"
     except Exception as error:  # each missing tool has an exception of its own
         obstacle = _in_short(error)
-    obstacle = next(filter(None, team.gather(obstacle)), None)
+    obstacle = next(filter(None, world.all_gather(obstacle)), None)
     if obstacle and insist:
         raise InputError(
             f"compile: it does not work here ({obstacle}). Install a C++ compiler and, for a GPU, "
@@ -40,14 +40,14 @@ def can_compile(team: Team, *, insist: bool) -> bool:
     return obstacle is None
 
 
-def steady_parts(model: nn.Module) -> list[nn.Module]:
-    """Those whose shapes do not depend on the data. A detector names its own."""
-    return getattr(model, "steady_parts", lambda: [model])()
+def static_parts(model: nn.Module) -> list[nn.Module]:
+    """The modules whose shapes do not depend on the data. A detector names its own."""
+    return getattr(model, "static_parts", lambda: [model])()
 
 
 def compile_model(model: nn.Module, *, static: bool) -> None:
-    """In place, so that checkpoints keep their names."""
-    for part in steady_parts(model):
+    """Compile in place, so that the weights keep their names in a checkpoint."""
+    for part in static_parts(model):
         part.compile(dynamic=False if static else None)
 
 

@@ -1,155 +1,121 @@
-"""The one training loop, for every task and device."""
+"""The training loop, and the clock around it from which every throughput comes."""
 
-import math
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
-from types import ModuleType
-from typing import Any
+import gc
+from functools import partial
 
-import torch
-from torch import nn
-
-from timetrial.measure.compiling import compile_model
-from timetrial.measure.laps import LappedDDP, Laps, end_backward_before_waiting
-from timetrial.measure.order import Batch
-from timetrial.measure.recipes import Choices
-from timetrial.measure.team import Team
-from timetrial.measure.trace import Trace
-from timetrial.study.workload import Workload
-from timetrial.tasks.parts.ranks import with_divisors
-
-SGD_MOMENTUM = 0.9
-
-Step = Sequence[Batch]  # its micro-batches; most often one
+from timetrial.launch.channel import InterruptedRunError
+from timetrial.measure.checkpoint import Checkpoint
+from timetrial.measure.compiling import compiled_graphs
+from timetrial.measure.evaluation import evaluate
+from timetrial.measure.history import History
+from timetrial.measure.pauses import Pauses
+from timetrial.measure.probes.usage import Meter
+from timetrial.measure.run import Run, start_up, warm_up
+from timetrial.measure.step import learning_rate
+from timetrial.records.protocol import SECONDS_WORTH_SAVING
 
 
-@dataclass
-class Trainer:
-    task: ModuleType
-    workload: Workload
-    choices: Choices
-    team: Team
-    model: nn.Module
-    laps: Laps = field(default_factory=Laps)
+class Loop:
+    """Building one does start-up and warm-up, and then restores the checkpoint if there is one."""
 
-    def __post_init__(self) -> None:
-        layout = torch.channels_last if self.choices.channels_last else torch.preserve_format
-        self.model.to(self.team.device, memory_format=layout)  # type: ignore[call-overload]
-        self.model.train()
-        if self.choices.static_shapes:
-            getattr(self.model, "fix_shapes", lambda: None)()
-        self.parallel = self.model  # `warm_up` wraps it for DDP
-        self.optimizer = _optimizer(self.model, self.workload, self.choices)
-        self.scaler = torch.GradScaler(
-            self.team.device.type, enabled=self.choices.precision == "fp16"
+    def __init__(self, run: Run, last_step: int) -> None:
+        self.run, self.last_step, stopwatch = run, last_step, run.stopwatch
+        setup = start_up(run)
+        self.data, self.history = (
+            setup.data,
+            History(run.config.training.steps, run.world, setup.timer),
         )
+        gc.freeze()  # collections in the timed loop need not visit the libraries' objects
+        gc.enable()
+        self.meter = Meter(run.world)
+        run.world.barrier()
+        stopwatch.seconds["startup"] = stopwatch.since_launch()
+        run.report("warming up")
+        with stopwatch.running("warmup"):
+            self.trainer = warm_up(run, setup)
+            self.meter.forget_warm_up(self.data.bytes_on_device)
+        self.pauses = Pauses(run.world, run.config.checkpoint_minutes)
+        self.checkpoint = Checkpoint(run, self.trainer, self.history)
+        with stopwatch.running("checkpoint"):
+            self.checkpoint.restore()
+        self.meter.earlier = run.result.usage
 
-    def train(self, steps: Iterable[Step], trace: Trace, should_pause: Callable[[], bool]) -> None:
-        """The timed loop. Nothing here may wait for the device: no `.item()`, and no print."""
-        trace.start_stretch()
-        for step in steps:
-            self.laps.end("input")
-            loss = self.step(step, learning_rate(self.workload, trace.done, trace.steps))
-            trace.add(loss, sum(batch.checksum for batch in step))
-            pause = should_pause()
-            self.laps.end("other")
-            if pause:
-                break
-        trace.end_stretch()
+    @property
+    def step(self) -> int:
+        return self.history.steps_done
 
-    def is_finite(self) -> bool:
-        """The same on every rank, since they share their gradients. It waits for the device."""
-        return all(parameter.isfinite().all() for parameter in self.model.parameters())
+    def train(self, until: int) -> None:
+        """Train up to that step, or until a checkpoint is due.
 
-    def step(self, step: Step, lr: float) -> torch.Tensor:
-        for group in self.optimizer.param_groups:
-            group["lr"] = lr
-        loss = self._backward(step)
-        if self.workload.clip_grad:
-            self.scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.model.parameters(), self.workload.clip_grad)
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        self.optimizer.zero_grad()
-        self.laps.end("optimizer")
-        return loss
-
-    def without_reducing(self) -> AbstractContextManager[None]:
-        return getattr(self.parallel, "no_sync", nullcontext)()
-
-    def _backward(self, step: Step) -> torch.Tensor:
-        alone, contents = self.parallel is self.model, [batch.content for batch in step]
-        *earlier, last = with_divisors(self.task, self.model, contents, alone)
-        if not alone:
-            self.laps.end("communication")
-        with self.without_reducing() if earlier and self.choices.reduce_once else nullcontext():
-            losses = [self._accumulate(content, len(step)) for content in earlier]
-        return sum(losses, self._accumulate(last, len(step)))
-
-    def _accumulate(self, content: dict[str, Any], parts: int) -> torch.Tensor:
-        with self.choices.autocast(self.team.device):
-            loss = self.task.loss(self.parallel, content)
-        loss = loss / parts if parts > 1 else loss
-        scaled, alone = self.scaler.scale(loss), self.parallel is self.model
-        self.laps.end("forward")
-        if not alone:
-            end_backward_before_waiting(scaled, self.laps)
-        scaled.backward()
-        self.laps.end("backward" if alone else "communication")
-        return loss.detach()
-
-    def warm_up(self, steps: Iterable[Step]) -> None:
-        """Take real steps, then undo them, so that training is all on the training clock."""
-        initial = {
-            name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()
-        }
-        for number, step in enumerate(steps):
-            if number == 0 and self.team.size > 1:
-                self.parallel = self._distributed(step)
-            if number == 0 and self.choices.compile:  # inside DDP, which then splits the graph
-                compile_model(self.model, static=self.choices.static_shapes)
-            self.step(step, lr=0)
-        self.model.load_state_dict(initial)
-        for state in self.optimizer.state.values():
-            for value in filter(torch.is_tensor, state.values()):
-                value.zero_()  # for AdamW and SGD, the same as new, but already allocated
-        torch.manual_seed(self.workload.seed + self.team.rank)
-
-    def _distributed(self, step: Step) -> LappedDDP:
-        """Looking for unused parameters slows every step, so only models with some do it."""
-        self._backward(step[:1])
-        unused = any(p.requires_grad and p.grad is None for p in self.model.parameters())
-        self.optimizer.zero_grad()
-        parallel = LappedDDP(
-            self.model,
-            find_unused_parameters=any(self.team.gather(unused)),
-            gradient_as_bucket_view=self.choices.lean_ddp,
+        A record's throughput is the samples of all steps, divided by the seconds of this clock.
+        Nothing on the clock may wait for the device: no `.item()`, and no printing of a tensor.
+        """
+        run, history, timer, graphs = self.run, self.history, self.trainer.timer, compiled_graphs()
+        with self.meter.watching_the_cpu(), run.stopwatch.running("train"):  # the clock starts
+            history.start_segment()
+            for step in self.data.steps(self.step, until):
+                timer.end("input")
+                loss = self.trainer.step(step, learning_rate(run.config.training, self.step))
+                history.add(loss, sum(batch.checksum for batch in step))
+                run.report("training", self.step, self.last_step)
+                must_pause = self.pauses.is_due()
+                timer.end("other")
+                if must_pause:
+                    break
+            history.end_segment()
+        history.read_segment()
+        late, effective = (
+            max(run.world.all_gather(compiled_graphs() - graphs)),
+            run.result.effective,
         )
-        # Training reads no running statistics, and evaluation takes rank 0's anyway.
-        parallel.broadcast_buffers = not self.choices.lean_ddp
-        parallel.laps = self.laps
-        return parallel
+        effective.compiled_on_the_clock = (effective.compiled_on_the_clock or 0) + late
 
+    def save_if_due(self, *, finished: bool, always_at_the_end: bool = False) -> None:
+        """Save a checkpoint if one is due, and stop the run if a signal asked for that."""
+        result, stopwatch = self.run.result, self.run.stopwatch
+        # A long run also saves after its last step, so that a kill in evaluation costs no training.
+        is_long = stopwatch.seconds["train"] > SECONDS_WORTH_SAVING
+        if self.pauses.due or (finished and (is_long or always_at_the_end)):
+            result.usage, result.checkpoints = self.meter.usage(), result.checkpoints + 1
+            with stopwatch.running("checkpoint"):
+                self.checkpoint.save()
+            self.pauses.restart()
+        if self.pauses.stopping and not finished:
+            raise InterruptedRunError(f"stopped after step {self.step:,} of {self.last_step:,}")
 
-def learning_rate(workload: Workload, step: int, steps: int) -> float:
-    """A linear rise, then a cosine fall to zero."""
-    rising = round(steps * workload.lr_warmup)
-    if step < rising:
-        return workload.lr * (step + 1) / rising
-    return workload.lr * (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
+    def evaluate(self, samples: int | None = None) -> None:
+        """Score the model on the evaluation clock: on all validation samples, or the first ones."""
+        run, every = self.run, len(self.data.source.splits["val"])
+        samples = min(every, samples or every)
+        run.report("evaluating")
+        if samples < every and not run.world.device.is_cpu:
+            with run.stopwatch.paused():  # a GPU's first pass is slow, and must not be multiplied
+                evaluate(
+                    self.trainer, self.data, run.config.training.batch_size, run.config.info.metric
+                )
+        with run.stopwatch.running("evaluation"):
+            progress = partial(run.report, "evaluating")
+            quality = evaluate(self.trainer, self.data, samples, run.config.info.metric, progress)
+        run.result.quality = run.world.all_gather(quality)[0]
 
+    def end_training(self, steps_to_hash: int | None = None) -> bool:
+        """Put the history into the result. Returns False if training diverged."""
+        run, result, history = self.run, self.run.result, self.history
+        result.samples = self.step * run.config.training.batch_size  # throughput's numerator
+        result.losses, result.phases = history.losses(), history.phases()
+        result.order_hash, result.effective.pinned = (
+            history.order_hash(steps_to_hash),
+            self.data.pinned,
+        )
+        if run.world.device.has_streams:
+            run.stopwatch.seconds["train_by_events"] = max(
+                run.world.all_gather(history.device_seconds)
+            )
+        if result.losses.last is None or not self.trainer.is_finite():
+            result.status = "diverged"
+        return result.status != "diverged"
 
-def _optimizer(model: nn.Module, workload: Workload, choices: Choices) -> torch.optim.Optimizer:
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    groups = [  # biases and normalisation scales are not decayed
-        {"params": [p for p in trained if p.ndim > 1], "weight_decay": workload.weight_decay},
-        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
-    ]
-    fused = choices.fused_optimizer or None  # False would also turn off the default `foreach`
-    if workload.optimizer == "sgd":
-        sgd = torch.optim.SGD(groups, workload.lr, momentum=SGD_MOMENTUM, fused=fused)
-        for parameter in trained:  # fused SGD leaves them unset if fp16 skips its first step
-            sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
-        return sgd
-    return torch.optim.AdamW(groups, workload.lr, fused=fused)
+    def finish(self) -> None:
+        """Stop the total clock."""
+        self.run.stopwatch.seconds["total"] = self.run.stopwatch.total()
+        self.run.result.usage, self.run.result.status = self.meter.usage(), "ok"

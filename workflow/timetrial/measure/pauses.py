@@ -1,4 +1,4 @@
-"""When training pauses for a checkpoint: now and then, and when the job is told to stop."""
+"""Decide when to pause for a checkpoint: at intervals, and when the job is told to stop."""
 
 import signal
 import time
@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from timetrial.measure.team import Team
+from timetrial.measure.world import World
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 SECONDS_BETWEEN_VOTES = 1
@@ -19,10 +19,10 @@ class Pauses:
     The vote runs between the hosts, about once a second, and never waits for a device.
     """
 
-    def __init__(self, team: Team, minutes_between: float) -> None:
+    def __init__(self, world: World, minutes_between: float) -> None:
         self.stopping = self.due = self.signalled = False
         self._interval = minutes_between * 60
-        self._hosts: Any = dist.new_group(backend="gloo") if team.size > 1 else None
+        self._hosts: Any = dist.new_group(backend="gloo") if world.size > 1 else None
         self._stride = self._steps_to_vote = 1
         self.restart()
         for number in STOP_SIGNALS:
@@ -33,7 +33,7 @@ class Pauses:
         self._next_pause = self._last_vote + self._interval
 
     def is_due(self) -> bool:
-        """Call it after every step."""
+        """Whether to pause now. Call it after every step."""
         self._steps_to_vote -= 1
         if self._steps_to_vote:
             return False
@@ -54,6 +54,6 @@ class Pauses:
 
 
 def ignore_stop_signals(_: int) -> None:
-    """For loader workers: Slurm signals every process, and a dead worker would end the run."""
+    """Protect a loader worker: Slurm signals every process, and its death would end the run."""
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)

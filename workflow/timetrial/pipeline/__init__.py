@@ -1,1 +1,1 @@
-"""What the Snakemake rules call."""
+"""The glue that the Snakemake rules call: its plan, its hooks, and a stage for each rule."""

@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from timetrial.data.decoded import Decoded
-from timetrial.data.store import Manifest
-from timetrial.measure.handover import Progress
+from tabulate import tabulate
+
+from timetrial.common.files import shown
+from timetrial.common.messages import say
+from timetrial.data.store.decoded import Decoded
+from timetrial.data.store.manifest import Manifest
+from timetrial.launch.channel import Progress
 from timetrial.pipeline.freshness import STALE
 from timetrial.pipeline.scratch import Work
-from timetrial.study.loading import shown
-from timetrial.study.record import Record
-from timetrial.study.workload import TEXT
+from timetrial.records.format import Record
 
 SECONDS_BETWEEN_LINES = 30  # in a log file; a terminal's line is rewritten in place
 TERMINAL_COLUMNS = (
@@ -22,11 +24,8 @@ TERMINAL_COLUMNS = (
     *("Samples/s", "Tokens/s", "Speedup", "95% interval", "Note"),
 )
 TEXT_COLUMNS = ("Workload", "Target", "Recipe", "Goal", "Note", "State", "Why")
+TEXT_UNITS = "samples", "tokens in the vocabulary"
 CLEAR_LINE = "\r\x1b[K"
-
-
-def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
 
 
 class RunDisplay:
@@ -37,7 +36,7 @@ class RunDisplay:
         say(title)
 
     def update(self, progress: Progress) -> None:
-        now, text = time.monotonic(), f"  {progress.phase}"
+        now, text = time.monotonic(), f"  {progress.state}"
         if progress.steps:
             since, first_step = self._first_seen = self._first_seen or (now, progress.step)
             text += f": step {progress.step:,} of {progress.steps:,}"
@@ -75,11 +74,7 @@ def run_result(record: Record) -> str:
 
 def dataset_result(name: str, manifest: Manifest, summary: Path) -> str:
     facts = manifest.facts
-    unit, kinds = (
-        ("samples", "tokens in the vocabulary")
-        if facts.annotation == TEXT
-        else ("images", "classes")
-    )
+    unit, kinds = ("images", "classes") if manifest.typical_size else TEXT_UNITS
     sentences = [
         f"Prepared {name} ({facts.layout}): {facts.splits['train'].samples:,} training and "
         f"{facts.splits['val'].samples:,} validation {unit}, {facts.classes:,} {kinds}.",
@@ -110,7 +105,7 @@ def warnings(work: Work, caveats: Sequence[str]) -> None:
         say(
             f"To measure there, run this study on that hardware and copy {work.study.runs_dir} "
             "back, or submit it with `--workflow-profile profiles/slurm` or `profiles/nrp` "
-            "(see docs/clusters.md)."
+            "(see docs/guides/clusters.md)."
         )
     for caveat in caveats:
         say(caveat)
@@ -133,8 +128,9 @@ def rerun_command(files: Sequence[Path], settings: Sequence[str]) -> str:
 
 
 def summary(results: Path) -> None:
-    from timetrial.publish import readable, sentences
     from timetrial.publish.shown import shown_table
+    from timetrial.publish.tables import readable
+    from timetrial.publish.text import sentences
 
     read = partial(shown_table, results, whole=True)
     speedup, forecast = read("speedup"), read("forecast")
@@ -153,13 +149,10 @@ def summary(results: Path) -> None:
 
 
 def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Plain columns, never cut to the terminal's width: a cut number is a wrong number."""
-    columns = []
-    for cells in zip(header, *rows, strict=True):
-        pad = str.ljust if cells[0] in TEXT_COLUMNS else str.rjust
-        if any(cells[1:]):
-            columns.append([pad(cell, max(map(len, cells))) for cell in cells])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+    """A table without its empty columns. It is never cut to the terminal's width."""
+    columns = {name: cells for name, *cells in zip(header, *rows, strict=True) if any(cells)}
+    sides = ["left" if name in TEXT_COLUMNS else "right" for name in columns]
+    return tabulate(columns, "keys", "plain", colalign=sides, disable_numparse=True)
 
 
 def duration(seconds: float) -> str:

@@ -1,23 +1,28 @@
-"""One call of a study at a time, and one timed run on a machine. A kill frees both locks."""
+"""Allow one invocation of a study at a time, and one timed run on a machine."""
 
 import os
 import signal
 import tempfile
+import threading
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
-from timetrial.pipeline.console import say
-from timetrial.pipeline.scratch import Scratch
-from timetrial.study.errors import InputError
-from timetrial.study.files import digest, exclusively, when_released
+import psutil
 
-LOCK_VARIABLE = "TIMETRIAL_LOCK"
+from timetrial.common.errors import InputError
+from timetrial.common.files import digest
+from timetrial.common.locks import exclusively
+from timetrial.common.messages import say
+from timetrial.common.processes import wait_for
+from timetrial.pipeline.scratch import Scratch
+
+SNAKEMAKE_VARIABLE = "TIMETRIAL_SNAKEMAKE_PID"
 
 _held: dict[Path, ExitStack] = {}
 
 
-def claim_study(name: str, *, jobs_are_local: bool) -> None:
-    """For as long as this process lives."""
+def claim_study(name: str) -> None:
+    """Lock the study for as long as this process lives."""
 
     def refuse() -> None:
         raise InputError(
@@ -25,36 +30,29 @@ def claim_study(name: str, *, jobs_are_local: bool) -> None:
             "`timetrial status` shows how far it is."
         )
 
-    lock = (Scratch.root(name) / "lock").absolute()
-    if lock not in _held:
-        stack = ExitStack()
-        stack.enter_context(exclusively(lock, refuse))
-        _held[lock] = stack
-    os.environ[LOCK_VARIABLE] = str(lock) if jobs_are_local else ""
-
-
-def release_studies() -> None:
-    while _held:
-        _held.popitem()[1].close()
+    if (lock := (Scratch.root(name) / "lock").absolute()) not in _held:
+        _held.setdefault(lock, ExitStack()).enter_context(exclusively(lock, refuse))
+    os.environ[SNAKEMAKE_VARIABLE] = str(os.getpid())
 
 
 def end_with_snakemake() -> None:
-    """For a local job. A run takes the signal as a request to save itself first."""
-    if lock := os.environ.get(LOCK_VARIABLE):
-        when_released(Path(lock), lambda: os.kill(os.getpid(), signal.SIGTERM))
+    """Stop a local job if its Snakemake is killed. A run saves a checkpoint first."""
+    pid = os.environ.get(SNAKEMAKE_VARIABLE)
+
+    def stop_after(snakemake: list[psutil.Process]) -> None:
+        wait_for(snakemake, pause=0.5)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    if snakemake := [parent for parent in psutil.Process().parents() if str(parent.pid) == pid]:
+        threading.Thread(target=stop_after, args=[snakemake], daemon=True).start()
 
 
-def this_hardware() -> AbstractContextManager[None]:
-    """Calls that were given other cores or GPUs do not wait for each other."""
+def this_hardware() -> AbstractContextManager[bool]:
+    """Lock these cores and GPUs. Studies that were given other ones do not wait for each other."""
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
     hardware = digest([os.getuid(), cores, os.environ.get("CUDA_VISIBLE_DEVICES")])
-    return exclusively(
-        lock_folder() / f"timetrial-{hardware}.lock",
-        lambda: say("  waiting for another study's run on this hardware"),
-    )
-
-
-def lock_folder() -> Path:
-    """Not $TMPDIR if that can be helped: two logins of one user may have different ones."""
+    # Not $TMPDIR if that can be helped: two logins of one user may have different ones.
     places = os.environ.get("TIMETRIAL_LOCK_DIR", ""), "/tmp", tempfile.gettempdir()
-    return Path(next(place for place in places if os.access(place, os.W_OK)))
+    folder = Path(next(place for place in places if os.access(place, os.W_OK)))
+    waiting = "  waiting for another study's run on this hardware"
+    return exclusively(folder / f"timetrial-{hardware}.lock", lambda: say(waiting))

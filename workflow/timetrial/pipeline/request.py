@@ -11,23 +11,32 @@ from typing import Any
 LOCAL_EXECUTORS = (None, "local", "dryrun", "touch")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Request:
     files: Sequence[Path]
-    overrides: Mapping[str, Any]
+    overrides: Mapping[str, Any]  # for a Snakemake module, the whole study
+    is_module: bool
     scheduler: str | None = None  # the name of a cluster's executor plugin
     goals: Sequence[str] = ()
     is_dry: bool = False
 
+    @property
+    def settings(self) -> list[str]:
+        """The `--config` words that give this study again, less `measure`."""
+        words = [f"{key}={value}" for key, value in self.overrides.items() if key != "measure"]
+        return [] if self.is_module else words
 
-def read_request(files: Sequence[Path], overrides: Mapping[str, Any]) -> Request:
-    """Snakemake tells a Snakefile neither its executor nor its goals, so its parser is asked."""
-    if "snakemake" not in sys.argv[0]:  # called through Snakemake's API
-        return Request(files, overrides)
-    from snakemake.cli import parse_args
 
-    with redirect_stderr(io.StringIO()):  # it has already said which profile it uses
-        _, arguments = parse_args(sys.argv[1:])
-    scheduler = None if arguments.executor in LOCAL_EXECUTORS else arguments.executor
-    is_dry = bool(arguments.dryrun or arguments.executor == "dryrun" or arguments.lint)
-    return Request(files, overrides, scheduler, list(arguments.targets or ()), is_dry)
+def read_request(workflow: Any, config: Mapping[str, Any]) -> Request:
+    """Ask Snakemake's own parser, since a Snakefile is told neither the executor nor the goals."""
+    is_module, typed = workflow.modifier.namespace is not None, workflow.config_settings
+    request = Request(typed.configfiles, config if is_module else typed.config, is_module)
+    if "snakemake" in sys.argv[0]:  # and not through Snakemake's API
+        from snakemake.cli import parse_args
+
+        with redirect_stderr(io.StringIO()):  # it has already said which profile it uses
+            _, arguments = parse_args(sys.argv[1:])
+        request.scheduler = None if arguments.executor in LOCAL_EXECUTORS else arguments.executor
+        request.goals = list(arguments.targets or ())
+        request.is_dry = bool(arguments.dryrun or arguments.executor == "dryrun" or arguments.lint)
+    return request

@@ -1,10 +1,7 @@
-"""The disposable files through which one call of Snakemake talks to its jobs.
-
-Snakemake deletes a job's outputs when it starts and when it fails, so no record, store or download
-is ever an output. Jobs leave receipts here instead, in a folder of their own for each call.
-"""
+"""The disposable files through which one invocation of Snakemake talks to its jobs."""
 
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -14,7 +11,7 @@ from timetrial.study.spec import Cell, Spec
 
 
 class Work(BaseModel):
-    """What one call set out to do. Jobs read this, so a study edited meanwhile changes nothing."""
+    """What one invocation set out to do. Jobs read this, so editing the study meanwhile is safe."""
 
     study: Study
     runs: list[Spec]
@@ -23,15 +20,22 @@ class Work(BaseModel):
     files: list[Path]
     settings: list[str]  # from --config, less `measure`
     needs_data: list[str] = []  # workloads whose data and weights must be fetched and prepared
+    may_be_stale: list[str] = []  # measured workloads whose data has changed, or is not prepared
     runs_left: list[int] = []  # in a check: how many real runs each trial stands for
 
     @property
     def is_trial(self) -> bool:
         return any(spec.trial for spec in self.runs)
 
+    @property
+    def cells(self) -> list[Cell]:
+        """Those that have runs to do; or, for `snakemake prepare`, all that need data."""
+        every = product(self.needs_data, self.study.targets or {}, self.study.recipes)
+        return list(dict.fromkeys(spec.cell for spec in self.runs) or every)
+
 
 class Outcome(BaseModel):
-    """What one call left behind, and the digest of all that the report was built from."""
+    """What the report is built from, with a digest that changes whenever the report would."""
 
     study: Study
     digest: str
@@ -56,33 +60,17 @@ class Scratch:
 
     @property
     def problem_file(self) -> Path:
+        """Where a job that fails leaves its message for the user."""
         return self.folder / "problem.txt"
 
     def spec_file(self, run: str) -> Path:
         return self.folder / "specs" / f"{run}.json"
 
-    def receipt(self, stage: str, name: str) -> Path:
-        return self.folder / stage / f"{name}.done"
+    def receipt(self, run: str) -> Path:
+        return self.folder / "receipts" / f"{run}.done"
 
     def work(self) -> Work:
         return Work.model_validate_json(self.work_file.read_bytes())
 
-    def outcome(self) -> Outcome | None:
-        try:
-            return Outcome.model_validate_json(self.outcome_file.read_bytes())
-        except (OSError, ValueError):
-            return None
-
-
-def crash_file(root: Path, cell: Cell, fingerprint: str) -> Path:
-    """Holds the last try's Crash, or nothing if it left a record."""
-    return root.joinpath("crashes", *cell, f"{fingerprint}.json")
-
-
-def run_name(number: int, spec: Spec) -> str:
-    """Names a run's spec, receipt and log."""
-    return f"{'/'.join(spec.cell)}/r{spec.repeat}-run{number}"
-
-
-def run_number(name: str) -> int:
-    return int(name.rpartition("-run")[2])
+    def outcome(self) -> Outcome:
+        return Outcome.model_validate_json(self.outcome_file.read_bytes())

@@ -1,7 +1,7 @@
 """What a study publishes: its notebooks with their figures, and its tables for a paper."""
 
-from timetrial.study.errors import InputError
-from timetrial.study.loading import shown
+from timetrial.common.errors import InputError
+from timetrial.common.files import shown
 from timetrial.study.settings import Study
 
 FIGURES_BY_NOTEBOOK = {

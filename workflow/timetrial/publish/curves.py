@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from timetrial.common.messages import shortened
 from timetrial.publish.style import (
     COLUMN,
     GREY,
@@ -23,8 +24,7 @@ from timetrial.publish.style import (
     target_handles,
     target_looks,
 )
-from timetrial.publish.wording import metric_name, weak_scaling
-from timetrial.study.words import shortened
+from timetrial.publish.text.wording import metric_name, weak_scaling
 
 DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
 

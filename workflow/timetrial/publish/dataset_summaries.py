@@ -5,13 +5,13 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from timetrial.data.listing import Problem
+from timetrial.common.files import write_atomically
+from timetrial.data.layouts._shared.listing import Problem
 from timetrial.data.source import Source
-from timetrial.data.store import Manifest
-from timetrial.study.files import write_atomically
-from timetrial.study.record import DatasetFacts, Record
+from timetrial.data.store.manifest import Manifest
+from timetrial.records.format import Record
+from timetrial.records.parts import DatasetFacts
 from timetrial.study.settings import Study
-from timetrial.study.workload import TEXT
 
 
 class Summary(BaseModel):
@@ -54,7 +54,7 @@ def _of(study: Study, source: Source, manifest: Manifest) -> Summary:
         classes=manifest.class_names or manifest.classes,
         skipped=manifest.skipped,
         repaired=manifest.repaired,
-        has_sheet=study.show.samples and source.annotation != TEXT,
+        has_sheet=study.show.samples and not source.tokenizing,
     )
 
 

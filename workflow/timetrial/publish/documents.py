@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from timetrial.publish import latex, markdown, others, readable, setup_tables
 from timetrial.publish.contents import CAPTIONS
-from timetrial.publish.methods import methods
-from timetrial.publish.numbers import numbers_file
 from timetrial.publish.shown import shown_table
-from timetrial.study.record import Record
+from timetrial.publish.tables import latex, markdown, others, readable, setup_tables
+from timetrial.publish.text.methods import methods
+from timetrial.publish.text.numbers import numbers_file
+from timetrial.records.format import Record
 from timetrial.study.settings import Study
 
 WRITERS: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {

@@ -11,10 +11,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 from matplotlib.transforms import Transform, offset_copy
 
+from timetrial.common.messages import shortened
 from timetrial.publish.rows import BAND, MARKS, Line, Rows, mark_of
 from timetrial.publish.style import COLUMN, GREY, PAGE, SMALL
-from timetrial.publish.wording import number, ratio
-from timetrial.study.words import shortened
+from timetrial.publish.text.wording import number, ratio
 
 RUNS_BELOW = 0.3  # of a line, so that the runs show beside their mean
 WIDEST_INTERVAL = 4  # two noisy runs can give an interval that would flatten every other row

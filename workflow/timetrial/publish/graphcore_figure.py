@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from timetrial.analysis.graphcore import DGX, NEW, OLD
-from timetrial.publish.others import BENCHMARKS
+from timetrial.analysis.external.graphcore import DGX, NEW, OLD
 from timetrial.publish.style import COLOURS, COLUMN, GREY, PAGE, Frame
-from timetrial.publish.wording import number
+from timetrial.publish.tables.others import BENCHMARKS
+from timetrial.publish.text.wording import number
 
 OPEN: dict[str, Any] = {"facecolor": "white", "edgecolor": COLOURS[0], "hatch": "////"}
 

@@ -12,6 +12,7 @@ KERNEL = "timetrial"
 def run_notebook(source: Path, executed: Path, results: Path) -> None:
     import papermill
 
+    executed.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         kernel = Path(folder) / "kernels" / KERNEL / "kernel.json"
         kernel.parent.mkdir(parents=True)

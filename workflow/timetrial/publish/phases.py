@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
+from timetrial.common.messages import shortened
 from timetrial.publish.style import (
     COLUMN,
     LINE,
@@ -20,8 +21,7 @@ from timetrial.publish.style import (
     row_label,
     say_nothing_finished,
 )
-from timetrial.publish.wording import labels, number, weak_scaling
-from timetrial.study.words import shortened
+from timetrial.publish.text.wording import labels, number, weak_scaling
 
 CELL = ["workload", "target", "recipe"]
 ROOMY_LINE, TIGHTEST_LINE = 0.19, 0.115  # inches

@@ -12,25 +12,26 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from timetrial.analysis.columns import COLUMNS
 from timetrial.analysis.tables import tables_digest
-from timetrial.publish import readable, sentences, wording
+from timetrial.common.files import write_atomically
+from timetrial.common.messages import counted, listed
 from timetrial.publish.contents import FIGURE_ENDINGS, FIGURES_BY_NOTEBOOK, notebooks_for
 from timetrial.publish.dataset_summaries import summaries
 from timetrial.publish.documents import text_tables
-from timetrial.publish.methods import methods
 from timetrial.publish.shown import shown_table
-from timetrial.study.files import write_atomically
-from timetrial.study.plan import matching_records
-from timetrial.study.record import Record
+from timetrial.publish.tables import readable
+from timetrial.publish.text import sentences, wording
+from timetrial.publish.text.methods import methods
+from timetrial.records.format import Record
+from timetrial.records.matching import all_matching
+from timetrial.records.store import read_records
 from timetrial.study.settings import Study
-from timetrial.study.shelf import read_shelf
-from timetrial.study.words import counted, listed
 
 MEDIA_TYPES = {".svg": "image/svg+xml", ".jpg": "image/jpeg"}
 
 
 def write_report(study: Study, caveats: Sequence[str]) -> None:
-    results, shelf = study.results, read_shelf(study.runs_dir)
-    runs = [run for found in matching_records(study, shelf.live, None).values() for run in found]
+    results, stored = study.results, read_records(study.runs_dir)
+    runs = all_matching(study, stored.live)
     tables = {name: shown_table(results, name, whole=True) for name in COLUMNS}
     notebooks = notebooks_for(study, has_forecasts=not tables["forecast"].empty)
     _remove_leftovers(results, FIGURES_BY_NOTEBOOK.keys() - notebooks.keys())
@@ -49,15 +50,15 @@ def write_report(study: Study, caveats: Sequence[str]) -> None:
         study=study,
         baseline=study.label(study.baseline),
         tables=tables,
-        texts=text_tables(study, shelf.live, results, whole=True),
+        texts=text_tables(study, stored.live, results, whole=True),
         readable=readable,
         sentences=sentences,
         answers=sentences.headlines(results),
         figures=[name for names in notebooks.values() for name in names],
         summaries=list(summaries(study, runs)),
-        methods=methods(study, shelf.live),
+        methods=methods(study, stored.live),
         records=_records(study, runs),
-        links=[quote(os.path.relpath(shelf.paths[run.run_id], results)) for run in runs],
+        links=[quote(os.path.relpath(stored.paths[run.run_id], results)) for run in runs],
         caveats=caveats,
         tables_digest=tables_digest(results),
         has_ddp=bool((tables["systems"].processes > 1).any()),

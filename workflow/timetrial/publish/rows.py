@@ -15,7 +15,7 @@ from timetrial.publish.style import (
     target_handles,
     target_looks,
 )
-from timetrial.publish.wording import task_name, weak_scaling
+from timetrial.publish.text.wording import task_name, weak_scaling
 
 BAND = "#f3f3f3"
 ROOMY_LINE, TIGHTEST_LINE, ROOMY_SHARED_LINE = 0.17, 0.115, 0.4  # inches

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from timetrial.data.store import IGNORED_PIXEL, Sample, Split
-from timetrial.study.words import shortened
+from timetrial.common.messages import shortened
+from timetrial.data.store.images import IGNORED_PIXEL, Sample, Split
 
 SIDE, GAP, LINE = 240, 8, 16  # pixels
 ACROSS = 4

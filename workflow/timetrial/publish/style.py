@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from timetrial.study.words import shortened
+from timetrial.common.messages import shortened
 
 COLUMN, PAGE = 3.5, 7.16  # inches: one and both columns of an IEEE page
 TALLEST = 8.4  # which leaves room for a caption

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from timetrial.study.errors import InputError, require_choice, suggest
+from timetrial.common.errors import InputError, require_choice, suggest
 
 # Words from other training scripts that are too far from ours for a spelling match.
 SYNONYMS = {
@@ -80,7 +80,11 @@ Share = Annotated[Number, Field(gt=0, lt=1)]
 
 class Settings(BaseModel):
     model_config = ConfigDict(
-        frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, protected_namespaces=()
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        protected_namespaces=(),
+        use_attribute_docstrings=True,
     )
 
     @model_validator(mode="before")

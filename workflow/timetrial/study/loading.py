@@ -1,44 +1,22 @@
 """Study files and command-line overrides, read into checked settings."""
 
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from timetrial.study.errors import InputError, about
+from timetrial.common.errors import InputError, about
+from timetrial.common.files import PROJECT, shown
 from timetrial.study.fields import validated
-from timetrial.study.files import PROJECT
-from timetrial.study.own_files import is_local
 from timetrial.study.settings import Study
+from timetrial.study.user_files import is_local
+from timetrial.study.yaml_files import read_yaml
 
 DEFAULT_STUDY = Path("config", "config.yaml")
 
 Keys = tuple[str, ...]
-
-
-class _Loader(yaml.SafeLoader):
-    """YAML in which `1e-3` is a number, keys stay text, and a repeated key is an error."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                key.tag = "tag:yaml.org,2002:str"
-                if key.value in seen:
-                    raise InputError(
-                        f"line {key.start_mark.line + 1}: '{key.value}' appears twice. "
-                        "Remove or rename one."
-                    )
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
-)
 
 
 def default_study() -> Path:
@@ -75,29 +53,6 @@ def parsed_overrides(settings: Sequence[str]) -> dict[str, Any]:
         except yaml.YAMLError:
             raise InputError(f"--config {setting}: the value is not valid YAML.") from None
     return overrides
-
-
-def shown(path: Path) -> str:
-    """A path as short as the user would type it."""
-    path = path.absolute()
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
-
-
-def read_yaml(file: Path) -> dict[str, Any]:
-    try:
-        settings = yaml.load(file.read_bytes(), _Loader)
-    except OSError as error:
-        raise InputError(f"cannot be read ({error.strerror}). Check the path.") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        if "'\\t'" in str(error.problem):
-            raise InputError(f"line {line}: YAML allows no tab here. Use spaces.") from None
-        raise InputError(f"line {line}: {error.problem}. Check indentation and brackets.") from None
-    except yaml.YAMLError:
-        raise InputError("is not UTF-8 text. Save it as UTF-8.") from None
-    if not isinstance(settings, dict):
-        raise InputError("holds no keys. Write settings as `key: value`.")
-    return settings
 
 
 def _anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:

@@ -1,35 +1,50 @@
-"""A recipe as the user writes it. docs/recipes.md describes each key, and the rule behind it."""
+"""A recipe as the user writes it. measure/recipes.py applies its rules."""
 
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from timetrial.study.errors import InputError, suggest
+from timetrial.common.errors import InputError, suggest
 from timetrial.study.fields import Number, Settings, as_list, one_of
 
 BUILT_IN = ("stock", "tuned")
-PLACES = ("device", "host", "disk")  # from the nearest to the furthest
 
 
 class Recipe(Settings):
     """A key that is left out follows the rule of the base."""
 
     base: Annotated[str, one_of("base", *BUILT_IN)] = "tuned"
+    """The built-in recipe whose rules decide the keys that are left out."""
     precision: Annotated[str, one_of("precision", "fp32", "bf16", "fp16")] | None = None
+    """fp32, or autocast to bf16 or fp16."""
     tf32: bool | None = None
+    """Whether fp32 products may use TF32."""
     cudnn_autotune: bool | None = None
+    """Whether cuDNN times its algorithms during warm-up."""
     channels_last: bool | None = None
+    """Whether images and weights have their channels last in memory."""
     fused_optimizer: bool | None = None
+    """Whether the optimiser updates all weights in one kernel."""
     compile: bool | None = None
+    """Whether to use torch.compile."""
     static_shapes: bool | None = None
+    """Whether detectors and compiled graphs may assume one image size."""
     lean_ddp: bool | None = None
+    """Whether DDP skips copying gradients and sending BatchNorm's statistics."""
     reduce_once: bool | None = None
+    """With micro-batches, whether to all-reduce only once a step."""
     keep_memory: bool | None = None
+    """Whether glibc keeps freed memory for the next step."""
     input: Annotated[str, one_of("input", "files", "decoded")] | None = None
+    """Decode image files in each step, or read pixels that were decoded ahead."""
     decoded_gb: Annotated[Number, Field(ge=0)] = 50
-    data_in: Annotated[str, one_of("place", *PLACES)] | None = None
+    """The most gigabytes of decoded pixels. A larger dataset stays in files."""
+    data_in: Annotated[str, one_of("place", "device", "host", "disk")] | None = None
+    """Where decoded pixels are kept."""
     overlap_copies: bool | None = None
+    """Whether the next batch is copied to the GPU while this one trains."""
     loader_workers: Annotated[int, Field(ge=0)] | None = None
+    """Processes that decode image files."""
 
     @model_validator(mode="after")
     def _only_decoded_data_is_placed(self) -> Self:

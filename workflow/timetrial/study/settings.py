@@ -9,10 +9,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from timetrial.study.catalog import named_datasets
-from timetrial.study.errors import InputError, about, require_choice
+from timetrial.common.errors import InputError, about, require_choice
+from timetrial.common.machine import Needs
+from timetrial.study.datasets import named_datasets
 from timetrial.study.fields import (
     Colour,
     Count,
@@ -32,7 +33,6 @@ NO_RUNS = "none"
 CORES_PER_GPU = 8
 CHECKPOINT_MINUTES = 15
 STALL_MINUTES = 60
-SECONDS_WORTH_SAVING = 120  # a longer run also saves a checkpoint after its last step
 REPEATS = 3
 MOST_RUNS = 20_000
 RUNS_FOR_A_SCORE = 5  # MLPerf's number for its vision benchmarks
@@ -43,14 +43,30 @@ QUEUE_KEYS = {
 }
 
 
+def _slurm_time(hours: object) -> object:
+    if found := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)", str(hours)):
+        days, whole, minutes, seconds = map(int, found.groups("0"))
+        return 24 * days + whole + minutes / 60 + seconds / 3600
+    if ":" in str(hours):
+        raise InputError(f"'{hours}' is not a clear time. Write hours, or HH:MM:SS as for Slurm.")
+    return hours
+
+
 class Dataset(Settings):
     path: Path | None = None
+    """A folder, a zip or tar file, a folder of such files, or a text file."""
     format: str | None = None
+    """The layout of the dataset, if it is not recognised."""
     ignore_label: Annotated[int, Field(ge=0, le=65535)] | None = None
+    """The mask value that is neither trained on nor scored. By default, 255."""
     label_files: Names | None = None
+    """Patterns for the files that hold the labels, such as `instances_*.json`."""
     image_column: str | None = None
+    """The column of a CSV file that names the images."""
     label_column: str | None = None
+    """The column of a CSV file that holds the classes."""
     mask_colours: dict[str, Colour] | None = None
+    """For masks in colour, the colour of each class."""
 
     def reading_options(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"path"}, exclude_defaults=True)
@@ -58,23 +74,41 @@ class Dataset(Settings):
 
 class Target(Settings):
     device: Annotated[str, one_of("device", "cpu", "cuda", "mps")]
+    """The kind of device to train on."""
     processes: Count = 1
+    """Processes on each node. More than one means DDP, with one GPU each."""
     nodes: Count = 1
+    """Machines to train on together."""
     threads: Count | None = None
+    """Cores for each process. By default, an equal share."""
     micro_batch: Count | None = None
+    """The most samples in one forward pass on this target."""
     expect: str | None = None
+    """Words that the name of the GPU, or of the CPU, must contain."""
     arch: Annotated[str, one_of("architecture", "amd64", "arm64")] | None = None
+    """The CPU architecture that the machine must have."""
     gpu_type: Annotated[str, Field(pattern=r"^[\w.]+$")] | None = None
+    """Slurm's GRES type, or a key of the Kubernetes profile's `gpu_resources`."""
     gpu_product: str | None = None
+    """For Kubernetes, the exact product in the node's label."""
     partition: str | None = None
+    """Slurm's partition."""
     image: str | None = None
+    """A container image, or a `.sif` file."""
     memory_gb: Annotated[Number, Field(gt=0)] | None = None
-    hours: Annotated[Number, Field(gt=0)] = 24
+    """Host memory to request for each node."""
+    hours: Annotated[Number, Field(gt=0), BeforeValidator(_slurm_time)] = 24
+    """The time limit of one cluster job."""
     price_per_hour: Annotated[Number, Field(gt=0)] | None = None
+    """The price of the whole target, for the cost of a trained model."""
 
     @property
     def ranks(self) -> int:
         return self.processes * self.nodes
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(self.device, self.processes, self.threads, self.expect, self.arch)
 
     @property
     def cores_to_request(self) -> int:
@@ -108,24 +142,43 @@ class Published(Settings):
 
 class Study(Settings):
     name: Name
+    """Results go to `results/<name>/`."""
     workloads: Annotated[dict[Name, Workload], Field(min_length=1)]
+    """What to train, by name."""
     targets: Annotated[dict[Name, Target], Field(min_length=1)] | None = None  # None is `auto`
+    """The hardware to train on, by name. By default `auto`, which is this machine's."""
     datasets: dict[Name, Dataset] = {}
+    """Your own datasets, by name."""
     recipes: Annotated[dict[Name, Recipe], Field(min_length=1)] = {"tuned": Recipe()}
+    """The software settings to compare: `stock`, `tuned` or your own."""
     baseline: str | None = None
+    """The target that speedups are relative to."""
     repeats: Count | None = None
+    """Runs of each workload, target and recipe."""
     measure: Names | None = None
+    """Limits new runs to these workloads and targets. `none` only rebuilds the report."""
     data_dir: Path = Path("data")
+    """The folder for downloads, pretrained weights and prepared data."""
     checkpoint_minutes: Minutes = CHECKPOINT_MINUTES
+    """Minutes of training between checkpoints."""
     stall_minutes: Minutes = STALL_MINUTES
+    """A run that makes no progress for this long is ended."""
     forecast: Share | None = None
+    """Time only this share of the steps, and project the whole job."""
     probes: bool = True
+    """Whether to take short extra measurements after each run."""
     largest_batch: bool = False
+    """Whether to search for the largest batch that fits in memory."""
     currency: Annotated[str, Field(min_length=1, max_length=20)] = "USD"
+    """The currency of `price_per_hour`."""
     published: dict[Name, Published] = {}
+    """Other people's results to show in the report, by name."""
     graphcore: bool = False
+    """Whether to add Graphcore's MLPerf v1.1 comparison."""
     show: Show = Show()
+    """Labels, order and subsets for figures and tables."""
     notebooks: dict[Name, Path] = {}
+    """Your own notebooks, by name, which run after the report."""
 
     @field_validator("targets", mode="before")
     @classmethod
@@ -138,7 +191,7 @@ class Study(Settings):
     @classmethod
     def _share_or_off(cls, share: Any) -> Any:
         text = str(share).strip().lower()
-        if text in ("none", "false", "0"):
+        if text in ("none", "false", "no", "off", "0"):
             return None
         if not re.fullmatch(r"0?\.\d+|\d(\.\d+)?e-\d+", text):
             raise InputError("write the share of the steps to time, such as 0.1, or 'none'.")

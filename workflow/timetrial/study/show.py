@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from timetrial.study.errors import InputError, about, require_choice
+from timetrial.common.errors import InputError, about, require_choice
 from timetrial.study.fields import Names, Settings
 
 SYMBOLS = "ßøØæÆœŒłŁ×–—µ°±€£¥"
@@ -38,9 +38,13 @@ Label = Annotated[str, Field(max_length=80), AfterValidator(_typesettable)]
 
 class Show(Settings):
     labels: dict[str, Label] = {}
+    """What to call a workload, a target or a recipe."""
     workloads: Names | None = None
+    """The workloads to show, in order."""
     targets: Names | None = None
+    """The targets to show, in order. The baseline is always shown."""
     samples: bool = True
+    """Whether the results hold a sheet of each dataset's images."""
 
     @model_validator(mode="after")
     def _each_once(self) -> Self:

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from timetrial.study.errors import InputError, about
+from timetrial.common.errors import InputError, about
+from timetrial.common.files import digest
 from timetrial.study.fields import Count, Minutes, Name, Settings, validated
-from timetrial.study.files import digest
 from timetrial.study.recipe import Recipe, built_in, require_unchanged_built_in
 from timetrial.study.settings import (
     CHECKPOINT_MINUTES,
@@ -20,6 +20,7 @@ from timetrial.study.settings import (
     Target,
     uneven_batch,
 )
+from timetrial.study.user_files import read_model_file
 from timetrial.study.workload import Workload
 
 Cell = tuple[str, str, str]  # workload, target and recipe names
@@ -73,10 +74,6 @@ class Spec(Settings):
         return given.model_copy(update=changes)
 
     @property
-    def seeks_quality(self) -> bool:
-        return bool(self.workload.quality_target) and self.purpose == MEASUREMENT and not self.trial
-
-    @property
     def software(self) -> Recipe:
         return self.recipe_settings or built_in(self.recipe)
 
@@ -101,11 +98,6 @@ class Spec(Settings):
     @property
     def checkpoint(self) -> Path:
         return checkpoint_folder(self.runs_dir, self.cell) / f"{self.fingerprint}-r{self.repeat}.pt"
-
-    @property
-    def reserve(self) -> Path:
-        """A file that holds room for the record, in case the disk fills up during the run."""
-        return self.checkpoint.with_suffix(".reserve")
 
     def record_path(self, run_id: str) -> Path:
         return self.folder / f"{self.fingerprint}-r{self.repeat}-{run_id}.json"
@@ -141,7 +133,7 @@ def fingerprint(
 ) -> str:
     """A hash of what the user chose. Defaults are left out, so a new key orphans no record."""
     work = workload.without_paths().model_dump(mode="json", exclude_defaults=True)
-    if file := workload.model_file:
+    if file := read_model_file(workload.model):
         work["model"] = [file.function, file.text]
     return digest(
         {

@@ -9,44 +9,65 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from timetrial.study.catalog import is_fraction, task_annotations, task_constant
-from timetrial.study.errors import InputError, about, require_choice
+from timetrial.common.errors import InputError, about, require_choice
 from timetrial.study.fields import Count, Name, Number, Settings, one_of, validated
-from timetrial.study.own_files import WEIGHTS_SUFFIXES, ModelFile, is_local, model_file_in
+from timetrial.study.modalities import Modality, Size, Tokenizing
+from timetrial.study.tasks import METRICS, TASKS
+from timetrial.study.user_files import WEIGHTS_SUFFIXES, file_and_function, is_local
 
-TEXT = "text"
-IMAGE_KEYS = ("backbone", "image_size", "flip", "crop")
 # These define the quality that every entry has to reach.
 CLOSED_KEYS = ("task", "dataset", "quality_target", "sequence_length", "seed", "open")
-
-Size = tuple[int, int]  # height, width
 
 
 class Workload(Settings):
     task: str
+    """What the model learns to do."""
     model: str
+    """The name of a built-in model, or `file.py:function` for your own."""
     dataset: Name
+    """A name from the study's `datasets`, or from datasets.yaml."""
     backbone: str | None = None
+    """The backbone of a built-in detection or segmentation model."""
     weights: str | None = None
+    """Pretrained weights: a Hugging Face repository, or a local file."""
     model_args: dict[str, JsonValue] = {}
+    """Keyword arguments for the model's constructor, or for your function."""
     image_size: Size | None = None
+    """One number, or [height, width]. By default it follows the data."""
     batch_size: Count = 32
+    """The global batch, which must divide among the processes of every target."""
     micro_batch: Count | None = None
+    """The most samples in one forward pass. Gradients accumulate to the global batch."""
     epochs: Count | None = None
+    """Passes over the training data. Each leaves out its last, partial batch."""
     steps: Count | None = None
+    """Optimiser steps, in place of `epochs`."""
     optimizer: Annotated[str, one_of("optimizer", "adamw", "sgd")] = "adamw"
+    """AdamW, or SGD with momentum 0.9."""
     lr: Annotated[Number, Field(gt=0)] = 1e-3
+    """The peak learning rate. It rises linearly, and then falls along a cosine."""
     weight_decay: Annotated[Number, Field(ge=0)] = 0.01
+    """Not applied to biases and normalisation scales."""
     lr_warmup: Annotated[Number, Field(ge=0, le=1)] = 0.1
+    """The share of the steps over which the learning rate rises."""
     clip_grad: Annotated[Number, Field(gt=0)] | None = None
+    """The largest gradient norm."""
     flip: bool = True
+    """Whether to mirror half of the training images."""
     crop: Annotated[Number, Field(gt=0, le=1)] = 1.0
+    """The smallest share of an image's area that a random crop keeps."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    """The seed of the weights, the order of samples and the augmentation."""
     sequence_length: Annotated[Count, Field(ge=8)] = 128
+    """Tokens in one sample of text."""
     scaling: Annotated[str, one_of("scaling", "strong", "weak")] = "strong"
+    """With `weak`, `batch_size` is for each process."""
     quality_target: Annotated[Number, Field(gt=0)] | None = None
+    """Train only until the task's metric reaches this value."""
     eval_every: Count | None = None
-    open: dict[Name, dict[str, Any]] = {}  # changes, by target
+    """Steps between evaluations on the way to `quality_target`."""
+    open: dict[Name, dict[str, Any]] = {}
+    """Settings that differ on one target. Its results are labelled open, as in MLPerf."""
 
     @model_validator(mode="before")
     @classmethod
@@ -61,12 +82,12 @@ class Workload(Settings):
     @field_validator("task")
     @classmethod
     def _known_task(cls, task: str) -> str:
-        return require_choice(task, task_annotations(), "task")
+        return require_choice(task, TASKS, "task")
 
     @field_validator("model")
     @classmethod
     def _file_with_its_function(cls, model: str) -> str:
-        model_file_in(model)
+        file_and_function(model)
         return model
 
     @field_validator("weights")
@@ -91,17 +112,13 @@ class Workload(Settings):
 
     @model_validator(mode="after")
     def _keys_fit_the_task(self) -> Self:
-        changed = self.model_dump(exclude_defaults=True)
-        for key in IMAGE_KEYS if self.reads_text else ("sequence_length",):
-            if key in changed:
+        of_others = {key for task in TASKS.values() for key in task.modality.keys}
+        for key in self.model_dump(include=of_others, exclude_defaults=True):
+            if key not in self.modality.keys:
                 raise InputError(f"'{key}' has no meaning for {self.task}. Remove it.")
-        if self.model_file and self.backbone:
+        if self.has_model_file and self.backbone:
             raise InputError("'backbone' is for a library's model. Put it in 'model_args'.")
-        size = self.model_args.get("vocab_size", 300)
-        if self.reads_text and not (str(size).isdigit() and int(str(size)) >= 300):
-            raise InputError("model_args.vocab_size: write a whole number of at least 300.")
-        if self.reads_text and self.weights and "vocab_size" in self.model_args:
-            raise InputError("model_args.vocab_size: the weights bring their own. Remove it.")
+        self.modality.tokenizing(self)  # which refuses a vocabulary that cannot be used
         return self
 
     @model_validator(mode="after")
@@ -110,11 +127,11 @@ class Workload(Settings):
         if goal is None and (self.eval_every or self.open):
             key = "open" if self.open else "eval_every"
             raise InputError(f"'{key}' is for time to quality. Add 'quality_target', or remove it.")
-        if goal and is_fraction(metric) and goal > 1:
+        if goal and METRICS[metric].is_fraction and goal > 1:
             raise InputError(
                 f"quality_target: {metric} is a fraction. Did you mean {goal / 100:g}?"
             )
-        if goal and not is_fraction(metric) and goal <= 1:
+        if goal and not METRICS[metric].is_fraction and goal <= 1:
             raise InputError(f"quality_target: it is a {metric} here, which is always above 1.")
         return self
 
@@ -124,8 +141,7 @@ class Workload(Settings):
             with about(f"open.{target}: "):
                 if fixed := [key for key in changes if key in CLOSED_KEYS]:
                     raise InputError(f"an open entry cannot change '{fixed[0]}'. Remove it.")
-                entry = self.on(target)
-                if self.reads_text and entry.tokenizer != self.tokenizer:
+                if self.on(target).tokenizing != self.tokenizing:
                     raise InputError(
                         "other 'weights' or another 'vocab_size' would change the tokens, and "
                         "with them the meaning of the quality target. Remove it."
@@ -141,12 +157,12 @@ class Workload(Settings):
         return validated(Workload, self.model_dump(exclude={"open", *replaced}) | changes)
 
     @property
-    def model_file(self) -> ModelFile | None:
-        return model_file_in(self.model)
+    def has_model_file(self) -> bool:
+        return bool(file_and_function(self.model))
 
     def without_paths(self) -> "Workload":
         """For records and reports: each file by its name alone."""
-        changes = {"model": Path(self.model).name} if self.model_file else {}
+        changes = {"model": Path(self.model).name} if self.has_model_file else {}
         if self.weights and is_local(self.weights):
             changes["weights"] = Path(self.weights).name
         return self.model_copy(update=changes)
@@ -160,30 +176,19 @@ class Workload(Settings):
 
     @property
     def annotation(self) -> str:
-        return task_annotations()[self.task]
+        return TASKS[self.task].annotation
 
     @property
     def metric(self) -> str:
-        return task_constant(self.task, "METRIC")
+        return TASKS[self.task].metric
 
     @property
-    def reads_text(self) -> bool:
-        return self.annotation == TEXT
+    def modality(self) -> Modality:
+        return TASKS[self.task].modality
 
     @property
-    def tokenizer(self) -> str | int:
-        """The name of the weights that bring it, or the size of the one that is learned."""
-        size = self.model_args.get("vocab_size") or task_constant(self.task, "VOCABULARY")
-        return self.weights or int(str(size))
-
-    def is_reached_by(self, quality: float | None) -> bool:
-        if quality is None or self.quality_target is None:
-            return False
-        goal = self.quality_target
-        return quality >= goal if is_fraction(self.metric) else quality <= goal
-
-    def steps_between_evaluations(self, train_samples: int) -> int:
-        return self.eval_every or train_samples // self.batch_size
+    def tokenizing(self) -> Tokenizing | None:
+        return self.modality.tokenizing(self)
 
     def total_steps(self, train_samples: int) -> int:
         return self.steps or (self.epochs or 1) * (train_samples // self.batch_size)

@@ -1,8 +1,1 @@
-"""One file a task. docs/development.md lists what a task file defines."""
-
-import importlib
-from types import ModuleType
-
-
-def load_task(name: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+"""One file a task. base.py says what a task defines, and study/tasks.py lists them all."""

@@ -8,22 +8,17 @@ import torch
 from torch import nn
 from transformers import GPT2LMHeadModel
 
-from timetrial.data.tokens import Tokens
-from timetrial.study.workload import Workload
-from timetrial.tasks.parts.language import (
-    Guesses,
-    OwnLanguageModel,
-    guesses,
-    language_model,
+from timetrial.data.store.tokens import Tokens
+from timetrial.tasks._shared.token_scores import (
+    TokenResults,
     token_loss,
+    token_results,
     token_scores,
 )
-from timetrial.tasks.parts.shape import Shape
-
-ANNOTATION = "text"
-METRIC = "perplexity"
-VOCABULARY = 50257
-MASKED = False
+from timetrial.tasks.base import Content, Scores, Task, TextTask
+from timetrial.tasks.models.config import ModelConfig
+from timetrial.tasks.models.huggingface import language_model
+from timetrial.tasks.models.user import UserLanguageModel
 
 SIZES = {
     "gpt2": {},
@@ -39,7 +34,7 @@ class NextTokens(nn.Module):
         model.set_attn_implementation("sdpa")  # which is causal without being given a mask
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        """The library's own pass waits for the device in every step, to look for packed texts."""
+        """Call the layers directly, since the library's forward pass waits for the device."""
         body = self.model.transformer
         states = body.drop(body.wte(tokens) + body.wpe.weight[: tokens.shape[1]])
         for block in body.h:
@@ -48,23 +43,25 @@ class NextTokens(nn.Module):
         return self.model.lm_head(body.ln_f(states)[:, :-1])  # the last has nothing to predict
 
 
-def build(workload: Workload, shape: Shape) -> nn.Module:
-    if workload.model_file:
-        return OwnLanguageModel(workload, shape)
-    return NextTokens(language_model(GPT2LMHeadModel, SIZES, workload, shape))
+class CausalLM(TextTask):
+    def build(self, config: ModelConfig) -> nn.Module:
+        if config.file:
+            return UserLanguageModel(config)
+        return NextTokens(language_model(GPT2LMHeadModel, SIZES, config))
+
+    def collate(
+        self, rows: np.ndarray, seeds: np.ndarray, split: Tokens, training: bool
+    ) -> Content:
+        return {"tokens": torch.from_numpy(rows)}
+
+    def loss(self, model: nn.Module, batch: Content) -> torch.Tensor:
+        return token_loss(model, model(batch["tokens"]), batch["tokens"][:, 1:])
+
+    def evaluate(self, model: nn.Module, batch: Content) -> list[TokenResults]:
+        return token_results(model(batch["tokens"]), batch["tokens"][:, 1:])
+
+    def score(self, results: Sequence[TokenResults], split: Tokens) -> Scores:
+        return token_scores(results, split, "accuracy")
 
 
-def collate(rows: np.ndarray, seeds: np.ndarray, split: Tokens, training: bool) -> dict[str, Any]:
-    return {"tokens": torch.from_numpy(rows)}
-
-
-def loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
-    return token_loss(model, model(batch["tokens"]), batch["tokens"][:, 1:])
-
-
-def assess(model: nn.Module, batch: dict[str, Any]) -> list[Guesses]:
-    return guesses(model(batch["tokens"]), batch["tokens"][:, 1:])
-
-
-def score(results: Sequence[Guesses], split: Tokens) -> dict[str, float | None]:
-    return token_scores(results, split, "accuracy")
+TASK: Task = CausalLM()

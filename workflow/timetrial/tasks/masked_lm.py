@@ -8,22 +8,17 @@ import torch
 from torch import nn
 from transformers import BertForMaskedLM
 
-from timetrial.data.tokens import Tokens
-from timetrial.study.workload import Workload
-from timetrial.tasks.parts.language import (
-    Guesses,
-    OwnLanguageModel,
-    guesses,
-    language_model,
+from timetrial.data.store.tokens import Tokens
+from timetrial.tasks._shared.token_scores import (
+    TokenResults,
     token_loss,
+    token_results,
     token_scores,
 )
-from timetrial.tasks.parts.shape import Shape
-
-ANNOTATION = "text"
-METRIC = "masked_accuracy"
-VOCABULARY = 30522
-MASKED = True
+from timetrial.tasks.base import Content, Scores, Task, TextTask
+from timetrial.tasks.models.config import ModelConfig
+from timetrial.tasks.models.huggingface import language_model
+from timetrial.tasks.models.user import UserLanguageModel
 
 PREDICTED_SHARE = 0.15
 SIZES = {
@@ -49,41 +44,45 @@ class HiddenTokens(nn.Module):
         return self.model.cls(states.take_along_dim(places[..., None], dim=1))
 
 
-def build(workload: Workload, shape: Shape) -> nn.Module:
-    if workload.model_file:
-        return OwnLanguageModel(workload, shape)
-    return HiddenTokens(language_model(BertForMaskedLM, SIZES, workload, shape))
+class MaskedLM(TextTask):
+    def build(self, config: ModelConfig) -> nn.Module:
+        if config.file:
+            return UserLanguageModel(config)
+        return HiddenTokens(language_model(BertForMaskedLM, SIZES, config))
 
+    def collate(
+        self, rows: np.ndarray, seeds: np.ndarray, split: Tokens, training: bool
+    ) -> Content:
+        """In training, one chosen token in ten is swapped and one is left, as in BERT's paper.
 
-def collate(rows: np.ndarray, seeds: np.ndarray, split: Tokens, training: bool) -> dict[str, Any]:
-    """In training, one chosen token in ten is swapped and one is left, as in BERT's paper.
-
-    Evaluation hides them all, or copying the input would score.
-    """
-    inner = rows.shape[1] - 2  # between [CLS] and [SEP]
-    count = max(1, round(inner * PREDICTED_SHARE))
-    # PCG64's raw numbers are the same in every version of NumPy.
-    raw = np.stack([np.random.PCG64(seed).random_raw(inner + 2 * count) for seed in seeds.tolist()])
-    ranks, dice, swaps = np.split((raw >> 1).astype(np.int64), [inner, inner + count], axis=1)
-    places = 1 + ranks.argsort(axis=1)[:, :count]
-    truth = np.take_along_axis(rows, places, axis=1)
-    shown = np.full_like(truth, split.mask_token)
-    if training:
-        shown = np.select(
-            [dice % 10 == 0, dice % 10 == 1], [truth, swaps % len(split.counts)], shown
+        Evaluation hides them all, or copying the input would score.
+        """
+        inner = rows.shape[1] - 2  # between [CLS] and [SEP]
+        count = max(1, round(inner * PREDICTED_SHARE))
+        # PCG64's raw numbers are the same in every version of NumPy.
+        raw = np.stack(
+            [np.random.PCG64(seed).random_raw(inner + 2 * count) for seed in seeds.tolist()]
         )
-    np.put_along_axis(rows, places, shown, axis=1)
-    arrays = {"tokens": rows, "places": places, "truth": truth}
-    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+        ranks, dice, swaps = np.split((raw >> 1).astype(np.int64), [inner, inner + count], axis=1)
+        places = 1 + ranks.argsort(axis=1)[:, :count]
+        truth = np.take_along_axis(rows, places, axis=1)
+        shown = np.full_like(truth, split.mask_token)
+        if training:
+            shown = np.select(
+                [dice % 10 == 0, dice % 10 == 1], [truth, swaps % len(split.counts)], shown
+            )
+        np.put_along_axis(rows, places, shown, axis=1)
+        arrays = {"tokens": rows, "places": places, "truth": truth}
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+    def loss(self, model: nn.Module, batch: Content) -> torch.Tensor:
+        return token_loss(model, model(batch["tokens"], batch["places"]), batch["truth"])
+
+    def evaluate(self, model: nn.Module, batch: Content) -> list[TokenResults]:
+        return token_results(model(batch["tokens"], batch["places"]), batch["truth"])
+
+    def score(self, results: Sequence[TokenResults], split: Tokens) -> Scores:
+        return token_scores(results, split, "masked_accuracy")
 
 
-def loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
-    return token_loss(model, model(batch["tokens"], batch["places"]), batch["truth"])
-
-
-def assess(model: nn.Module, batch: dict[str, Any]) -> list[Guesses]:
-    return guesses(model(batch["tokens"], batch["places"]), batch["truth"])
-
-
-def score(results: Sequence[Guesses], split: Tokens) -> dict[str, float | None]:
-    return token_scores(results, split, METRIC)
+TASK: Task = MaskedLM()

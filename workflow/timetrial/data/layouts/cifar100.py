@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from timetrial.data.folder import File, Folder
-from timetrial.data.listing import Item, Listing
-from timetrial.study.errors import InputError
+from timetrial.common.errors import InputError
+from timetrial.data.layouts._shared.folder import File, Folder
+from timetrial.data.layouts._shared.listing import Item, Listing
 
 ANNOTATION = "labels"
 FORMS = (("train.bin", "test.bin", "fine_label_names.txt"), ("train", "test", "meta"))

@@ -1,7 +1,7 @@
 """Cityscapes' fine annotations, on the 19 classes that it is scored by."""
 
-from timetrial.data.folder import Folder
-from timetrial.data.listing import Item, Listing
+from timetrial.data.layouts._shared.folder import Folder
+from timetrial.data.layouts._shared.listing import Item, Listing
 
 ANNOTATION = "masks"
 IMAGE, MASK = "_leftImg8bit.png", "_gtFine_labelIds.png"

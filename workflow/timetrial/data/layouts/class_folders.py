@@ -2,8 +2,8 @@
 
 import os
 
-from timetrial.data.folder import Folder, split_in
-from timetrial.data.listing import Item, Listing
+from timetrial.data.layouts._shared.folder import Folder, split_in
+from timetrial.data.layouts._shared.listing import Item, Listing
 
 ANNOTATION = "labels"
 CVAT_UNLABELLED = "no_label"

@@ -4,10 +4,10 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from timetrial.data.folder import MOST_SNIFFED, File, Folder, split_in, split_of
-from timetrial.data.listing import Box, Item, Listing, stated_size, turned
-from timetrial.data.pairing import Images
-from timetrial.study.errors import InputError
+from timetrial.common.errors import InputError
+from timetrial.data.layouts._shared.folder import MOST_SNIFFED, File, Folder, split_in, split_of
+from timetrial.data.layouts._shared.listing import Box, Item, Listing, stated_size, turned
+from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
 SNIFFED_BYTES = 2**20  # COCO's own file has 450 MB, too much to parse just to recognise it

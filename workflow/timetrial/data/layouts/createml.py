@@ -2,10 +2,10 @@
 
 import json
 
-from timetrial.data.folder import Folder, split_in, split_of
-from timetrial.data.listing import Box, Item, Listing, centred
-from timetrial.data.pairing import Images
-from timetrial.study.errors import InputError
+from timetrial.common.errors import InputError
+from timetrial.data.layouts._shared.folder import Folder, split_in, split_of
+from timetrial.data.layouts._shared.listing import Box, Item, Listing, centred
+from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
 START = rb'(?s)^\s*\[\s*\{.*?"annotations?"\s*:\s*\['

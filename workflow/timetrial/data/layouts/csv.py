@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 
-from timetrial.data.folder import File, Folder, split_of
+from timetrial.common.errors import InputError
 from timetrial.data.layouts import class_folders
-from timetrial.data.listing import Item, Listing
-from timetrial.data.pairing import Images
-from timetrial.data.sheets import LABEL_WORDS, Sheet, sheets, word
-from timetrial.study.errors import InputError
+from timetrial.data.layouts._shared.folder import File, Folder, split_of
+from timetrial.data.layouts._shared.listing import Item, Listing
+from timetrial.data.layouts._shared.pairing import Images
+from timetrial.data.layouts._shared.sheets import LABEL_WORDS, Sheet, sheets, word
 
 ANNOTATION = "labels"
 MARKS = {"0": False, "0.0": False, "1": True, "1.0": True}

@@ -2,11 +2,11 @@
 
 import math
 
-from timetrial.data.folder import File, Folder, split_of
-from timetrial.data.listing import Box, Item, Listing, stated_size
-from timetrial.data.pairing import Images
-from timetrial.data.sheets import LABEL_WORDS, Sheet, sheets
-from timetrial.study.errors import InputError
+from timetrial.common.errors import InputError
+from timetrial.data.layouts._shared.folder import File, Folder, split_of
+from timetrial.data.layouts._shared.listing import Box, Item, Listing, stated_size
+from timetrial.data.layouts._shared.pairing import Images
+from timetrial.data.layouts._shared.sheets import LABEL_WORDS, Sheet, sheets
 
 ANNOTATION = "boxes"
 

@@ -4,10 +4,19 @@ from collections.abc import Callable
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from timetrial.data.folder import Folder, split_in, split_of
-from timetrial.data.listing import Box, Corners, Item, Listing, around, centred, stated_size, turned
-from timetrial.data.pairing import Images
-from timetrial.study.errors import InputError
+from timetrial.common.errors import InputError
+from timetrial.data.layouts._shared.folder import Folder, split_in, split_of
+from timetrial.data.layouts._shared.listing import (
+    Box,
+    Corners,
+    Item,
+    Listing,
+    around,
+    centred,
+    stated_size,
+    turned,
+)
+from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
 START = rb"<annotations\b"

@@ -2,9 +2,9 @@
 
 from xml.etree.ElementTree import Element
 
-from timetrial.data.folder import Folder
 from timetrial.data.layouts import cvat
-from timetrial.data.listing import Item, Listing
+from timetrial.data.layouts._shared.folder import Folder
+from timetrial.data.layouts._shared.listing import Item, Listing
 
 ANNOTATION = "labels"
 SNIFFED_BYTES = 2**20

@@ -2,9 +2,9 @@
 
 import json
 
-from timetrial.data.folder import File, Folder
-from timetrial.data.listing import Item, Listing
-from timetrial.study.errors import InputError
+from timetrial.common.errors import InputError
+from timetrial.data.layouts._shared.folder import File, Folder
+from timetrial.data.layouts._shared.listing import Item, Listing
 
 ANNOTATION = "labels"
 

@@ -8,10 +8,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from timetrial.data.folder import File, Folder, split_of
-from timetrial.data.listing import Box, Item, Listing, Point, around, centred, stated_size
-from timetrial.data.pairing import Images, path_in
-from timetrial.study.errors import InputError
+from timetrial.common.errors import InputError
+from timetrial.data.layouts._shared.folder import File, Folder, split_of
+from timetrial.data.layouts._shared.listing import (
+    Box,
+    Item,
+    Listing,
+    Point,
+    around,
+    centred,
+    stated_size,
+)
+from timetrial.data.layouts._shared.pairing import Images, path_in
 
 ANNOTATION = "boxes"
 START = rb'"shapes"\s*:\s*\['

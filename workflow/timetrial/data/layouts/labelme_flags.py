@@ -1,8 +1,8 @@
 """labelme's JSON, with one flag set for each image."""
 
-from timetrial.data.folder import Folder
 from timetrial.data.layouts import labelme
-from timetrial.data.listing import Listing
+from timetrial.data.layouts._shared.folder import Folder
+from timetrial.data.layouts._shared.listing import Listing
 
 ANNOTATION = "labels"
 SET_FLAG = rb'(?s)^[^\[]*"flags"\s*:\s*\{[^}]*true.*"shapes"'  # the image's own, not a shape's

@@ -1,9 +1,9 @@
 """labelme's JSON, with its closed shapes drawn into masks."""
 
-from timetrial.data.folder import Folder
 from timetrial.data.layouts import labelme
-from timetrial.data.legends import class_numbers
-from timetrial.data.listing import IGNORED_VALUE, Listing, Region
+from timetrial.data.layouts._shared.folder import Folder
+from timetrial.data.layouts._shared.legends import class_numbers
+from timetrial.data.layouts._shared.listing import IGNORED_VALUE, Listing, Region
 
 ANNOTATION = "masks"
 

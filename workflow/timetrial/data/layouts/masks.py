@@ -3,10 +3,10 @@
 import re
 from collections import defaultdict
 
-from timetrial.data.folder import SPLIT_WORDS, File, Folder, listed_splits, split_of
-from timetrial.data.legends import add_legend
-from timetrial.data.listing import Item, Listing
-from timetrial.data.pairing import nearest
+from timetrial.data.layouts._shared.folder import SPLIT_WORDS, File, Folder, listed_splits, split_of
+from timetrial.data.layouts._shared.legends import add_legend
+from timetrial.data.layouts._shared.listing import Item, Listing
+from timetrial.data.layouts._shared.pairing import nearest
 
 ANNOTATION = "masks"
 

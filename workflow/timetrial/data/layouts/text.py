@@ -1,7 +1,7 @@
 """Plain text files, with the split in the name of each file or of its folder."""
 
-from timetrial.data.folder import TEXT_SUFFIXES, File, Folder, split_in, split_of
-from timetrial.data.listing import Item, Listing
+from timetrial.data.layouts._shared.folder import TEXT_SUFFIXES, File, Folder, split_in, split_of
+from timetrial.data.layouts._shared.listing import Item, Listing
 
 ANNOTATION = "text"
 ABOUT_THE_DATA = ("readme", "license", "licence", "copying")

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from xml.etree import ElementTree
 
-from timetrial.data.folder import File, Folder, listed_splits, split_of
-from timetrial.data.listing import Box, Item, Listing, stated_size, turned
-from timetrial.data.pairing import nearest
+from timetrial.data.layouts._shared.folder import File, Folder, listed_splits, split_of
+from timetrial.data.layouts._shared.listing import Box, Item, Listing, stated_size, turned
+from timetrial.data.layouts._shared.pairing import nearest
 
 ANNOTATION = "boxes"
 SNIFFED_BYTES = 1024

@@ -5,10 +5,10 @@ from typing import Any
 
 import yaml
 
-from timetrial.data.folder import File, Folder, split_in, split_of
-from timetrial.data.listing import Box, Item, Listing, around, centred
-from timetrial.data.pairing import Images, path_in
-from timetrial.study.errors import InputError
+from timetrial.common.errors import InputError
+from timetrial.data.layouts._shared.folder import File, Folder, split_in, split_of
+from timetrial.data.layouts._shared.listing import Box, Item, Listing, around, centred
+from timetrial.data.layouts._shared.pairing import Images, path_in
 
 ANNOTATION = "boxes"
 FIRST_LINE = rb"^\s*\d+(\.0*)?([ \t]+[-+\d.,eE]+){4}"

@@ -1,0 +1,237 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import made_up
+from made_up import ONE_THREAD, RESNET, TWO_THREADS
+from running import (
+    notes,
+    table,
+)
+from studies import aggregate, two_recipes
+from timetrial.analysis.tables import read_table
+
+
+def test_the_public_columns_come_first():
+    public = {
+        "runs": "run_id, fingerprint, workload, task, model, dataset, target, recipe, repeat, "
+        "status, samples, train_seconds, total_seconds, samples_per_second, first_loss, "
+        "last_loss, quality_metric, quality",
+        "speedup": "workload, target, recipe, baseline, repeats, baseline_repeats, speedup, "
+        "ci_low, ci_high, speedup_total, comparable, note",
+        "datasets": "dataset, split, samples, classes, objects, skipped",
+    }
+    aggregate(made_up.study())
+    for name, columns in public.items():
+        with Path(f"results/made-up/tables/{name}.csv").open() as file:
+            assert ", ".join(next(csv.reader(file))).startswith(columns)
+
+
+def test_speedup_is_a_ratio_of_geometric_means_within_one_recipe():
+    study = made_up.study(repeats=2, recipes=["stock", "tuned"])
+    for target, rate in [("slow", 50), ("slow", 200), ("fast", 100), ("fast", 900)]:
+        made_up.record(study, target=target, rate=rate)
+        made_up.record(study, target=target, rate=1, recipe="stock")
+    rows = aggregate(study)
+    assert float(rows["fast"]["speedup"]) == pytest.approx(300 / 100)
+    assert float(rows["fast"]["speedup_total"]) == pytest.approx(
+        (30 * 15 / (20 * (10 + 10 / 9))) ** 0.5
+    )
+    assert [rows["fast"][key] for key in ("repeats", "comparable")] == ["2", "true"]
+    assert [rows["slow"][key] for key in ("speedup", "ci_low")] == ["1", ""]
+    assert [float(row["speedup"]) for row in table("made-up", "overall")] == pytest.approx([1, 3])
+
+
+def test_what_was_not_measured_is_empty_and_says_why():
+    study = made_up.study(
+        targets=dict.fromkeys(["slow", "small", "wild", "away"], ONE_THREAD), repeats=1
+    )
+    made_up.record(study)
+    made_up.record(study, target="small", status="oom", samples=None)
+    made_up.record(study, target="wild", status="diverged")
+    rows = aggregate(study)
+    for target, note in {
+        "small": "out of memory",
+        "wild": "diverged",
+        "away": "not measured",
+    }.items():
+        assert [rows[target][key] for key in ("speedup", "comparable", "note")] == ["", "", note]
+    assert [row["samples_per_second"] for row in table("made-up", "runs")] == ["100", "", ""]
+
+
+def test_records_of_other_settings_are_left_out():
+    made_up.record(made_up.study(workloads={"net": RESNET | {"seed": 5}}))
+    assert aggregate(made_up.study())["slow"]["note"] == "not measured"
+
+
+@pytest.mark.parametrize(
+    ("change", "comparable", "note"),
+    [
+        ({"hashes": {"data": "x"}}, "false", "different data"),
+        ({"hashes": {"order": "x"}}, "false", "different sample order"),
+        ({"effective": {"precision": "bf16"}}, "false", "different precision"),
+        ({"effective": {"tf32_matmul": True}}, "false", "different TF32"),
+        ({"effective": {"global_batch": 8}}, "false", "different global batch"),
+        ({"probes": {"untrained_output": [3.0, 4.01]}}, "false", "different untrained output"),
+        ({"probes": {"untrained_output": [3.0, 4.001]}}, "true", ""),
+        (
+            {"probes": {"untrained_output": None}},
+            "true",
+            "the untrained output was not checked in 1 run",
+        ),
+        ({"libraries": {"torch": "1", "timm": "5"}}, "true", "different versions of torch (1, 0)"),
+        (
+            {"usage": {"cpu_share_of_others": 0.5}},
+            "true",
+            "other programs kept the CPU busy in 1 run",
+        ),
+        ({"resumes": 2}, "true", "resumed from a checkpoint in 1 run"),
+        ({"hardware": {"gpu_busy": True}}, "true", "the GPU was busy at the start in 1 run"),
+        (
+            {"quality": {"error": "X"}, "clocks": {"total": None}},
+            "true",
+            "evaluation failed in 1 run",
+        ),
+        ({"protocol": None}, "true", "different measuring code"),
+        ({"clocks": {"train_by_events": 9}}, "true", "device events and the wall clock disagree"),
+        ({"effective": {"device": "cuda", "pinned": False}}, "true", "batches were not pinned"),
+    ],
+)
+def test_unlike_runs_are_flagged(change, comparable, note):
+    study = made_up.study(repeats=1)
+    made_up.record(study)
+    made_up.record(study, target="fast", **change)
+    row = aggregate(study)["fast"]
+    assert (row["comparable"], row["note"]) == (comparable, note)
+
+
+def test_groups_use_only_the_workloads_that_every_measured_target_finished():
+    segmenter = {"task": "segmentation", "model": "unet", "dataset": "digit-masks"}
+    workloads = {"a": RESNET, "b": RESNET, "c": RESNET, "d": segmenter}
+    study = made_up.study(
+        workloads=workloads, targets=dict.fromkeys(["slow", "fast", "small", "away"], ONE_THREAD)
+    )
+    for name, family, rate in [
+        ("a", "CNN", 200),
+        ("b", "Transformer", 800),
+        ("c", "CNN", 5),
+        ("d", "CNN", 1800),
+    ]:
+        made_up.record(study, name, "slow", effective={"family": family})
+        made_up.record(study, name, "fast", rate=rate)
+        made_up.record(study, name, "small", status="oom" if name == "c" else "ok")
+    aggregate(study)
+    rows = [row for row in table("made-up", "groups") if row["target"] == "fast"]
+    assert [(row["group"], row["workloads"], row["speedup"]) for row in rows] == [
+        ("classification", "2", "4"),
+        ("segmentation", "1", "18"),
+        ("CNN", "2", "6"),
+        ("Transformer", "1", "8"),
+    ]
+
+
+def test_mixed_hardware_under_one_name_is_flagged():
+    study = made_up.study(repeats=1)
+    for cpu in ("Z9", "Z10"):
+        made_up.record(study, hardware={"cpu": cpu})
+    assert aggregate(study)["slow"]["note"] == "mixed hardware under one target name"
+
+
+@pytest.mark.parametrize(
+    ("slow", "fast", "is_flagged"),
+    [
+        ([0.70, 0.71, 0.72], [0.71, 0.72, 0.73], False),
+        ([0.70, 0.71, 0.72], [0.75, 0.76, 0.77], True),
+        ([0.763] * 3, [0.780] * 3, False),  # equal repeats: within chance on 1,000 samples
+        ([0.763] * 3, [0.700] * 3, True),
+    ],
+)
+def test_quality_is_flagged_when_it_differs_by_more_than_the_repeats(slow, fast, is_flagged):
+    study = made_up.study()
+    for target, rate, scores in [("slow", 100, slow), ("fast", 200, fast)]:
+        for top1 in scores:
+            made_up.record(
+                study, "net", target, rate, quality={"scores": {"top1": top1}, "samples": 1000}
+            )
+    row = aggregate(study)["fast"]
+    assert ("quality differs" in row["note"], row["comparable"]) == (is_flagged, "true")
+
+
+def test_an_interval_that_includes_one_says_how_many_repeats_would_settle_it():
+    """A gap of one standard deviation needs 17 a side for a power of 0.8 (Cohen, 1988)."""
+    study = made_up.study()
+    for noise in (-0.05, 0, 0.05):
+        made_up.record(study, rate=100 * np.exp(noise))
+        made_up.record(study, target="fast", rate=100 * np.exp(0.05 + noise))
+    row = aggregate(study)["fast"]
+    assert row["note"] == "no measurable difference (about 17 repeats would settle it)"
+    assert row["repeats_needed"] == table("made-up", "overall")[0]["repeats_needed"] == "17"
+
+
+def test_runs_on_different_numbers_of_cores_are_flagged():
+    study = made_up.study(repeats=1)
+    for threads in (4, 64):
+        made_up.record(study, effective={"threads": threads})
+    assert "different numbers of cores" in aggregate(study)["slow"]["note"]
+
+
+def test_names_that_look_like_values_stay_names():
+    study = made_up.study(targets={"4090": ONE_THREAD, "NA": TWO_THREADS})
+    aggregate(study)
+    assert read_table(study.results, "speedup").target.tolist() == ["4090", "NA"]
+
+
+def test_the_gains_from_hardware_and_software_multiply():
+    aggregate(two_recipes())
+    gains = read_table("results/made-up", "gains").set_index(["workload", "target"])
+    assert set(gains.index) == {(w, t) for w in ("", "net") for t in ("slow", "fast")}
+    assert set(gains.baseline_recipe) == {"stock"}
+    assert set(gains.comparable) == {"true"}  # another precision is what a recipe is for
+    steps = ["hardware", "software", "combined"]
+    assert list(gains.loc[("net", "fast"), steps]) == pytest.approx([2, 3, 6])
+    assert list(gains.loc[("net", "slow"), steps]) == pytest.approx([1, 1.5, 1.5])
+    assert np.isnan(gains.hardware_low["net", "slow"])
+    logs = np.log([600 * 1.01, 600 / 1.01]), np.log([200 * 1.01, 200 / 1.01])
+    welch = np.exp(stats.ttest_ind(*logs, equal_var=False).confidence_interval())
+    assert list(gains.loc[("net", "fast"), ["software_low", "software_high"]]) == pytest.approx(
+        welch
+    )
+
+
+def test_a_hardware_gain_across_precisions_is_not_comparable():
+    study = two_recipes()
+    made_up.record(study, "net", "fast", 200, 3, "stock", effective={"precision": "bf16"})
+    aggregate(study)
+    gains = read_table(study.results, "gains").set_index(["workload", "target"])
+    assert [gains.comparable["net", target] for target in ("slow", "fast")] == ["true", "false"]
+
+
+@pytest.mark.parametrize(
+    ("effective", "note"),
+    [
+        ({"processes": 2, "micro_batch": 16}, ""),
+        ({"micro_batch": 16}, "different use of micro-batches"),
+        ({"compile": True}, "different compilation"),
+        ({"data_in": "disk"}, "the data was read from disk in 1 run"),
+        ({"compiled_on_the_clock": 2}, "compiled again on the training clock in 1 run"),
+    ],
+)
+def test_what_a_recipe_came_to_on_one_target_only_is_noted(effective, note):
+    study, usual = made_up.study(repeats=1), {"global_batch": 32, "micro_batch": 32}
+    made_up.record(study, effective=usual)
+    made_up.record(study, target="fast", effective=usual | effective)
+    assert aggregate(study)["fast"]["note"] == note
+
+
+@pytest.mark.parametrize(
+    ("pause", "note"), [(0.5, []), (9, ["training stalled for a while in 1 run"])]
+)
+def test_a_run_that_stalled_and_went_on_is_named(pause, note):
+    seconds = [step + pause * (step > 5) for step in range(1, 11)]
+    curve = {"curve_steps": list(range(1, 11)), "curve_seconds": seconds, "curve_losses": [1] * 10}
+    made_up.record(study := made_up.study(repeats=1), losses=curve)
+    aggregate(study)
+    assert notes(table("made-up", "speedup")[0]) == note

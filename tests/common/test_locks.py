@@ -1,0 +1,47 @@
+import errno
+import fcntl
+from pathlib import Path
+
+import pytest
+
+import made_up
+from running import in_every_python, notes, snakemake, table, write_study
+from timetrial.common.locks import exclusively
+
+NO_LOCKS = """
+import fcntl
+def refuse(*_):
+    raise OSError(37, "No locks available")
+wrap(fcntl, "flock", refuse)
+"""
+
+
+def test_a_second_holder_is_told_that_it_has_to_wait():
+    def give_up():
+        raise LookupError
+
+    with exclusively(Path("a/lock")) as is_locked:
+        assert is_locked
+        with pytest.raises(LookupError), exclusively(Path("a/lock"), give_up):
+            pass
+    with exclusively(Path("a/lock"), give_up) as is_locked:
+        assert is_locked
+
+
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_without_locks_the_work_goes_on_after_a_warning(monkeypatch, capsys, number):
+    def refuse(*_):
+        raise OSError(number, "no locks")
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    with exclusively(Path("lock")) as is_locked:
+        assert not is_locked
+    assert "lock cannot be locked (no locks)" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_run_without_the_lock_says_so_in_the_tables():
+    study = {"name": "s", "repeats": 1, "probes": False, "targets": {"one": made_up.ONE_THREAD}}
+    file = write_study(study | {"workloads": {"vit": made_up.TINY_VIT}})
+    snakemake("results/s/tables/runs.csv", "--configfile", file, env=in_every_python(NO_LOCKS))
+    assert notes(table("s", "speedup")[0]) == ["other studies could not be locked out in 1 run"]

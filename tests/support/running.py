@@ -1,0 +1,124 @@
+"""The real commands, run as a user runs them."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import uuid
+from pathlib import Path
+
+import pytest
+import yaml
+
+from timetrial.common.files import PROJECT
+from timetrial.common.machine import usable_cores
+from timetrial.records.store import read_record
+
+needs_two_cores = pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
+
+
+SNAKEMAKE = ["snakemake", "--snakefile", PROJECT / "Snakefile"]
+PLANTED = {}  # the code of this test's hooks, by the file that each must leave
+HOOK_PRELUDE = """
+import os, sys, time
+def planted():
+    open(os.path.join(os.path.dirname(__file__), "planted"), "w").close()
+def wrap(owner, name, new):
+    real = getattr(owner, name)
+    setattr(owner, name, lambda *words, **keys: planted() or new(real, *words, **keys))
+"""
+
+
+def environment(changes=None):
+    """With this Python's commands first on PATH, as after activating its environment."""
+    variables = os.environ | (changes or {})
+    return variables | {
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), variables["PATH"]])
+    }
+
+
+def command(*words, cwd=None, env=None, ok=True):
+    """`.stdout` holds both output streams, in the order that a terminal would show them."""
+    is_slow = {"snakemake", "torchrun", "run", "check"} & set(map(str, words))
+    assert not is_slow or os.environ["TEST_IS_SLOW"], "Mark this test as slow."
+    done = subprocess.run(
+        [str(word) for word in words],
+        cwd=cwd,
+        env=environment(env),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=1500,
+    )
+    assert (done.returncode == 0) == ok, done.stdout
+    return done
+
+
+def snakemake(*words, **options):
+    return command(*SNAKEMAKE, "--cores", "all", *words, **options)
+
+
+def write_study(settings, path="study.yaml"):
+    Path(path).write_text(yaml.safe_dump(settings, sort_keys=False))
+    return path
+
+
+def write_spec(workload, target, **more):
+    spec = {"workload_name": "w", "workload": workload, "target_name": "t", "target": target}
+    path = Path(f"{uuid.uuid4().hex}.json")
+    path.write_text(json.dumps(spec | {"runs_dir": "runs", "probes": False} | more, default=str))
+    return path
+
+
+def run(workload, target, env=None, **more):
+    """One `timetrial run`, and its record."""
+    output = command("timetrial", "run", write_spec(workload, target, **more), env=env).stdout
+    return read_record(Path(output.splitlines()[-1]))
+
+
+def table(study, name):
+    with Path("results", study, "tables", f"{name}.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def in_every_python(code):
+    """Environment variables that make each new Python process run `code` first.
+
+    The code must call `planted()` when its fault takes effect, or the test fails. That way a fault
+    cannot go missing unnoticed when the code that it names has moved. `wrap(owner, name, new)`
+    replaces a function by `new(real, *arguments)`, and calls `planted()` whenever that is used.
+    """
+    folder = Path(f"hook-{uuid.uuid4().hex[:8]}").absolute()
+    folder.mkdir()
+    PLANTED[folder / "planted"] = code
+    (folder / "sitecustomize.py").write_text(HOOK_PRELUDE + code)
+    return {"PYTHONPATH": str(folder)}
+
+
+def in_each_rank(code):
+    """As `in_every_python`, but only in the processes that train."""
+    condition = (
+        '"timetrial.measure" in sys.orig_argv and "torch.distributed.run" not in sys.orig_argv'
+    )
+    return in_every_python(f"if {condition}:\n{textwrap.indent(code, '    ')}")
+
+
+def without(*modules):
+    """Code for those two functions that makes it seem that the modules are not installed."""
+    return f"sys.modules.update(dict.fromkeys({modules})); planted()"
+
+
+def notes(row):
+    """Less the one that tests running side by side give each other."""
+    return [note for note in row["note"].split("; ") if note and "kept the CPU busy" not in note]
+
+
+def verified(ok=True):
+    """As the archive's README says, with its own copy of timetrial, and with no torch."""
+    hooks = in_every_python(without("torch", "matplotlib", "tabulate", "psutil", "PIL"))
+    path = {"PYTHONPATH": f"software:{hooks['PYTHONPATH']}"}
+    return command(
+        sys.executable, "-m", "timetrial", "verify", "--configfile", "study.yaml", env=path, ok=ok
+    )

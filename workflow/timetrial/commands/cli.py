@@ -1,0 +1,135 @@
+"""The `timetrial` command. Each subcommand imports only what it needs."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from timetrial.common.errors import exit_on_input_error, require_choice
+from timetrial.study.loading import load_study, parsed_overrides
+from timetrial.study.settings import Study
+
+Names = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[NAME]...", help="Workloads and targets, as in `measure=`."),
+]
+StudyFiles = Annotated[
+    list[Path] | None, typer.Option(help="The study file, if it is not the default study.")
+]
+Overrides = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=VALUE", help="An override, as for Snakemake.")
+]
+
+app = typer.Typer(
+    help="Helpers around a timetrial study. The study itself runs with `snakemake --cores all`.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Make a study folder, in which `snakemake --cores all` works."""
+    from timetrial.commands.init import make_study_folder
+
+    make_study_folder(folder)
+    print(f"Edit {folder / 'config' / 'config.yaml'}, or run it as it is:")
+    print(f"  cd {shlex.quote(str(folder))} && snakemake --cores all")
+
+
+@app.command()
+def run(
+    spec_file: Annotated[Path, typer.Argument(metavar="SPEC.json")],
+    rendezvous: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Node 0, for a target with `nodes`.")
+    ] = None,
+    node_rank: Annotated[int, typer.Option(min=0, help="This node's number, from 0.")] = 0,
+) -> None:
+    """Do one run without Snakemake, and print the path of its record."""
+    from timetrial.commands.run import run
+
+    run(spec_file, rendezvous, node_rank)
+
+
+@app.command()
+def check(
+    names: Names = None,
+    configfile: StudyFiles = None,
+    config: Overrides = None,
+    workflow_profile: Annotated[
+        Path | None, typer.Option(help="A cluster's profile, to check on its nodes.")
+    ] = None,
+) -> None:
+    """Try the missing runs for a few steps each, and print the hours that they need."""
+    from timetrial.commands.check import check
+
+    check(names or [], configfile or [], config or [], workflow_profile)
+
+
+@app.command()
+def status(configfile: StudyFiles = None, config: Overrides = None) -> None:
+    """Show what is measured, stale, failed or missing, and why."""
+    from timetrial.commands.status import status
+
+    print(status(_study(configfile, config)))
+
+
+@app.command()
+def download(
+    name: Annotated[str, typer.Argument(help="A name in config/datasets.yaml.")],
+    data_dir: Annotated[Path, typer.Option(help="The study's `data_dir`.")] = Path("data"),
+) -> None:
+    """Download and unpack one named dataset, and print its folder."""
+    from timetrial.common.messages import say
+    from timetrial.data.fetch.download import download_dataset, download_folder
+    from timetrial.study.datasets import named_datasets
+
+    download_dataset(require_choice(name, named_datasets(), "dataset"), data_dir, say)
+    print(download_folder(name, data_dir))
+
+
+@app.command()
+def redo(
+    names: Names = None,
+    configfile: StudyFiles = None,
+    config: Overrides = None,
+    stale: Annotated[
+        bool, typer.Option("--stale", help="Only records whose data or code has changed.")
+    ] = False,
+) -> None:
+    """Retire records, so that the next `snakemake` measures them again. Nothing is deleted."""
+    from timetrial.commands.redo import redo
+
+    chosen = [name for words in names or [] for name in words.split(",") if name]
+    redo(_study(configfile, config), chosen, stale, configfile or [], config or [])
+
+
+@app.command()
+def verify(configfile: StudyFiles = None, config: Overrides = None) -> None:
+    """Compute every table again from the records, and name each number that differs."""
+    from timetrial.commands.verify import verify
+
+    print(verify(_study(configfile, config)))
+
+
+@app.command()
+def archive(
+    configfile: StudyFiles = None,
+    config: Overrides = None,
+    output: Annotated[Path | None, typer.Option(help="By default, STUDY-archive.zip.")] = None,
+) -> None:
+    """Write the deposit for Zenodo or for artifact evaluation, and print its path."""
+    from timetrial.commands.archive import write_archive
+
+    print(write_archive(_study(configfile, config), output))
+
+
+def _study(files: list[Path] | None, settings: list[str] | None) -> Study:
+    return load_study(files or [], parsed_overrides(settings or []))
+
+
+def main() -> None:
+    with exit_on_input_error():
+        app()

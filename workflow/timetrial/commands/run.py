@@ -1,0 +1,34 @@
+"""`timetrial run`: one run without Snakemake."""
+
+import sys
+from pathlib import Path
+
+from timetrial.common.locks import exclusively
+from timetrial.common.messages import say
+from timetrial.launch.channel import InterruptedRunError
+from timetrial.launch.command import node_at
+from timetrial.launch.launcher import Launcher
+from timetrial.launch.recording import CrashError
+from timetrial.pipeline.console import RunDisplay, run_result
+from timetrial.pipeline.preflight import with_prepared_data
+from timetrial.records.store import read_record
+from timetrial.study.spec import read_spec
+
+
+def run(spec_file: Path, rendezvous: str | None, node_rank: int) -> None:
+    spec = with_prepared_data(read_spec(spec_file))
+    display = RunDisplay(spec.label)
+    lock = spec.checkpoint.with_suffix(f".{node_rank}.lock" if node_rank else ".lock")
+    try:
+        with exclusively(lock, lambda: say("  waiting for another process with this run")):
+            node = node_at(rendezvous, node_rank, spec)
+            path = Launcher(spec, sys.stderr, display.update, node).launch()
+    except InterruptedRunError as stop:
+        display.finish(str(stop))
+        sys.exit("Interrupted. The same command goes on from the last checkpoint.")
+    except CrashError as error:
+        display.finish("left no record")
+        sys.exit(f"Error: {error}")
+    display.finish(run_result(read_record(path)) if path else "done; node 0 has the record")
+    if path:
+        print(path)

@@ -1,0 +1,73 @@
+"""`timetrial status`: what is measured, stale, failed or missing, and why."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from timetrial.analysis.notes import FAILURES
+from timetrial.common.machine import this_machine
+from timetrial.common.messages import counted
+from timetrial.data.source import sources_of
+from timetrial.pipeline import console
+from timetrial.pipeline.freshness import caveats, find_stale
+from timetrial.pipeline.receipts import last_receipt, read_crash
+from timetrial.records.format import Record
+from timetrial.records.matching import cell_fingerprint, matching_records
+from timetrial.records.store import read_records
+from timetrial.study.plan import plan_runs
+from timetrial.study.settings import Study
+from timetrial.study.spec import Cell, checkpoint_folder
+from timetrial.study.targets import with_targets
+
+
+def status(typed: Study) -> str:
+    typed = typed.model_copy(update={"measure": None})
+    stored, machine = read_records(typed.runs_dir), this_machine()
+    study, unserved = (
+        with_targets(typed, stored, machine),
+        plan_runs(typed, stored, machine).unserved,
+    )
+    sources = sources_of(study)
+    stale = {record.run_id: changed for record, changed in find_stale(study, stored, sources)}
+    rows, done = [], "projected" if study.forecast else "measured"
+    for cell, records in matching_records(study, stored.live, study.purposes[0]).items():
+        findings = list(_findings(study, cell, records, stale, unserved)) or [(done, "")]
+        reasons = "; ".join(reason for _, reason in findings)
+        runs = f"{len(records)} of {study.repeats_of(cell[0], study.purposes[0])}"
+        rows.append([*cell, runs, findings[0][0], reasons])
+    table = console.aligned(["Workload", "Target", "Recipe", "Runs", "State", "Why"], rows)
+    tally = ", ".join(
+        f"{count} {state}" for state, count in Counter(row[4] for row in rows).items()
+    )
+    changed = (source.name for source in sources.values() if source.has_changed_files())
+    unchecked = (
+        f"'{name}' will be prepared again. That shows whether its records are stale."
+        for name in dict.fromkeys(changed)
+    )
+    return "\n".join([table, "", f"{tally}.", *unchecked, *caveats(study, stored, [])])
+
+
+def _findings(
+    study: Study,
+    cell: Cell,
+    records: Sequence[Record],
+    stale: dict[str, str],
+    unserved: dict[str, str],
+) -> Iterator[tuple[str, str]]:
+    """States with their reasons, the most pressing first."""
+    fingerprint = cell_fingerprint(study, cell, study.purposes[0])
+    is_short = len(records) < study.repeats_of(cell[0], study.purposes[0])
+    crash = read_crash(last_receipt(study.name, cell, fingerprint))
+    if is_short and crash:
+        yield "failed", f"{crash.reason} (log: {crash.log})"
+    for failure, count in Counter(FAILURES[r.status] for r in records if r.status != "ok").items():
+        yield "failed", f"{failure} in {counted(count, 'run')}"
+    for changed, count in Counter(stale[r.run_id] for r in records if r.run_id in stale).items():
+        yield "stale", f"{changed} has changed since {counted(count, 'run')}"
+    if not is_short:
+        return
+    if any(checkpoint_folder(study.runs_dir, cell).glob(f"{fingerprint}-r*.pt")):
+        yield "missing", "under way or interrupted, with a checkpoint"
+    elif reason := unserved.get(cell[1]) or unserved.get(f"{cell[0]} on {cell[1]}"):
+        yield "missing", reason
+    elif not crash:
+        yield "missing", "not run yet with these settings"

@@ -1,0 +1,1 @@
+"""Plumbing that every part uses: errors, files, locks, and what this machine has."""

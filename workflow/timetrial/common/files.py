@@ -1,0 +1,110 @@
+"""Where the project's files are, and how files are written and hashed."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from timetrial.common.errors import InputError
+
+PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries the checkout's other files inside the package.
+PROJECT = PACKAGE / "project" if (PACKAGE / "project").is_dir() else PACKAGE.parents[1]
+HASH_LENGTH = 12
+CALL_VARIABLE = "TIMETRIAL_CALL"  # tells cluster jobs where their Snakemake's scratch folder is
+SUBMITTED = "kubernetes-jobs"  # a file in that folder, once a Kubernetes Job has been created
+
+
+def digest(value: object) -> str:
+    """A short hash of anything that JSON can hold."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:HASH_LENGTH]
+
+
+def text_digest(paths: Iterable[Path]) -> str:
+    """A hash of text files that is the same in every checkout, whatever its line endings."""
+    return digest(sorted(path.read_text(encoding="utf-8") for path in paths))
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def shown(path: Path) -> str:
+    """A path as short as the user would type it."""
+    path = path.absolute()
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def files_in(place: Path) -> Iterator[Path]:
+    """The files at or below a path, without hidden files and Python's caches."""
+    for path in sorted(place.rglob("*")) if place.is_dir() else [place]:
+        parts = path.relative_to(place).parts
+        if path.is_file() and not any(part.startswith((".", "__pycache__")) for part in parts):
+            yield path
+
+
+def require_space(folder: Path, needed: int, purpose: str) -> None:
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise InputError(
+            f"{purpose} needs {needed / 1e9:,.1f} GB, and {folder} has {free / 1e9:,.1f} GB free. "
+            "Make room, or set 'data_dir' to a larger disk."
+        )
+
+
+@contextmanager
+def atomic_file(path: Path, *, overwrite: bool = True) -> Iterator[IO[bytes]]:
+    """Write a file so that readers see all of it or none of it, also after a power cut."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if overwrite:
+            partial.replace(path)
+        else:
+            _rename_unless_taken(partial, path)
+    finally:
+        discard(partial)
+
+
+def write_atomically(path: Path, text: str, *, overwrite: bool = True) -> None:
+    with atomic_file(path, overwrite=overwrite) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def atomic_folder(folder: Path) -> Iterator[Path]:
+    """Fill a temporary folder, which then replaces this one. The caller must hold a lock."""
+    partial = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        shutil.rmtree(folder, ignore_errors=True)
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def discard(path: Path) -> None:
+    """Delete a file if that is possible. Tidying up must not fail on a read-only disk."""
+    with suppress(OSError):
+        path.unlink()
+
+
+def _rename_unless_taken(partial: Path, path: Path) -> None:
+    try:
+        os.link(partial, path)
+    except OSError:
+        if path.exists():
+            raise FileExistsError(path) from None
+        partial.rename(path)  # exFAT and some network file systems have no hard links

@@ -1,0 +1,163 @@
+"""What this machine has, found without torch, and which targets it can serve."""
+
+import math
+import os
+import platform
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a target asks of each machine that it runs on."""
+
+    device: str
+    processes: int = 1
+    threads: int | None = None
+    expect: str | None = None
+    arch: str | None = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    cpu: str
+    cores: int
+    arch: str
+    gpus: tuple[str, ...] = ()
+    has_mps: bool = False
+
+    def threads_for(self, target: Needs) -> int:
+        """Cores for each process: what the target says, or an equal share."""
+        return target.threads or max(1, self.cores // target.processes)
+
+
+def this_machine() -> Machine:
+    arch = ARCHITECTURES.get(platform.machine(), platform.machine().lower())
+    apple_silicon = sys.platform == "darwin" and arch == "arm64"
+    gpus = visible_gpus(nvml(_nvidia_cards) or [], os.environ.get("CUDA_VISIBLE_DEVICES"))
+    return Machine(_cpu_name() or f"{arch} CPU", usable_cores(), arch, gpus, apple_silicon)
+
+
+def why_not(target: Needs, machine: Machine) -> str | None:
+    """Why the machine cannot serve the target, or None if it can."""
+    if target.arch not in (None, machine.arch):
+        return f"it needs {target.arch}, and this machine is {machine.arch}"
+    if target.device == "mps" and not machine.has_mps:
+        return "it needs an Apple GPU, and this machine has none"
+    if target.device == "cuda" and len(machine.gpus) < target.processes:
+        needed = "an NVIDIA GPU" if target.processes == 1 else f"{target.processes} NVIDIA GPUs"
+        return f"it needs {needed}, and this machine has {len(machine.gpus) or 'none'}"
+    if (cores := machine.threads_for(target) * target.processes) > machine.cores:
+        return f"it needs {cores} cores, and {machine.cores} can be used here"
+    for name in machine.gpus[: target.processes] if target.device == "cuda" else [machine.cpu]:
+        # Whole words only: an A100 is no A10, and a GH200 is no H200.
+        if target.expect and f"-{slug(target.expect)}-" not in f"-{slug(name)}-":
+            return f"it expects '{target.expect}', and this machine has '{name}'"
+    return None
+
+
+def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores that affinity, Slurm and the cgroup quota allow: not always the whole node."""
+    visible = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    allotted = int(os.environ.get("SLURM_CPUS_PER_TASK") or visible)  # not every Slurm binds
+    return max(1, math.floor(min([visible, allotted, *_quotas(cgroups)])))
+
+
+def total_memory() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def usable_memory(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """The bytes that the host, Slurm and the cgroup allow, however many are in use."""
+    limits = [total_memory(), int(os.environ.get("SLURM_MEM_PER_NODE") or 0) * 2**20]  # 0: all
+    for group in _own_groups():
+        files = cgroups / group / "memory.max", cgroups / "memory" / group / "memory.limit_in_bytes"
+        limits += [int(text) for text in map(_text, files) if text.isdigit()]
+    return min(filter(None, limits))
+
+
+def nvml(query: Callable[[Any], Value]) -> Value | None:
+    """Ask NVIDIA's management library. None without the library, a driver or that reading."""
+    with suppress(ImportError):
+        import pynvml
+
+        with suppress(pynvml.NVMLError):
+            pynvml.nvmlInit()
+            return query(pynvml)
+    return None
+
+
+def _own_groups() -> list[Path]:
+    memberships = [line.split(":", 2)[2] for line in _text(Path("/proc/self/cgroup")).splitlines()]
+    groups = {group for path in ["/", *memberships] for group in (Path(path), *Path(path).parents)}
+    return [group.relative_to("/") for group in groups]
+
+
+def _quotas(cgroups: Path) -> Iterator[float]:
+    for group in _own_groups():
+        v1 = [cgroups / "cpu" / group / f"cpu.cfs_{name}_us" for name in ("quota", "period")]
+        for limit in (_text(cgroups / group / "cpu.max"), " ".join(map(_text, v1))):
+            if found := re.fullmatch(r"(\d+) (\d+)", limit):
+                yield int(found[1]) / int(found[2])
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def _cpu_name() -> str:
+    if sys.platform == "darwin":
+        return _output("sysctl", "-n", "machdep.cpu.brand_string")
+    # Arm kernels leave the name out of /proc/cpuinfo; lscpu knows it.
+    pattern = re.compile(r"^\s*model name\s*:\s*(\w.*)$", re.I | re.M)
+    found = pattern.search(_text(Path("/proc/cpuinfo"))) or pattern.search(_output("lscpu"))
+    return " ".join(found[1].split()) if found else ""
+
+
+def _output(*command: str) -> str:
+    try:
+        english = {**os.environ, "LC_ALL": "C"}
+        return subprocess.run(command, capture_output=True, text=True, env=english).stdout.strip()
+    except OSError:
+        return ""
+
+
+def _nvidia_cards(api: Any) -> list[tuple[str, str]]:
+    handles = map(api.nvmlDeviceGetHandleByIndex, range(api.nvmlDeviceGetCount()))
+    return [(api.nvmlDeviceGetUUID(each), api.nvmlDeviceGetName(each)) for each in handles]
+
+
+def visible_gpus(cards: list[tuple[str, str]], selection: str | None) -> tuple[str, ...]:
+    """Names of the (UUID, name) cards that a CUDA_VISIBLE_DEVICES value leaves."""
+    if selection is None:
+        return tuple(name for _, name in cards)
+    names = []
+    for entry in (entry.strip() for entry in selection.split(",")):
+        if entry.startswith("MIG-") and cards:
+            return (f"{cards[0][1]} MIG",)  # a process sees one slice at most
+        matches = [
+            name
+            for index, (uuid, name) in enumerate(cards)
+            if entry == str(index) or (entry.startswith("GPU-") and uuid.startswith(entry))
+        ]
+        if not matches:
+            break  # CUDA ignores everything from the first entry that it does not know
+        names.append(matches[0])
+    return tuple(names)
+
+
+def slug(text: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", text.lower()))

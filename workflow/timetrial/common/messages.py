@@ -1,0 +1,30 @@
+"""Print a message, and the small pieces of English that messages share."""
+
+import sys
+from collections.abc import Iterable
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(names: Iterable[str], most: int) -> str:
+    distinct = list(dict.fromkeys(names))
+    text = ", ".join(distinct[:most])
+    return text if len(distinct) <= most else f"{text} and {len(distinct) - most} more"
+
+
+def no_difference(repeats_needed: int, repeats: int) -> str:
+    if repeats_needed <= repeats:
+        return "no measurable difference (these runs would have shown one of 2%)"
+    return f"no measurable difference (about {repeats_needed:,} repeats would settle it)"
+
+
+def shortened(text: str, most: int) -> str:
+    """Cut text out of the middle, since similar names differ at one end or the other."""
+    half = (most - 1) // 2
+    return text if len(text) <= most else f"{text[:half]}…{text[half + 1 - most :]}"

@@ -1,0 +1,1 @@
+"""Bring data onto this machine: downloads, archives and the embedded datasets."""

@@ -1,0 +1,1 @@
+"""Code that several layouts use."""

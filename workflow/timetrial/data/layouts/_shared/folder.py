@@ -1,0 +1,172 @@
+"""A dataset's folder as a list of files, and what file and folder names say about splits."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from timetrial.common.errors import InputError, suggest
+from timetrial.common.files import HASH_LENGTH, shown
+from timetrial.common.text_files import as_text
+from timetrial.study.settings import Dataset
+
+IMAGE_SUFFIXES = (
+    ".bmp",
+    ".gif",
+    ".jfif",
+    ".jpeg",
+    ".jpg",
+    ".mpo",
+    ".png",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+)
+TEXT_SUFFIXES = (".txt", ".raw", ".tokens")
+LARGEST_ANNOTATION_GB = 4  # COCO's largest file has 0.45, and takes ten times that to parse
+MOST_SNIFFED = 50  # files, to recognise a layout with one for each image
+CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
+SPLIT_WORDS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+
+File = PurePosixPath  # relative to the dataset's folder
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+    files: list[File]
+    signature: str  # changes when a file is added, removed or written to
+    options: Dataset = field(default_factory=Dataset)
+
+    def with_suffix(self, *suffixes: str) -> list[File]:
+        return [file for file in self.files if file.suffix.lower() in suffixes]
+
+    def label_files(self, *suffixes: str) -> list[File]:
+        """Those that the dataset's `label_files` allows."""
+        patterns, files = self.options.label_files, self.with_suffix(*suffixes)
+        return [file for file in files if not patterns or any(map(file.match, patterns))]
+
+    def any_starts_with(self, files: list[File], pattern: bytes, within: int) -> bool:
+        step = len(files) // MOST_SNIFFED + 1
+        return any(self.starts_with(file, pattern, within) for file in files[::step])
+
+    def starts_with(self, file: File, pattern: bytes, within: int) -> bool:
+        start = self.head(file, within).replace(b"\0", b"")  # NULs: UTF-16
+        return bool(re.search(pattern, start.lstrip(b"\xef\xbb\xbf\xfe\xff")))
+
+    def text(self, file: File) -> str:
+        return as_text(self.head(file, -1))
+
+    @cached_property
+    def images(self) -> list[File]:
+        return self.with_suffix(*IMAGE_SUFFIXES)
+
+    def head(self, file: File, size: int) -> bytes:
+        try:
+            with (self.root / file).open("rb") as stream:
+                if size < 0 and os.fstat(stream.fileno()).st_size > LARGEST_ANNOTATION_GB * 1e9:
+                    raise InputError(
+                        f"{file} is over the limit of {LARGEST_ANNOTATION_GB} GB for one file of "
+                        "labels. Export a part of the dataset."
+                    )
+                return stream.read(size)
+        except OSError as error:
+            raise InputError(f"{file} cannot be read ({error.strerror}).") from None
+
+
+def scan(root: Path) -> Folder:
+    is_one_text = root.is_file() and root.suffix.lower() in TEXT_SUFFIXES
+    if not root.is_dir() and not is_one_text:
+        raise InputError(_why_missing(root))
+    files, signature = [], hashlib.sha256()
+    try:
+        found = (
+            [(File(root.name), root.stat())] if is_one_text else _walk(root, File(), frozenset())
+        )
+        for file, stat in found:
+            files.append(file)
+            name = f"{file.parent}/{file.name}"  # a path would keep its own text for good
+            signature.update(os.fsencode(f"{name}\0{stat.st_size}\0{stat.st_mtime_ns}\0"))
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be read ({error.strerror}).") from None
+    return Folder(root.parent if is_one_text else root, files, signature.hexdigest()[:HASH_LENGTH])
+
+
+def _walk(
+    folder: Path, prefix: File, above: frozenset[Path]
+) -> Iterator[tuple[File, os.stat_result]]:
+    if (real := folder.resolve()) in above:
+        return  # a link back to a folder above
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith(".") or entry.name.lower() in CLUTTER:
+            continue
+        if entry.is_dir():
+            yield from _walk(Path(entry.path), prefix / entry.name, above | {real})
+        else:  # a broken link stays in the list, so that it is reported when it is read
+            yield prefix / entry.name, entry.stat(follow_symlinks=entry.is_file())
+
+
+def _why_missing(root: Path) -> str:
+    if unset := re.search(r"\$\{?(\w+)", str(root)):
+        return f"the environment variable {unset[1]} is not set. Set it, or write the path out."
+    if root.exists():
+        return (
+            f"{shown(root)} is not a folder, a zip, a tar or a .txt file. Name the data's folder."
+        )
+    beside = [path.name for path in root.parent.glob("[!.]*/")]
+    hint = suggest(root.name, beside, "Check the path; it starts from the study file.")
+    return f"there is no folder {shown(root)}. {hint}"
+
+
+def split_in(name: str) -> str | None:
+    """The split that a name such as `Valid`, `train2017` or `instances_val` stands for."""
+    words = re.findall(r"[a-z]+", name.lower().replace("annot", " "))
+    splits = {SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def split_of(file: File) -> str | None:
+    """The split named by the innermost folder that names one."""
+    return next(filter(None, map(split_in, reversed(file.parent.parts))), None)
+
+
+def listed_splits(folder: Folder, subfolder: str) -> dict[str, str]:
+    """The split of each file stem in VOC's lists, such as ImageSets/Main/train.txt."""
+    splits: dict[str, str] = {}
+    trainval: list[str] = []
+    default: list[str] = []
+    for file in folder.with_suffix(".txt"):
+        split = (SPLIT_WORDS | {"trainval": "trainval", "default": "default"}).get(
+            file.stem.lower()
+        )
+        if not split or [part.lower() for part in file.parts[-3:-1]] != ["imagesets", subfolder]:
+            continue
+        lines = folder.text(file).splitlines()
+        for entry in (File(line.strip().replace("\\", "/")) for line in lines if line.strip()):
+            stem = entry.stem if entry.suffix.lower() in IMAGE_SUFFIXES else entry.name
+            if split in ("trainval", "default"):  # the second is CVAT's name for no subset
+                (trainval if split == "trainval" else default).append(stem)
+                continue
+            earlier = splits.setdefault(stem, split)
+            if earlier != split and "train" in (earlier, split):
+                raise InputError(
+                    f"'{stem}' is listed for both {earlier} and {split} in {file.parent}. "
+                    "Remove it from one list."
+                )
+            if split == "val":
+                splits[stem] = split  # test lists often repeat the validation list
+    if "train" not in splits.values():
+        splits = dict.fromkeys(trainval, "train") | splits
+    return splits and dict.fromkeys(default, "train") | splits

@@ -1,0 +1,98 @@
+"""What a layout reader returns: files and their labels, before any image is opened."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from timetrial.data.layouts._shared.folder import File, split_of
+from timetrial.data.layouts._shared.pairing import path_in
+from timetrial.study.fields import Colour
+
+IGNORED_VALUE = 255  # in a mask, unless `ignore_label` says otherwise
+
+Corners = tuple[float, float, float, float]  # left, top, right, bottom
+Point = tuple[float, float]
+
+
+class Box(NamedTuple):
+    name: str
+    corners: Corners
+    ignored: bool = False  # a crowd or a "difficult" object: not trained on, and not scored
+
+
+class Region(NamedTuple):
+    """A part of a mask that is still to be drawn."""
+
+    value: int
+    kind: str  # polygon, rectangle, circle or mask
+    points: Sequence[Point]
+    pixels: bytes = b""  # for a `mask`: an image to put at the first point
+
+
+@dataclass(slots=True)
+class Item:
+    image: File
+    split: str | None
+    label: str | None = None
+    boxes: Sequence[Box] = ()
+    mask: File | None = None
+    stated_size: tuple[int, int] | None = None  # height and width, as the annotation gives them
+    encoded: bytes | None = None  # for an image that has no file of its own
+    in_shares: bool = False  # the boxes are shares of the image, not pixels
+    regions: Sequence[Region] | None = None
+
+
+class Problem(NamedTuple):
+    file: str
+    split: str | None
+    reason: str
+
+
+@dataclass
+class Listing:
+    items: list[Item] = field(default_factory=list)
+    declared_classes: set[str] = field(default_factory=set)
+    skipped: list[Problem] = field(default_factory=list)
+    mask_classes: list[int] | None = None  # where the layout fixes which values are classes
+    mask_names: dict[int, str] = field(default_factory=dict)
+    mask_colours: dict[Colour, int] = field(default_factory=dict)
+    ignore_label: int | None = None  # where the layout fixes it
+    notes: list[str] = field(default_factory=list)
+
+    def skip(self, file: File, split: str | None, reason: str) -> None:
+        self.skipped.append(Problem(str(file), split, reason))
+
+    def skip_missing(self, stated: str, split: str | None, file: File) -> None:
+        """By its name alone: the rest may be a path in someone's home folder."""
+        self.skip(File(path_in(stated).name), split, f"named in {file}, but not found")
+
+    def skip_unlisted(self, images: Iterable[File], reason: str) -> None:
+        seen = {item.image for item in self.items} | {File(each.file) for each in self.skipped}
+        for image in (image for image in images if image not in seen):
+            self.skip(image, split_of(image), reason)
+
+
+def stated_size(height: object, width: object) -> tuple[int, int] | None:
+    """None where the annotation gives no size; some labelling tools write 0."""
+    size = round(float(str(height or 0))), round(float(str(width or 0)))
+    return size if all(size) else None
+
+
+def around(points: Iterable[Sequence[float]]) -> Corners:
+    xs, ys = zip(*((float(x), float(y)) for x, y in points), strict=True)
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def centred(x: float, y: float, width: float, height: float) -> Corners:
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
+def turned(corners: Corners, degrees: object) -> Corners:
+    """The upright box around one that CVAT has rotated about its centre."""
+    if not (angle := math.radians(float(str(degrees or 0)))):
+        return corners
+    left, top, right, bottom = corners
+    cos, sin, width, height = abs(math.cos(angle)), abs(math.sin(angle)), right - left, bottom - top
+    size = width * cos + height * sin, width * sin + height * cos
+    return centred((left + right) / 2, (top + bottom) / 2, *size)

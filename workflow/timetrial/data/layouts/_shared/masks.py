@@ -1,0 +1,56 @@
+"""Masks that do not come as class numbers: colours with a legend, and outlines."""
+
+import io
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from timetrial.common.errors import InputError
+from timetrial.data.layouts._shared.listing import Region, around, centred
+from timetrial.data.store.pixels import open_image
+from timetrial.study.fields import Colour
+from timetrial.study.modalities import Size
+
+
+def numbered(encoded: bytes, colours: Mapping[Colour, int], palettes_too: bool) -> bytes:
+    """The mask with each colour's number; or as it is, if it holds numbers already."""
+    mask = open_image(encoded)
+    has_colours = mask.mode in ("RGB", "RGBA") or (palettes_too and mask.mode == "P")
+    if not colours or not has_colours or mask.format in ("JPEG", "MPO"):
+        return encoded
+    pixels = np.asarray(mask.convert("RGBA"))[..., :3].astype(np.int32)
+    codes, places = np.unique(pixels @ np.array([2**16, 2**8, 1]), return_inverse=True)
+    found = [(code >> 16, code >> 8 & 255, code & 255) for code in codes.tolist()]
+    if unknown := [colour for colour in found if colour not in colours]:
+        raise InputError(
+            f"has the colour {list(unknown[0])}, which is no class's. Name every colour in "
+            "'mask_colours'; if the edges are smoothed, export the masks again without that."
+        )
+    values = np.array([colours[colour] for colour in found])[places]
+    return _as_png(values.reshape(pixels.shape[:2]))
+
+
+def drawn(regions: Sequence[Region], size: Size) -> bytes:
+    """Later regions cover earlier ones, and the rest is class 0."""
+    mask = Image.new("I", size[::-1])
+    pen = ImageDraw.Draw(mask)
+    for value, kind, points, pixels in regions:
+        if kind == "polygon":
+            pen.polygon(list(points), fill=value, outline=value)
+        elif kind == "rectangle":
+            pen.rectangle(around(points), fill=value)
+        elif kind == "circle":
+            across = 2 * math.dist(*points)
+            pen.ellipse(centred(*points[0], across, across), fill=value)
+        else:
+            stencil = Image.fromarray(np.asarray(open_image(pixels).convert("L")) > 0)
+            mask.paste(value, (int(points[0][0]), int(points[0][1])), stencil)
+    return _as_png(np.asarray(mask))
+
+
+def _as_png(values: np.ndarray) -> bytes:
+    file, kind = io.BytesIO(), np.uint8 if values.max() < 2**8 else np.uint16
+    Image.fromarray(values.astype(kind)).save(file, "PNG", compress_level=1)
+    return file.getvalue()

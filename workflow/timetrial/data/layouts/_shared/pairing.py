@@ -1,0 +1,123 @@
+"""Which image an annotation is for."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from timetrial.common.errors import InputError
+from timetrial.data.layouts._shared.folder import IMAGE_SUFFIXES, File, split_of
+
+# Folders that tell an image from its annotation, and nothing else.
+ROLES = {"images", "image", "img", "imgs", "jpegimages", "labels", "label", "annotations", "ann"}
+
+
+class Images:
+    def __init__(self, files: list[File]) -> None:
+        self.files = files
+        self._by_tail: dict[str, dict[tuple[str, ...], list[File]]] = {}
+
+    def named(self, stated: str, file: File, split: str | None) -> File | None:
+        """The image that an annotation file names, perhaps by a path from another machine."""
+        path, (found, shared) = path_in(stated), self._closest(path_in(stated))
+        if shared < len(path.parent.parts):
+            every = self._namesakes(path) if split else []
+            if in_split := [image for image in every if split_of(image) == split]:
+                found = [image for image in found if image in in_split] or in_split
+            elif not shared and path.parent.name in self._folder_names:  # it is here, and lacks it
+                found = [image for image in found if image.parent == file.parent]
+        return nearest(file, split, found)
+
+    def candidates(self, stated: str) -> list[File]:
+        return self._closest(path_in(stated))[0]
+
+    def with_stem(self, stem: str) -> list[File]:
+        return self._by_stem.get(folded(stem), [])
+
+    def beside(self, file: File) -> File | None:
+        """The image of a file that has its name: in its folder, or in the one that mirrors it."""
+        split, mirror = split_of(file), self._by_folder.get(_without_roles(file))
+        found = (self._by_stem if mirror is None else mirror).get(folded(file.stem), [])
+        if not found and not _without_roles(file):  # one folder of labels for many of images
+            found = self.with_stem(file.stem)
+        image = nearest(file, split, [each for each in found if each.stem == file.stem] or found)
+        return None if image and split and split_of(image) not in (None, split) else image
+
+    def _namesakes(self, path: File) -> list[File]:
+        has_suffix = path.suffix.lower() in IMAGE_SUFFIXES
+        return (self._by_name if has_suffix else self._by_stem).get(folded(path.name), [])
+
+    def _closest(self, path: File) -> tuple[list[File], int]:
+        """The namesakes whose folders end most like the path's, and how many folders those are."""
+        found, above, shared = self._namesakes(path), path.parent.parts, 0
+        if above and found:
+            tails = self._by_tail.get(path.name) or _by_tail(found)
+            if len(found) > 1:  # a thousand class folders may each have a 1.jpg
+                self._by_tail[path.name] = tails
+            shared = next((n for n in range(len(above), 0, -1) if above[-n:] in tails), 0)
+            found = tails[above[-shared:]] if shared else found
+        return [each for each in found if path.name in (each.name, each.stem)] or found, shared
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[File]]:
+        return _grouped((image.name, image) for image in self.files)
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[File]]:
+        return _grouped((image.stem, image) for image in self.files)
+
+    @cached_property
+    def _by_folder(self) -> dict[tuple[str, ...], dict[str, list[File]]]:
+        folders = defaultdict(list)
+        for image in self.files:
+            folders[_without_roles(image)].append((image.stem, image))
+        return {folder: _grouped(images) for folder, images in folders.items()}
+
+    @cached_property
+    def _folder_names(self) -> set[str]:
+        return {image.parent.name for image in self.files}
+
+
+def _by_tail(images: list[File]) -> dict[tuple[str, ...], list[File]]:
+    tails = defaultdict(list)
+    for image in images:
+        for start in range(len(image.parts) - 1):
+            tails[image.parts[start:-1]].append(image)
+    return dict(tails)
+
+
+def _without_roles(file: File) -> tuple[str, ...]:
+    return tuple(part for part in file.parts[:-1] if part.lower() not in ROLES)
+
+
+def path_in(stated: str) -> File:
+    return File(stated.strip().replace("\\", "/"))
+
+
+def folded(name: str) -> str:
+    """Windows ignores letter case, and macOS writes accents in its own way."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def nearest(file: File, split: str | None, candidates: list[File]) -> File | None:
+    """Of images with the right name, the one that goes with this annotation file."""
+
+    def closeness(image: File) -> tuple[bool, bool, int]:
+        shared = set(image.parent.parts) & set(file.parent.parts)
+        return image.parent == file.parent, split_of(image) == split, len(shared)
+
+    if len(candidates) < 2:
+        return next(iter(candidates), None)
+    first, second, *_ = sorted(candidates, key=closeness, reverse=True)
+    if closeness(first) == closeness(second):
+        raise InputError(
+            f"{file} could belong to {first} or to {second}. Remove or rename one of them."
+        )
+    return first
+
+
+def _grouped(named: Iterable[tuple[str, File]]) -> dict[str, list[File]]:
+    groups = defaultdict(list)
+    for name, image in named:
+        groups[folded(name)].append(image)
+    return dict(groups)

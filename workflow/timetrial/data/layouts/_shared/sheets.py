@@ -1,0 +1,199 @@
+"""CSV files that name images, however a program or a person saved them."""
+
+import codecs
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+from timetrial.common.errors import InputError, about, suggest
+from timetrial.common.text_files import DELIMITERS, Row, as_text, csv_rows, fitted
+from timetrial.data.layouts._shared.folder import (
+    IMAGE_SUFFIXES,
+    SPLIT_WORDS,
+    File,
+    Folder,
+    split_in,
+    split_of,
+)
+from timetrial.data.layouts._shared.pairing import Images
+
+SNIFFED_BYTES, SNIFFED_ROWS = 2**16, 200
+IMAGE_WORDS = (
+    *("filename", "file", "filepath", "path", "image", "imagename", "imagepath", "imagefile"),
+    *("imageid", "img", "id", "name"),
+)
+LABEL_WORDS = ("label", "labels", "labelname", "class", "classname", "category", "target")
+SPLIT_COLUMNS = ("split", "subset", "partition", "isvalid")
+CORNERS = (("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2"))
+IS_VALID = {"true": "val", "1": "val", "false": "train", "0": "train"}  # fastai's column
+
+
+@dataclass
+class Sheet:
+    file: File
+    header: list[str]  # the columns' numbers, from 1, if the file has none
+    rows: list[Row]
+    image: int = 0  # the column that names the images
+    rival: int | None = None  # another one that does so as well
+
+    def columns(self, words: Sequence[str]) -> list[int]:
+        return [place for place, name in enumerate(self.header) if word(name) in words]
+
+    def column(self, name: str, key: str) -> int:
+        if not (found := self.columns([word(name)])):
+            raise InputError(
+                f"{key}: {self.file} has no column '{name}'. {suggest(name, self.header)}"
+            )
+        return found[0]
+
+    def values(self, column: int) -> list[str]:
+        return [cells[column] for _, cells in self.rows]
+
+    def require_clear(self) -> "Sheet":
+        if self.rival is not None:
+            raise InputError(
+                f"in {self.file}, both '{self.header[self.image]}' and '{self.header[self.rival]}' "
+                "name images. Set 'image_column'."
+            )
+        return self
+
+    @cached_property
+    def split_columns(self) -> list[int]:
+        """By their names, or because they hold nothing but splits."""
+        return [
+            column
+            for column, name in enumerate(map(word, self.header))
+            if name in SPLIT_COLUMNS
+            or (
+                name not in LABEL_WORDS
+                and self.rows
+                and all(cells[column].lower() in SPLIT_WORDS for _, cells in self.rows)
+            )
+        ]
+
+    @property
+    def corners(self) -> list[int]:
+        """The four columns of a box, if there are any."""
+        for names in CORNERS:
+            if all(found := [self.columns([name]) for name in names]):
+                return [places[0] for places in found]
+        is_keras = self.header == list("123456") and self.image == 0  # file, corners, class
+        if is_keras and all(
+            re.fullmatch(r"[-\d.]*", v) for c in range(1, 5) for v in self.values(c)
+        ):
+            return [1, 2, 3, 4]
+        return []
+
+    def split(self, row: Row) -> str | None:
+        number, cells = row
+        for column in self.split_columns:
+            value, name = cells[column], word(self.header[column])
+            if split := IS_VALID.get(value.lower()) if name == "isvalid" else split_in(value):
+                return split
+            if value and name in ("split", "isvalid"):
+                raise InputError(
+                    f"{self.file}, line {number}: '{value}' is no split. Write train, val or test."
+                )
+        return self._split_of_file
+
+    @cached_property
+    def _split_of_file(self) -> str | None:
+        return split_in(re.sub("(?=[A-Z][a-z])", " ", self.file.stem)) or split_of(self.file)
+
+
+def word(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def sheets(folder: Folder, images: Images, *, whole: bool) -> list[Sheet]:
+    """Those that name images of this folder. Unless `whole`, only their first rows."""
+    files = [f for f in folder.label_files(".csv", ".tsv") if "submission" not in f.stem.lower()]
+    found = (_sheet(folder, file, images, whole) for file in files)
+    return list(filter(None, found))
+
+
+def _sheet(folder: Folder, file: File, images: Images, whole: bool) -> Sheet | None:
+    start = folder.head(file, SNIFFED_BYTES)
+    # Cut before it is decoded: half a character would make UTF-8 look like another encoding.
+    end = start.rfind(b"\n") + 1 + start.startswith(codecs.BOM_UTF16_LE)
+    text = as_text(start[:end] if len(start) == SNIFFED_BYTES else start)
+    for delimiter in sorted(DELIMITERS, key=lambda each: -_commonest_width(text, each, file)):
+        rows = list(islice(_rows(text, delimiter, file), SNIFFED_ROWS))
+        if sheet := _with_header(file, rows, images, folder.options.image_column):
+            break
+    else:
+        return None
+    if whole:
+        rows = list(_rows(folder.text(file), delimiter, file))
+        below = (row for row in rows if row[0] >= sheet.rows[0][0] and row[1] != sheet.header)
+        sheet.rows = [_filled(row, sheet) for row in below]
+    return sheet
+
+
+def _with_header(file: File, rows: list[Row], images: Images, chosen: str | None) -> Sheet | None:
+    """Titles may come before the header, and the header may be missing."""
+    wide = [row for row in rows if sum(map(bool, row[1])) > 1]
+    if not wide:
+        return None
+    known = {*IMAGE_WORDS, *LABEL_WORDS, word(chosen or "id")}
+    named = (row for row in wide[:10] if known & set(map(word, row[1])))
+    width = Counter(len(cells) for _, cells in wide).most_common(1)[0][0]
+    number, header = next(named, None) or next(row for row in wide if len(row[1]) == width)
+    is_named = bool(known & set(map(word, header)))
+    if any(_is_file_name(cell) or (not is_named and images.candidates(cell)) for cell in header):
+        number, header = number - 1, [str(place + 1) for place in range(len(header))]
+    sheet = Sheet(file, header, [])
+    below = (row for row in rows if row[0] > number)
+    sheet.rows = [(line, [*cells, *[""] * len(header)][: len(header)]) for line, cells in below]
+
+    def merit(column: int) -> tuple[bool, int, bool]:
+        found = {value for value in sheet.values(column) if images.candidates(value)}
+        return any(map(_is_file_name, found)), len(found), column in sheet.columns(IMAGE_WORDS)
+
+    # Labels and row numbers can pass for names too, where images are called 1.jpg and so on.
+    merits = {column: each for column in range(len(header)) if (each := merit(column))[1]}
+    if not merits:
+        return None
+    # Of columns that name the same images in different ways, any will do.
+    best = {
+        str([images.candidates(value) for value in sheet.values(column)]): column
+        for column, each in merits.items()
+        if each == max(merits.values())
+    }
+    first, *others = best.values()
+    if others and not chosen:
+        if not sheet.columns(LABEL_WORDS):
+            return None  # such as a list of images and their masks
+        sheet.rival = others[0]
+    sheet.image = sheet.column(chosen, "image_column") if chosen else first
+    return sheet
+
+
+def _is_file_name(cell: str) -> bool:
+    return cell.lower().endswith(IMAGE_SUFFIXES)
+
+
+def _commonest_width(text: str, delimiter: str, file: File) -> int:
+    widths = Counter(len(cells) for _, cells in islice(_rows(text, delimiter, file), SNIFFED_ROWS))
+    return max((count for width, count in widths.items() if width > 1), default=0)
+
+
+def _rows(text: str, delimiter: str, file: File) -> Iterator[Row]:
+    with about(f"{file}, "):
+        yield from csv_rows(unicodedata.normalize("NFC", text), delimiter, comment="# ")
+
+
+def _filled(row: Row, sheet: Sheet) -> Row:
+    with about(f"{sheet.file}, "):
+        fix = "Put quotation marks around a cell that holds a comma."
+        cells = fitted(row, len(sheet.header), fix)
+        later_lines = (line for cell in cells for line in cell.split("\n")[1:])
+        if any(_is_file_name(line.partition(",")[0]) for line in later_lines):
+            raise InputError(
+                f"line {row[0]}: a cell takes in the lines after it. Check its quotes."
+            )
+    return row[0], cells

@@ -1,0 +1,66 @@
+"""Decide which items are trained on and which are scored."""
+
+import numpy as np
+
+from timetrial.common.errors import InputError
+from timetrial.data.layouts._shared.listing import Item, Listing
+
+HELD_OUT_SHARE = 0.2
+
+
+def train_and_val(listing: Listing) -> tuple[dict[str, list[Item]], list[str]]:
+    """The two splits of a set of images, and notes on them."""
+    train, val, notes = named_splits(listing)
+    if not val:
+        train, val = _hold_out(train, listing)
+        notes.append(f"There is no validation split, so a seeded {HELD_OUT_SHARE:.0%} is held out.")
+    splits = {"train": train, "val": val}
+    _claim_each_image_once(splits)
+    return splits, notes
+
+
+def named_splits(listing: Listing) -> tuple[list[Item], list[Item], list[str]]:
+    """What to train on and what to score, in an order that no layout or file system changes.
+
+    The listing's skipped files are renamed to the split that they now count for.
+    """
+    found: dict[str | None, list[Item]] = {}
+    for item in sorted(listing.items, key=lambda item: (item.image.name, item.image.parent.parts)):
+        found.setdefault(item.split, []).append(item)
+    trained = next((name for name in ("train", None, "val", "test") if name in found), None)
+    train = found.pop(trained, [])
+    scored = next((name for name in ("val", "test") if name in found), None)
+    for item in found.get(None, []):
+        listing.skip(item.image, None, "in neither split")
+    notes = []
+    if trained in ("val", "test"):
+        notes.append(f"There is no training split, so the {trained} split is trained on.")
+    if scored == "test":
+        notes.append("There is no validation split, so the test split is scored.")
+    counts_for: dict[str | None, str | None] = {scored: "val", trained: "train", None: "train"}
+    listing.skipped = [p._replace(split=counts_for.get(p.split, p.split)) for p in listing.skipped]
+    return train, found[scored] if scored else [], notes
+
+
+def _hold_out(items: list[Item], listing: Listing) -> tuple[list[Item], list[Item]]:
+    if len(items) < 2:
+        example = "".join(f" {p.file}: {p.reason}." for p in listing.skipped[:1])
+        raise InputError(f"only {len(items)} labelled images were found; two are needed.{example}")
+    count = max(1, round(len(items) * HELD_OUT_SHARE))
+    held = set(np.random.RandomState(0).permutation(len(items))[:count].tolist())
+    return (
+        [item for index, item in enumerate(items) if index not in held],
+        [item for index, item in enumerate(items) if index in held],
+    )
+
+
+def _claim_each_image_once(splits: dict[str, list[Item]]) -> None:
+    seen = set()
+    for name, items in splits.items():
+        for item in items:
+            if item.image in seen:
+                raise InputError(
+                    f"{item.image} is annotated twice, or is in both splits. Keep one annotation."
+                )
+            seen.add(item.image)
+            item.split = name

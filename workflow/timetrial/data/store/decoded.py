@@ -1,0 +1,53 @@
+"""A store's training images as raw pixels of one size, so that a run need not decode them."""
+
+import mmap
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from timetrial.study.modalities import Size
+
+DECODED = "decoded"  # a folder in the store
+
+
+@dataclass(frozen=True)
+class Decoded:
+    store: Path
+    size: Size
+    samples: int
+    mask_type: str | None
+
+    @property
+    def folder(self) -> Path:
+        return self.store / DECODED / "x".join(map(str, self.size))
+
+    @property
+    def rows(self) -> dict[str, np.dtype]:
+        """For each file, the type of one sample. Masks count from the ignored pixel, which is 0."""
+        masks = {"masks": np.dtype((self.mask_type, self.size))} if self.mask_type else {}
+        return {"images": np.dtype((np.uint8, (*self.size, 3))), **masks}
+
+    @property
+    def nbytes(self) -> int:
+        return self.samples * sum(row.itemsize for row in self.rows.values())
+
+    def is_written(self) -> bool:
+        files = ((self.folder / name, row) for name, row in self.rows.items())
+        return all(
+            path.is_file() and path.stat().st_size == self.samples * row.itemsize
+            for path, row in files
+        )
+
+    def mapped(self) -> dict[str, mmap.mmap]:
+        maps = {}
+        for name in self.rows:
+            with (self.folder / name).open("rb") as file:
+                maps[name] = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return maps
+
+
+def nearest(start: float, extent: float, source: int, wanted: int) -> np.ndarray:
+    """The source pixel under each of `wanted` pixels. `start` and `extent` are shares."""
+    centres = (start + (np.arange(wanted) + 0.5) / wanted * extent) * source
+    return np.minimum(centres.astype(np.int64), source - 1)

@@ -1,0 +1,50 @@
+"""Tokenizers: learned from the training text, or the one that goes with pretrained weights."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from timetrial.common.errors import InputError
+from timetrial.data.fetch.download import download_tokenizer
+
+BERT_TOKENS = ("[MASK]", "[CLS]", "[SEP]")
+
+
+class Vocabulary(NamedTuple):
+    tokenizer: Any
+    size: int
+    mask_token: int = -1
+    frame: tuple[int, ...] = ()  # the tokens that start and end each of BERT's samples
+
+
+def learned(text: Iterable[str], most: int, masked: bool) -> Vocabulary:
+    """Over bytes, so no token is unknown. WordPiece would learn another one on each machine."""
+    from tokenizers import ByteLevelBPETokenizer
+
+    learner, reserved = ByteLevelBPETokenizer(), len(BERT_TOKENS) if masked else 0
+    learner.train_from_iterator(text, most - reserved, show_progress=False)
+    size = learner.get_vocab_size()
+    if not masked:
+        return Vocabulary(learner._tokenizer, size)
+    return Vocabulary(learner._tokenizer, size + reserved, size, (size + 1, size + 2))
+
+
+def pretrained(weights: str, masked: bool, data_dir: Path) -> Vocabulary:
+    from tokenizers import BertWordPieceTokenizer, Tokenizer
+
+    path = download_tokenizer(weights, data_dir)
+    tokenizer: Any
+    if path.suffix == ".json":
+        tokenizer = Tokenizer.from_file(str(path))
+    else:  # older BERT repositories have only a list of words
+        is_cased = "The" in path.read_text(encoding="utf-8").split("\n")
+        tokenizer = BertWordPieceTokenizer(str(path), lowercase=not is_cased)._tokenizer
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True  # a "[MASK]" in the text stays text
+    if not masked:
+        return Vocabulary(tokenizer, tokenizer.get_vocab_size())
+    mask, *frame = map(tokenizer.token_to_id, BERT_TOKENS)
+    if None in (mask, *frame):
+        raise InputError(f"the tokenizer of '{weights}' has no [MASK]. Name a BERT's weights.")
+    return Vocabulary(tokenizer, tokenizer.get_vocab_size(), mask, tuple(frame))

@@ -1,0 +1,81 @@
+"""What a run's launcher and its processes tell each other, through a temporary folder."""
+
+import json
+import mmap
+import struct
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from timetrial.common.plain_json import from_plain, to_json
+from timetrial.launch.config import RunConfig
+from timetrial.records.parts import Measurement
+
+CHANNEL_VARIABLE = "TIMETRIAL_CHANNEL"  # the folder; it also marks every process of the run
+STATES = ("starting", "warming up", "training", "evaluating", "probing", "finishing")
+COMPILER_FAILED = "compile: it fails on this model"
+RESERVED_BYTES = 2**19
+_COUNTERS = struct.Struct("qqq")
+
+
+class InterruptedRunError(Exception):
+    """The run was told to stop. Launching it again continues from its last checkpoint."""
+
+
+class Progress(NamedTuple):
+    state: str
+    step: int = 0
+    steps: int = 0
+
+
+class Channel:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._sent = folder, 0
+        self._config, self._measurements = folder / "config.json", folder / "measurements.jsonl"
+        self._error, self._interrupted = folder / "error.txt", folder / "interrupted"
+        if not (counters := folder / "progress").exists():
+            counters.write_bytes(bytes(_COUNTERS.size))
+            # The space is taken now, so that a disk that fills up cannot cost the measurement.
+            self._measurements.write_bytes(b" " * RESERVED_BYTES)
+        # Shared memory, so that the timed loop reports a step without a system call.
+        with counters.open("r+b") as file:
+            self._counters = mmap.mmap(file.fileno(), 0)
+
+    def send_config(self, config: RunConfig) -> None:
+        self._config.write_text(to_json(config))
+
+    def config(self) -> RunConfig:
+        return from_plain(RunConfig, json.loads(self._config.read_text()))
+
+    def send_progress(self, state: str, step: int = 0, steps: int = 0) -> None:
+        _COUNTERS.pack_into(self._counters, 0, STATES.index(state), step, steps)
+
+    def progress(self) -> Progress:
+        state, step, steps = _COUNTERS.unpack_from(self._counters)
+        return Progress(STATES[state], step, steps)
+
+    def send_measurement(self, measurement: Measurement) -> None:
+        """Add a line after the earlier ones, which stay valid if this process is killed."""
+        with self._measurements.open("r+b") as file:
+            file.seek(self._sent)
+            self._sent += file.write(f"{to_json(measurement)}\n".encode())
+
+    def measurement(self) -> dict[str, Any] | None:
+        """The last one that was sent whole, with None for numbers that are not finite."""
+        for line in reversed(self._measurements.read_bytes().split(b"\n")[:-1]):
+            with suppress(ValueError):  # two ranks that ran out of memory wrote over each other
+                return json.loads(line, parse_constant=lambda _: None)
+        return None
+
+    def send_error(self, message: str, *, interrupted: bool = False) -> None:
+        """Keep only the first error, since the other ranks fail because of it."""
+        with suppress(OSError), self._error.open("x", encoding="utf-8") as file:
+            file.write(message)
+            if interrupted:
+                self._interrupted.touch()
+
+    def error(self) -> str | None:
+        return self._error.read_text(encoding="utf-8") if self._error.exists() else None
+
+    def was_interrupted(self) -> bool:
+        return self._interrupted.exists()

@@ -1,0 +1,155 @@
+"""Do one run: get its data ready, start it in fresh processes, and record what it measured."""
+
+import math
+import os
+import shutil
+import signal
+import tempfile
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from timetrial.common.files import HASH_LENGTH, discard, sha256_of
+from timetrial.data.store.decoded import DECODED
+from timetrial.data.store.decoding import write_decoded
+from timetrial.data.store.manifest import read_manifest
+from timetrial.launch.channel import (
+    COMPILER_FAILED,
+    RESERVED_BYTES,
+    Channel,
+    InterruptedRunError,
+    Progress,
+)
+from timetrial.launch.command import Node, environment, measure_command
+from timetrial.launch.config import RunConfig
+from timetrial.launch.recording import DRAFT, CrashError, Draft, reserve_file
+from timetrial.launch.resolve import run_config
+from timetrial.launch.supervisor import Ending, supervise, watchdog
+from timetrial.records.parts import DatasetFacts, Hashes
+from timetrial.records.protocol import CODE
+from timetrial.study.spec import Spec
+
+STAGE_VARIABLE = "TIMETRIAL_STAGE_DIR"
+
+
+@dataclass(frozen=True)
+class Launcher:
+    spec: Spec
+    log: IO[str]
+    on_progress: Callable[[Progress], None] = lambda _: None
+    node: Node | None = None  # for a run that is started by hand on each node
+    locked: bool = True  # False if other runs could not be locked out
+
+    def launch(self) -> Path | None:
+        """Return the new record's path; or None on a further node, since node 0 has the record."""
+        spec, command = self.spec, measure_command(self.spec, self.node)
+        if not spec.store or not (manifest := read_manifest(spec.store)):
+            raise CrashError(f"the prepared data in {spec.store} is gone. Run the study again.")
+        with ExitStack() as stack:
+            _reserve_space(spec, stack)
+            config = _staged(run_config(spec), spec, stack)
+            weights = config.model.weights
+            hashes = Hashes(
+                manifest.data_hash,
+                CODE,
+                None,
+                sha256_of(weights)[:HASH_LENGTH] if weights else None,
+            )
+            earlier = sorted(path.name for path in spec.folder.glob(spec.record_path("*").name))
+            free = psutil.virtual_memory().available
+            config = replace(config, hashes=hashes, earlier_records=earlier, free_host_bytes=free)
+            try:
+                return self._attempt(command, config, manifest.facts)
+            except CrashError as error:
+                # Nodes that were started by hand could not agree on a second attempt.
+                if not str(error).startswith(COMPILER_FAILED) or spec.software.compile or self.node:
+                    raise
+            retry = "torch.compile fails on this model, so the run starts again without it."
+            print(retry, file=self.log, flush=True)
+            return self._attempt(command, replace(config, may_compile=False), manifest.facts)
+
+    def _attempt(self, command: list[str], config: RunConfig, facts: DatasetFacts) -> Path | None:
+        spec, is_further_node = self.spec, bool(self.node and self.node.rank)
+        shared = spec.checkpoint.parent.absolute() if spec.target.nodes > 1 else None
+        with tempfile.TemporaryDirectory(
+            "", "timetrial-", shared, ignore_cleanup_errors=True
+        ) as folder:
+            channel = Channel(Path(folder))
+            variables = environment(spec, channel.folder)
+            config = replace(config, launched=time.time())  # the start-up clock starts here
+            draft = Draft.of(spec, config, facts, uuid.uuid4().hex[:HASH_LENGTH], self.locked)
+            (channel.folder / DRAFT).write_text(draft.model_dump_json(), encoding="utf-8")
+            channel.send_config(config)
+
+            def follow(progress: Progress) -> None:
+                if progress.state != "finishing":
+                    return self.on_progress(progress)
+                with suppress(CrashError):  # save at once, in case the processes hang as they leave
+                    draft.save(channel)
+
+            minutes = math.inf if is_further_node else spec.stall_minutes  # it sees no progress
+            with watchdog(channel.folder):
+                ending = supervise(command, variables, channel, self.log, follow, minutes)
+                if path := draft.save(channel):
+                    return path
+            if ending.signalled or channel.was_interrupted():
+                raise InterruptedRunError(
+                    channel.error() if channel.was_interrupted() else "stopped"
+                )
+            if is_further_node and ending.code == 0:
+                return None
+            raise CrashError(_why(ending, channel))
+
+
+def _reserve_space(spec: Spec, stack: ExitStack) -> None:
+    try:
+        spec.checkpoint.parent.mkdir(parents=True, exist_ok=True)
+        stack.callback(discard, reserve := reserve_file(spec.checkpoint))
+        reserve.write_bytes(os.urandom(RESERVED_BYTES))  # zeros might be compressed away
+    except OSError as error:
+        raise CrashError(
+            f"its record could not be saved in {spec.runs_dir.parent} ({error.strerror}), so it "
+            "was not started. Make room there."
+        ) from None
+
+
+def _staged(config: RunConfig, spec: Spec, stack: ExitStack) -> RunConfig:
+    """Decode the data if need be, and copy it to the node's own disk. Neither is on a clock."""
+    if decoded := config.decoded:
+        write_decoded(decoded)
+    stage = os.environ.get(STAGE_VARIABLE)
+    if not stage or not spec.store or spec.target.nodes > 1:
+        return config
+    unread = ["train.blobs"] if decoded and config.mode != "largest_batch" else []
+    try:
+        copy = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=stage))) / "store"
+        shutil.copytree(spec.store, copy, ignore=shutil.ignore_patterns(DECODED, *unread))
+        if decoded:
+            shutil.copytree(decoded.folder, (decoded := replace(decoded, store=copy)).folder)
+        return replace(config, store=copy, decoded=decoded)
+    except OSError as error:
+        raise CrashError(
+            f"the prepared data could not be copied to {stage} ({error}). "
+            f"Make room there, or unset {STAGE_VARIABLE}."
+        ) from None
+
+
+def _why(ending: Ending, channel: Channel) -> str:
+    if ending.stalled:
+        return (
+            f"it made no progress while {channel.progress().state}, and was ended. If that needs "
+            "longer, raise 'stall_minutes'."
+        )
+    if error := channel.error():
+        return error
+    if ending.code == -signal.SIGKILL:
+        return "it was killed, which often means that the host ran out of memory"
+    if ending.code < 0:
+        return f"it ended on {signal.Signals(-ending.code).name}"
+    return f"it exited with code {ending.code}"

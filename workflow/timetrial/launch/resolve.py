@@ -1,0 +1,62 @@
+"""Turn a spec, which is what the user asked for, into the config that the timed process follows."""
+
+from dataclasses import fields
+from typing import Any
+
+from timetrial.data.fetch.download import weights_path
+from timetrial.data.store.decoding import decoded_for
+from timetrial.data.store.manifest import read_manifest
+from timetrial.launch.config import Mode, RunConfig, Training
+from timetrial.study.settings import micro_batch
+from timetrial.study.spec import Spec
+from timetrial.study.user_files import read_model_file
+from timetrial.tasks.models.config import ModelConfig
+
+
+def run_config(spec: Spec) -> RunConfig:
+    """Without a prepared store, sizes are stand-ins, which are enough to check the model."""
+    work, manifest = spec.work, read_manifest(spec.store) if spec.store else None
+    samples = manifest.facts.splits["train"].samples if manifest else work.batch_size
+    training: dict[str, Any] = work.model_dump(
+        include={field.name for field in fields(Training)}
+    ) | {
+        "micro_batch": micro_batch(work, spec.target),
+        "steps": work.total_steps(samples),
+        "eval_every": work.eval_every or samples // work.batch_size,
+    }
+    model = ModelConfig(
+        name=work.without_paths().model,
+        classes=manifest.facts.classes if manifest else 2,
+        shape=work.modality.shape(work, manifest.typical_size if manifest else None),
+        backbone=work.backbone,
+        args=work.model_args,
+        weights=weights_path(work.weights, spec.data_dir) if work.weights and manifest else None,
+        file=read_model_file(work.model),
+    )
+    return RunConfig(
+        mode=_mode(spec),
+        share=spec.purpose.forecast or 1,
+        probes=spec.probes,
+        workload_name=spec.workload_name,
+        task=work.task,
+        model=model,
+        training=Training(**training),
+        target_name=spec.target_name,
+        needs=spec.target.needs,
+        ranks=spec.target.ranks,
+        recipe=spec.software.chosen(),
+        store=spec.store,
+        decoded=decoded_for(work, spec.software, spec.store) if spec.store else None,
+        checkpoint=spec.checkpoint,
+        checkpoint_minutes=spec.checkpoint_minutes,
+    )
+
+
+def _mode(spec: Spec) -> Mode:
+    if spec.trial:
+        return "trial"
+    if spec.purpose.largest_batch:
+        return "largest_batch"
+    if spec.purpose.forecast:
+        return "forecast"
+    return "time_to_quality" if spec.workload.quality_target else "throughput"

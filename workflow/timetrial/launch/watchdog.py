@@ -1,0 +1,14 @@
+"""Runs only if a launcher is killed: it ends the run's processes, and saves what they measured."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from timetrial.launch.channel import Channel
+from timetrial.launch.recording import Draft
+from timetrial.launch.supervisor import kill_processes_of
+
+if __name__ == "__main__":
+    kill_processes_of(folder := Path(sys.argv[1]))
+    Draft.read(folder).save(Channel(folder))
+    shutil.rmtree(folder, ignore_errors=True)

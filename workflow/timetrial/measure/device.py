@@ -1,0 +1,236 @@
+"""Everything in a run that depends on the kind of device. A new kind is one class in DEVICES."""
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from timetrial.common.errors import InputError, about
+from timetrial.common.machine import Machine, Needs, nvml, this_machine, why_not
+from timetrial.measure.probes.energy import Counter, cpu_counter
+
+TF32_OVERRIDES = ("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "NVIDIA_TF32_OVERRIDE")
+AMPERE = 8  # the first CUDA generation with bf16 and TF32
+# Either keeps a current GPU busy for some minutes, which is what compiling needs to repay itself.
+PIXELS_WORTH_COMPILING = 5e10
+STEPS_WORTH_COMPILING = 20_000
+# On a CPU, channels-last reorders the weights in every step, which small batches do not repay.
+BATCH_PIXELS_WORTH_REORDERING = 2**17
+BUSY_PERCENT = 20
+IDLE_BYTES = 2 * 2**30  # our own context, and a desktop
+
+
+class HostEvent:
+    """A moment on the host's clock, with the interface of a CUDA event."""
+
+    def record(self, stream: None = None) -> None:
+        self.seconds = time.perf_counter()
+
+    def query(self) -> bool:
+        return True
+
+    def elapsed_time(self, later: "HostEvent") -> float:
+        return (later.seconds - self.seconds) * 1000
+
+
+class Device:
+    """The defaults suit an accelerator about which torch tells us nothing."""
+
+    backend = "gloo"
+    is_cpu = False
+    has_streams = False  # and with them pinned memory, and events on the device's own clock
+    has_phases = False  # whether events can tell the phases of a step apart
+    warmup_steps = 10  # a GPU autotunes, and raises its clock rate
+    trial_steps, trial_evaluation_batches = 20, 5
+
+    def __init__(self, handle: torch.device) -> None:
+        self.handle = handle
+
+    @staticmethod
+    def as_torch_sees(machine: Machine) -> Machine:
+        """The machine, less the devices of this kind that torch cannot use."""
+        return machine
+
+    @classmethod
+    def open(cls, kind: str, local_rank: int) -> "Device":
+        return cls(torch.device(kind))
+
+    @property
+    def module(self) -> Any:
+        return torch.get_device_module(self.handle)
+
+    def synchronize(self) -> None:
+        self.module.synchronize()
+
+    def new_event(self) -> Any:
+        return HostEvent()
+
+    def tuned(self, steps: int, batch_pixels: int) -> dict[str, Any]:
+        """What the `tuned` recipe chooses here, on top of what it chooses everywhere."""
+        return {}
+
+    def has_tf32(self) -> bool:
+        return False
+
+    def set_flags(self, tf32: bool | None, autotune: bool) -> dict[str, Any]:
+        """Set torch's global switches, whatever the environment made them, and read them back."""
+        torch.backends.cuda.matmul.allow_tf32 = tf32 is True
+        torch.backends.cudnn.allow_tf32 = tf32 is not False
+        torch.backends.cudnn.benchmark = autotune
+        return {
+            "tf32_matmul": self.has_tf32() and torch.backends.cuda.matmul.allow_tf32,
+            "tf32_cudnn": self.has_tf32() and torch.backends.cudnn.allow_tf32,
+            "tf32_overrides": {name: os.environ.get(name) for name in TF32_OVERRIDES},
+            "cudnn_autotune": self.has_streams and torch.backends.cudnn.benchmark,
+        }
+
+    def facts(self) -> dict[str, Any]:
+        """The fields of a record's `hardware` that describe this one device."""
+        return {}
+
+    def libraries(self) -> dict[str, str]:
+        return {}
+
+    def free_bytes(self) -> int | None:
+        return None
+
+    def peak_bytes(self, *, reset: bool = False) -> int | None:
+        return None
+
+    def energy_counter(self) -> Counter | None:
+        return None
+
+
+class Cpu(Device):
+    is_cpu = has_phases = True
+    warmup_steps = 2  # DDP regroups its buckets in the second step
+    trial_steps, trial_evaluation_batches = 3, 1
+
+    def tuned(self, steps: int, batch_pixels: int) -> dict[str, Any]:
+        return {
+            "precision": "bf16" if self.has_amx() else "fp32",
+            "channels_last": batch_pixels >= BATCH_PIXELS_WORTH_REORDERING,
+            "keep_memory": True,
+        }
+
+    def has_amx(self) -> bool:
+        """Whether this CPU has Intel's matrix units, and the kernel lets a process use them."""
+        return torch.cpu._is_amx_tile_supported() and torch.cpu._init_amx()
+
+    def energy_counter(self) -> Counter | None:
+        return cpu_counter()
+
+
+class Mps(Device):
+    @staticmethod
+    def as_torch_sees(machine: Machine) -> Machine:
+        return replace(machine, has_mps=torch.backends.mps.is_available())
+
+    def facts(self) -> dict[str, Any]:
+        return {"gpus": [this_machine().cpu]}  # an Apple GPU has the name of its chip
+
+
+class Cuda(Device):
+    backend = "nccl"
+    has_streams = has_phases = True
+    trial_steps, trial_evaluation_batches = 60, 20
+    was_busy = False
+
+    @staticmethod
+    def as_torch_sees(machine: Machine) -> Machine:
+        if not torch.backends.cuda.is_built():
+            raise InputError(
+                f"torch {torch.__version__} is a CPU-only build. Install a CUDA build; "
+                "pytorch.org/get-started gives the command for each platform."
+            )
+        if machine.gpus and not torch.cuda.is_available():
+            raise InputError(
+                f"torch is built for CUDA {torch.version.cuda} and cannot use this machine's GPU. "
+                "Update the driver, or install a torch for an older CUDA."
+            )
+        names = map(torch.cuda.get_device_name, range(torch.cuda.device_count()))
+        return replace(machine, gpus=tuple(names) if torch.cuda.is_available() else ())
+
+    @classmethod
+    def open(cls, kind: str, local_rank: int) -> "Cuda":
+        device = cls(torch.device(kind, local_rank))
+        torch.cuda.set_device(device.handle)
+        device.was_busy = device.is_busy()
+        return device
+
+    def is_busy(self) -> bool:
+        """Whether another program is using it. A container hides processes, but not their load."""
+        with suppress(Exception):  # NVML may be missing, and has no reading for a MIG slice
+            if torch.cuda.utilization(self.handle) >= BUSY_PERCENT:
+                return True
+        free, total = torch.cuda.mem_get_info(self.handle)
+        return total - free > max(IDLE_BYTES, total * BUSY_PERCENT / 100)
+
+    def new_event(self) -> Any:
+        return torch.cuda.Event(enable_timing=True)
+
+    def tuned(self, steps: int, batch_pixels: int) -> dict[str, Any]:
+        is_long = steps * batch_pixels >= PIXELS_WORTH_COMPILING or steps >= STEPS_WORTH_COMPILING
+        always = ["tf32", "cudnn_autotune", "channels_last", "overlap_copies"]
+        precision = "bf16" if self._is_ampere_or_later() else "fp16"
+        return {"precision": precision, "compile": is_long, **dict.fromkeys(always, True)}
+
+    def has_tf32(self) -> bool:
+        return self._is_ampere_or_later() and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+
+    def facts(self) -> dict[str, Any]:
+        gpu = torch.cuda.get_device_properties(self.handle)
+        return {
+            "gpus": [gpu.name],
+            "gpu_memory_bytes": gpu.total_memory,
+            "gpu_driver": nvml(lambda api: str(api.nvmlSystemGetDriverVersion())),
+            "gpu_busy": self.was_busy,
+        }
+
+    def libraries(self) -> dict[str, str]:
+        return {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
+
+    def free_bytes(self) -> int:
+        return torch.cuda.mem_get_info(self.handle)[0]
+
+    def peak_bytes(self, *, reset: bool = False) -> int:
+        if reset:
+            torch.cuda.reset_peak_memory_stats(self.handle)
+        return torch.cuda.max_memory_allocated(self.handle)
+
+    def energy_counter(self) -> Counter | None:
+        # By UUID, since NVML's numbers ignore CUDA_VISIBLE_DEVICES.
+        uuid = f"GPU-{torch.cuda.get_device_properties(self.handle).uuid}"
+
+        def read(api: Any) -> float:
+            return (
+                api.nvmlDeviceGetTotalEnergyConsumption(api.nvmlDeviceGetHandleByUUID(uuid)) / 1e3
+            )
+
+        if (first := nvml(read)) is None:  # before Volta, and for a MIG slice
+            return None
+        return Counter("GPUs", lambda: nvml(lambda api: read(api) - first))
+
+    def _is_ampere_or_later(self) -> bool:
+        return torch.cuda.get_device_capability(self.handle)[0] >= AMPERE
+
+
+DEVICES: dict[str, type[Device]] = {"cpu": Cpu, "cuda": Cuda, "mps": Mps}
+
+
+def require_hardware(target_name: str, needs: Needs) -> None:
+    """Refuse a target unless torch itself can use its hardware. There is no fallback."""
+    with about(f"targets.{target_name}: "):
+        if reason := why_not(needs, DEVICES[needs.device].as_torch_sees(this_machine())):
+            raise InputError(f"{reason}. Run it on that hardware, or change the target.")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Also match by the message, since only CUDA's allocator has an exception of its own."""
+    signs = ("out of memory", "can't allocate memory", "alloc_failed", "not enough memory")
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
+        sign in str(error).lower() for sign in signs
+    )

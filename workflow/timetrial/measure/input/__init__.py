@@ -1,0 +1,1 @@
+"""The input pipeline: from the prepared store to batches on the device."""

@@ -1,0 +1,1 @@
+"""What a run measures besides its time."""

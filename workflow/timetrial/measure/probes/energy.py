@@ -1,0 +1,57 @@
+"""Energy counters, and that of the CPU packages (RAPL). A GPU's is in device.py."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+POWERCAP = Path("/sys/class/powercap")
+SECONDS_BETWEEN_READINGS = 10  # a RAPL counter can start again from zero within minutes
+
+
+class Counter(NamedTuple):
+    scope: str
+    joules: Callable[[], float | None]  # this rank's, since the counter was made
+
+
+def cpu_counter() -> Counter | None:
+    try:
+        packages = Packages(POWERCAP)
+    except (OSError, ValueError):  # most systems let only root read them
+        return None
+    if not packages.zones:
+        return None
+    if int(os.environ.get("LOCAL_RANK", 0)):
+        return Counter("CPU packages", lambda: 0)  # the node's first rank counts them
+    threading.Thread(target=packages.follow, daemon=True).start()
+    return Counter("CPU packages", packages.joules)
+
+
+class Packages:
+    """RAPL's package zones. Its others (cores, DRAM, platform) overlap these, or are absent."""
+
+    def __init__(self, powercap: Path) -> None:
+        zones = sorted(powercap.glob("intel-rapl:*"))  # AMD's have this name too
+        self.zones = [zone for zone in zones if (zone / "name").read_text().startswith("package")]
+        self._ranges, self._last = self._read("max_energy_range_uj"), self._read("energy_uj")
+        self._microjoules, self._lock = 0, threading.Lock()
+
+    def joules(self) -> float | None:
+        with self._lock:
+            try:
+                now = self._read("energy_uj")
+            except (OSError, ValueError):
+                return None
+            for new, old, span in zip(now, self._last, self._ranges, strict=True):
+                self._microjoules += new - old + (span if new < old else 0)
+            self._last = now
+            return self._microjoules / 1e6
+
+    def follow(self) -> None:
+        while self.joules() is not None:
+            time.sleep(SECONDS_BETWEEN_READINGS)
+
+    def _read(self, name: str) -> list[int]:
+        return [int((zone / name).read_text()) for zone in self.zones]

@@ -1,0 +1,131 @@
+"""Short measurements after the run: FLOPs, compute alone, input alone, and the hardware's peak."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from timetrial.measure.distributed import with_divisors
+from timetrial.measure.loop import Loop
+from timetrial.measure.recipes import DTYPES
+from timetrial.measure.timing import Stopwatch
+from timetrial.measure.world import World
+from timetrial.records.parts import Probes
+from timetrial.tasks.base import Task
+
+SHARE_OF_TRAINING = 0.03
+SECONDS = (0.2, 10)  # for each probe: at least, and at most
+BATCHES_FOR_EACH_WORKER = 4  # with fewer, the wait for the first would count too much
+MATRIX_SIDES = (256, 512, 1024, 2048, 4096, 8192)
+SECONDS_FOR_A_PRODUCT = 0.01
+PRODUCT_TRIES = 3
+
+
+def probe(loop: Loop) -> None:
+    """Take the probes, if the study wants them. The model is of no use afterwards.
+
+    The result is sent before each, so that a probe that fails or is killed costs nothing else.
+    """
+    run = loop.run
+    for take in (_compute_alone, _input_alone, _flops, _peak) if run.config.probes else ():
+        run.report("probing")
+        if run.world.rank == 0:
+            run.send_result()
+        if any(run.world.all_gather(loop.pauses.signalled)):
+            return
+        take(loop, run.result.probes)
+
+
+def _compute_alone(loop: Loop, probes: Probes) -> None:
+    step = next(loop.data.steps(0, 1))
+
+    def compute(count: int) -> None:
+        with loop.trainer.no_sync():
+            for _ in range(count):
+                loop.trainer.step(step, lr=0)
+
+    compute(1)  # after evaluation, caches and the allocator are cold
+    seconds = _seconds_each(compute, _budget(loop), loop.run.world)
+    probes.compute_samples_per_second = _rounded(loop.trainer.training.batch_size / seconds)
+
+
+def _input_alone(loop: Loop, probes: Probes) -> None:
+    def fetch(count: int) -> None:
+        deque(loop.data.steps(loop.step, loop.step + count), maxlen=0)
+
+    fetch(1)  # the epoch's shuffle
+    fewest = max(1, loop.data.training_workers * BATCHES_FOR_EACH_WORKER)
+    seconds = _seconds_each(fetch, _budget(loop) / 2, loop.run.world, fewest)
+    probes.input_samples_per_second = _rounded(loop.trainer.training.batch_size / seconds)
+
+
+def _flops(loop: Loop, probes: Probes) -> None:
+    trainer, batch = loop.trainer, next(loop.data.steps(0, 1))[0]
+    with trainer.choices.autocast(loop.run.world.device):
+        flops = forward_flops(trainer.task, trainer.model, batch.content)
+    probes.forward_flops_per_sample = _rounded(flops / len(batch.indices))
+
+
+def _peak(loop: Loop, probes: Probes) -> None:
+    run, choices = loop.run, loop.trainer.choices
+    # The convolutions' TF32 counts too, or a CNN could seem to pass the peak.
+    in_convolutions = run.result.effective.tf32_cudnn and run.config.info.modality.has_pixels
+    run.world.device.set_flags(bool(run.result.effective.tf32_matmul or in_convolutions), False)
+    probes.matmul_flops_per_second = _rounded(matmul_peak(DTYPES[choices.precision], run.world))
+
+
+def _budget(loop: Loop) -> float:
+    return min(max(SECONDS[0], SHARE_OF_TRAINING * loop.run.stopwatch.seconds["train"]), SECONDS[1])
+
+
+@torch.no_grad()
+def forward_flops(task: Task, model: nn.Module, content: dict[str, Any]) -> int:
+    """Count the FLOPs of convolutions and matrix products, with a multiply-add as two."""
+    (content,) = with_divisors(task, model, [content])
+    # The counter does not know every fused attention kernel, and cannot see into compiled code.
+    with (
+        torch.compiler.set_stance("force_eager"),
+        sdpa_kernel(SDPBackend.MATH),
+        FlopCounterMode(display=False) as counter,
+    ):
+        task.loss(model, content)
+    return counter.get_total_flops()
+
+
+def matmul_peak(dtype: torch.dtype, world: World) -> float:
+    """The best FLOPs a second of square products, with all ranks at work together."""
+    best = 0.0
+    for side in MATRIX_SIDES:
+        left, right, result = torch.randn(3, side, side, dtype=dtype, device=world.device.handle)
+
+        def multiply(count: int, operands: Any = (left, right), out: Any = result) -> None:
+            for _ in range(count):
+                torch.mm(*operands, out=out)
+
+        budget = 2 * SECONDS_FOR_A_PRODUCT
+        seconds = min(_seconds_each(multiply, budget, world) for _ in range(PRODUCT_TRIES))
+        best = max(best, 2 * side**3 * world.size / seconds)
+        if seconds > SECONDS_FOR_A_PRODUCT:
+            break
+    return best
+
+
+def _seconds_each(
+    work: Callable[[int], None], budget: float, world: World, count: int = 1
+) -> float:
+    """Time one unit of the work, repeating it until it fills most of the budget."""
+    while True:
+        with (stopwatch := Stopwatch(world)).running("probe"):
+            work(count)
+        if (seconds := stopwatch.seconds["probe"]) >= 0.6 * budget:
+            return seconds / count
+        count = math.ceil(count * min(100, budget / seconds))
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.6g}")

@@ -1,0 +1,107 @@
+"""One training step: forward, backward and update, for every task and device."""
+
+import math
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import nn
+
+from timetrial.launch.config import Training
+from timetrial.measure.distributed import with_divisors
+from timetrial.measure.input.order import Batch
+from timetrial.measure.recipes import Choices
+from timetrial.measure.timing import PhaseTimer
+from timetrial.measure.world import World
+from timetrial.tasks.base import Content, Task
+
+SGD_MOMENTUM = 0.9
+
+Step = Sequence[Batch]  # its micro-batches; most often one
+
+
+class Trainer:
+    """A model that `parallelize` has been applied to, and its optimiser."""
+
+    def __init__(
+        self,
+        task: Task,
+        parallel: nn.Module,
+        training: Training,
+        choices: Choices,
+        world: World,
+        timer: PhaseTimer,
+    ) -> None:
+        self.task, self.parallel, self.training = task, parallel, training
+        self.choices, self.world, self.timer = choices, world, timer
+        self.model = parallel.get_submodule("module") if world.size > 1 else parallel
+        self.optimizer = _optimizer(self.model, training, choices)
+        self.scaler = torch.GradScaler(
+            world.device.handle.type, enabled=choices.precision == "fp16"
+        )
+
+    def step(self, step: Step, lr: float) -> torch.Tensor:
+        """Take one step, and return its loss without reading it from the device."""
+        for group in self.optimizer.param_groups:
+            group["lr"] = lr
+        loss = self.backward(step)
+        if self.training.clip_grad:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.training.clip_grad)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        self.timer.end("optimizer")
+        return loss
+
+    def backward(self, step: Step) -> torch.Tensor:
+        """Accumulate the gradients of the step's micro-batches."""
+        contents = [batch.content for batch in step]
+        *earlier, last = with_divisors(self.task, self.model, contents, self.world.size)
+        if self.world.size > 1:
+            self.timer.end("communication")
+        with self.no_sync() if earlier and self.choices.reduce_once else nullcontext():
+            losses = [self._accumulate(content, len(step)) for content in earlier]
+        return sum(losses, self._accumulate(last, len(step)))
+
+    def no_sync(self) -> AbstractContextManager[None]:
+        return getattr(self.parallel, "no_sync", nullcontext)()
+
+    def is_finite(self) -> bool:
+        """Whether all weights are finite. It waits for the device. All ranks agree."""
+        return all(parameter.isfinite().all() for parameter in self.model.parameters())
+
+    def _accumulate(self, content: Content, parts: int) -> torch.Tensor:
+        with self.choices.autocast(self.world.device):
+            loss = self.task.loss(self.parallel, content)
+        loss = loss / parts if parts > 1 else loss
+        scaled = self.scaler.scale(loss)
+        self.timer.end("forward")
+        if self.world.size > 1:
+            self.timer.end_backward_before_all_reduce(scaled)
+        scaled.backward()
+        self.timer.end("communication" if self.world.size > 1 else "backward")
+        return loss.detach()
+
+
+def learning_rate(training: Training, step: int) -> float:
+    """A linear rise, then a cosine fall to zero."""
+    rising = round(training.steps * training.lr_warmup)
+    if step < rising:
+        return training.lr * (step + 1) / rising
+    return training.lr * (1 + math.cos(math.pi * (step - rising) / (training.steps - rising))) / 2
+
+
+def _optimizer(model: nn.Module, training: Training, choices: Choices) -> torch.optim.Optimizer:
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    groups = [  # biases and normalisation scales are not decayed
+        {"params": [p for p in trained if p.ndim > 1], "weight_decay": training.weight_decay},
+        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    fused = choices.fused_optimizer or None  # False would also turn off the default `foreach`
+    if training.optimizer == "sgd":
+        sgd = torch.optim.SGD(groups, training.lr, momentum=SGD_MOMENTUM, fused=fused)
+        for parameter in trained:  # fused SGD leaves them unset if fp16 skips its first step
+            sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        return sgd
+    return torch.optim.AdamW(groups, training.lr, fused=fused)

@@ -1,0 +1,51 @@
+"""The processes of one run, and this one's place among them."""
+
+import os
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+
+from timetrial.common.errors import InputError
+from timetrial.common.machine import this_machine
+from timetrial.launch.config import RunConfig
+from timetrial.measure.device import DEVICES, Device, require_hardware
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class World:
+    device: Device
+    rank: int = 0
+    size: int = 1
+    cores: int = 1  # for each process
+
+    def barrier(self) -> None:
+        """Return once every rank is here and its device is idle."""
+        if self.size > 1:
+            dist.all_reduce(torch.zeros(1, device=self.device.handle))
+        self.device.synchronize()
+
+    def all_gather(self, value: Value) -> list[Value]:
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
+
+
+def join_world(config: RunConfig) -> World:
+    """Check the hardware, take this rank's device and threads, and connect to the other ranks."""
+    require_hardware(config.target_name, needs := config.needs)
+    rank, size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    if size != config.ranks:
+        raise InputError(
+            f"targets.{config.target_name}.processes: {config.ranks} are asked for, but {size} "
+            "were started. Start the run with `timetrial run`, which calls torchrun itself."
+        )
+    device = DEVICES[needs.device].open(needs.device, int(os.environ.get("LOCAL_RANK", 0)))
+    torch.set_num_threads(cores := this_machine().threads_for(needs))
+    if size > 1:
+        dist.init_process_group(device.backend)
+    return World(device, rank, size, cores)

@@ -1,0 +1,113 @@
+"""Snakemake's `onstart`, `onsuccess` and `onerror`: the last lines, and the exit code."""
+
+import atexit
+import logging
+import shutil
+import signal
+import sys
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from timetrial.cluster.kubectl import delete_jobs_of
+from timetrial.common.errors import FULL_DISK
+from timetrial.common.files import PROJECT, SUBMITTED
+from timetrial.common.messages import say
+from timetrial.pipeline import console, trials
+from timetrial.pipeline.invocation import Invocation
+from timetrial.pipeline.receipts import crashes_of
+from timetrial.records.crash import Crash
+
+
+def is_worth_showing(invocation: Invocation, record: logging.LogRecord) -> bool:
+    """Filter Snakemake's log, by a message's level and origin and never by its words."""
+    if record.levelno >= logging.WARNING:  # `on_error` says why, in the user's terms
+        return not (invocation.interrupted or invocation.published.problem_file.exists())
+    # The scheduler's routine lines would break up a run's progress line.
+    return invocation.interrupted or (record.levelno, record.funcName) != (logging.INFO, "schedule")
+
+
+def on_start(invocation: Invocation) -> None:
+    """Note stop signals, and tidy up at exit, since some of Snakemake's errors call no hook."""
+
+    def note(handler: Any, *arguments: object) -> None:
+        invocation.interrupted = True
+        handler(*arguments)
+
+    atexit.register(_delete_kubernetes_jobs, invocation)
+    atexit.register(_explain_a_full_disk)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # On a cluster, SIGTERM is as Ctrl-C. Snakemake would wait, be killed, and leave its jobs.
+        handler = (
+            signal.default_int_handler if invocation.work.scheduler else signal.getsignal(number)
+        )
+        if callable(handler):
+            with suppress(ValueError):  # only the main thread can set a handler
+                signal.signal(number, partial(note, handler))
+
+
+def on_success(invocation: Invocation) -> None:
+    """Show the result, and fail if a run crashed, now that the others are in the report."""
+    work, published = invocation.work, invocation.published
+    crashes = crashes_of(work, invocation.scratch)
+    if work.is_trial:
+        trials.conclude(work, crashes)
+    elif published.outcome_file.exists() and (work.study.results / "report.html").exists():
+        if published == invocation.scratch:
+            console.warnings(work, published.outcome().caveats)
+        if crashes:
+            console.summary(work.study.results)
+            sys.exit(_crash_message(invocation, crashes))
+        atexit.register(console.summary, work.study.results)  # after Snakemake's own last words
+
+
+def on_error(invocation: Invocation) -> None:
+    _delete_kubernetes_jobs(invocation)
+    work, scratch = invocation.work, invocation.scratch
+    if invocation.interrupted:
+        sys.exit("Interrupted. No record is lost, and the same command goes on from here.")
+    if invocation.published.problem_file.exists():
+        sys.exit(f"\nError: {invocation.published.problem_file.read_text(encoding='utf-8')}")
+    were_submitted = work.scheduler and any(
+        scratch.spec_file(run).exists() for run in invocation.runs
+    )
+    if were_submitted and crashes_of(work, scratch):
+        if not work.is_trial:
+            _publish(invocation)
+        on_success(invocation)  # which exits, since there are crashes
+    say("No record is lost, and the same command goes on from here.")
+
+
+def _publish(invocation: Invocation) -> None:
+    """Build the report here, since Snakemake will not once a cluster job has failed for good."""
+    from timetrial.pipeline.stages import aggregate, collect, notebook, report
+
+    scratch, study = invocation.scratch, invocation.work.study
+    collect.collect(scratch)
+    aggregate.aggregate(scratch)
+    for name in invocation.notebooks:
+        notebook.notebook(scratch, name, str(PROJECT / "notebooks" / f"{name}.ipynb"))
+    report.report(scratch)
+    for name, path in study.notebooks.items():
+        try:
+            notebook.notebook(scratch, name, str(path))
+        except Exception as error:  # the user's code may raise anything
+            say(f"The notebook {name} failed: {type(error).__name__}")
+
+
+def _explain_a_full_disk() -> None:
+    if shutil.disk_usage(".").free < 2**20:  # Snakemake would blame the folder's permissions
+        say(f"Error: {FULL_DISK}")
+
+
+def _delete_kubernetes_jobs(invocation: Invocation) -> None:
+    if (marker := invocation.scratch.folder / SUBMITTED).exists():
+        delete_jobs_of(invocation.scratch.folder.name)
+        marker.unlink()
+
+
+def _crash_message(invocation: Invocation, crashes: list[Crash]) -> str:
+    return (
+        f"\nError: {len(crashes)} of {len(invocation.runs)} runs left no record. The same command "
+        "tries them again.\n" + "\n".join(f"  {crash}" for crash in crashes)
+    )

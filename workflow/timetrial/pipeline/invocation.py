@@ -1,0 +1,117 @@
+"""One invocation of Snakemake: the object that the rules ask for their files and settings."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from timetrial.cluster.resources import resources_for
+from timetrial.common.errors import InputError
+from timetrial.common.files import CALL_VARIABLE, PACKAGE, PROJECT, digest
+from timetrial.data.fetch.download import weights_path
+from timetrial.data.source import Source, distinct
+from timetrial.data.store.decoding import decoded_for
+from timetrial.data.store.manifest import MANIFEST
+from timetrial.launch.command import own_environment
+from timetrial.pipeline.receipts import run_names, run_number
+from timetrial.pipeline.scratch import Scratch, Work
+from timetrial.study.spec import Spec
+
+RESUBMISSIONS = 10
+
+
+@dataclass
+class Invocation:
+    """The rules are asked only for data that is missing, so `-F` fetches and prepares nothing."""
+
+    work: Work
+    scratch: Scratch
+    published: Scratch  # this invocation's; or an earlier one's, while its report is still true
+    sources: dict[str, Source] = field(default_factory=dict)  # by workload
+    notebooks: dict[str, list[str]] = field(default_factory=dict)  # each with its figures
+    interrupted: bool = False
+
+    def python(self, is_deployed: bool) -> str:
+        """How a job starts Python. With conda or a container, it is that environment's."""
+        path = own_environment()["PYTHONPATH"]
+        if is_deployed and PROJECT.is_relative_to(PACKAGE):
+            # Beside an installed package lies this Python's torch, which would hide that one's.
+            path = str(self._link(PACKAGE).parent.absolute())
+        variables = [f"PYTHONPATH={path}", f"{CALL_VARIABLE}={self.published.folder}"]
+        # `exec`, because a shell in between would die of SIGTERM while the run is saving itself.
+        return f"exec env {shlex.join([*variables, 'python' if is_deployed else sys.executable])}"
+
+    @cached_property
+    def data_dir(self) -> Path:
+        """The study's, or a link to it if Snakemake would take its braces for a wildcard."""
+        folder = self.work.study.data_dir
+        return self._link(folder.absolute()) if "{" in str(folder) else folder
+
+    @cached_property
+    def missing_stores(self) -> dict[Path, Source]:
+        sources = distinct(self.sources[name] for name in self.work.needs_data if self.sources)
+        return {self._output(s.store / MANIFEST): s for s in sources if not s.manifest()}
+
+    def missing_download(self, dataset: str) -> list[Path]:
+        sources = (s for s in self.missing_stores.values() if s.folder_name == dataset)
+        return [self._output(source.root) for source in sources if source.needs_download]
+
+    def missing_weights(self) -> list[Path]:
+        study = self.work.study
+        entries = (
+            entry for name in self.work.needs_data for entry in study.workloads[name].entries
+        )
+        paths = {weights_path(each.weights, self.data_dir) for each in entries if each.weights}
+        return sorted(path for path in paths if not path.exists())
+
+    def missing_decoded(self) -> list[Path]:
+        """Ask once the stores are prepared, since the decoded size follows from the images."""
+        study, paths = self.work.study, set()
+        for name, target, recipe in self.work.cells if self.sources else ():
+            workload, store = study.workloads[name].on(target), self.sources[name].store
+            with suppress(InputError):  # `freeze` meets it too, and reports it as one message
+                if decoded := decoded_for(workload, study.recipes[recipe], store):
+                    paths.add(self._output(decoded.folder / "images"))
+        return sorted(path for path in paths if not path.exists())
+
+    @cached_property
+    def runs(self) -> dict[str, Spec]:
+        return run_names(self.work)
+
+    @property
+    def retries(self) -> int:
+        """On a cluster, a job fails when it is preempted or out of time. A crash is not retried."""
+        return RESUBMISSIONS if self.work.scheduler else 0
+
+    def priority(self, run: str) -> int:
+        return len(self.runs) - run_number(run) + 1
+
+    def container(self, run: str) -> str | None:
+        image = self.runs[run].target.image
+        return image if image is None or image.endswith(".sif") else f"docker://{image}"
+
+    def resources(self) -> dict[str, Callable[[Any], int | str | None]]:
+        """For each resource that any run needs, a function of the run's wildcards."""
+        if not (scheduler := self.work.scheduler):
+            return {}
+
+        def amount(name: str, wildcards: Any) -> int | str | None:
+            return resources_for(self.runs[wildcards.run].target, scheduler).get(name)
+
+        names = {name for spec in self.work.runs for name in resources_for(spec.target, scheduler)}
+        return {name: partial(amount, name) for name in sorted(names)}
+
+    def _output(self, path: Path) -> Path:
+        return self.data_dir / path.relative_to(self.work.study.data_dir.absolute())
+
+    def _link(self, folder: Path) -> Path:
+        link = self.scratch.folder.parent / f"link-{digest(str(folder))}" / PACKAGE.name
+        for each in (folder, link.parent):
+            each.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            link.symlink_to(folder)
+        return link

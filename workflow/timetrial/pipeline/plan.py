@@ -1,0 +1,137 @@
+"""Plan one invocation of Snakemake while the Snakefile is read, and refuse what cannot work."""
+
+import os
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from timetrial.analysis.external.published import require_readable
+from timetrial.common.errors import InputError, about, exit_on_input_error
+from timetrial.common.files import CALL_VARIABLE, write_atomically
+from timetrial.common.machine import this_machine
+from timetrial.common.messages import say
+from timetrial.data.fetch.download import download_weights
+from timetrial.data.source import Source, sources_of
+from timetrial.pipeline import console, trials
+from timetrial.pipeline.freshness import caveats, find_stale, report_digest
+from timetrial.pipeline.invocation import Invocation
+from timetrial.pipeline.locks import claim_study
+from timetrial.pipeline.preflight import check_new_models, require_enough_samples
+from timetrial.pipeline.request import Request, read_request
+from timetrial.pipeline.scratch import Scratch, Work
+from timetrial.publish.contents import notebooks_for, require_own_notebooks
+from timetrial.records.matching import all_matching
+from timetrial.records.store import StoredRecords, read_records
+from timetrial.study.loading import load_study
+from timetrial.study.plan import Plan, plan_runs, selected_cells
+from timetrial.study.settings import NO_RUNS, Study
+from timetrial.study.targets import with_targets
+from timetrial.study.user_files import is_local
+
+NO_DATA_HINT = " To rebuild the report from the records alone, add `--config measure=none`."
+
+
+def plan_invocation(workflow: Any, config: Mapping[str, Any]) -> Invocation:
+    if not workflow.is_main_process:  # a cluster job reads the Snakefile again, for the same plan
+        scratch = Scratch(Path(os.environ[CALL_VARIABLE]))
+        return Invocation(scratch.work(), scratch, scratch)
+    with exit_on_input_error():
+        invocation = _plan(read_request(workflow, config))
+    os.environ[CALL_VARIABLE] = str(invocation.scratch.folder)
+    return invocation
+
+
+def _plan(request: Request) -> Invocation:
+    typed = load_study(request.files, request.overrides, alone=request.is_module)
+    if not request.is_dry:
+        claim_study(typed.name)
+    stored, machine = read_records(typed.runs_dir), this_machine()
+    study, sources = with_targets(typed, stored, machine), sources_of(typed)
+    require_readable(study)
+    require_own_notebooks(study)
+    scratch = Scratch(Scratch.root(study.name) / f"call-{uuid.uuid4().hex[:8]}")
+    only_data = list(request.goals) == ["prepare"]
+    plan = Plan() if only_data else plan_runs(typed, stored, machine, request.scheduler)
+    work = Work(
+        study=study,
+        runs=plan.runs,
+        unserved=plan.unserved,
+        scheduler=request.scheduler,
+        files=[file.absolute() for file in request.files],
+        settings=request.settings,
+    )
+    if "check" in request.goals:
+        work = trials.as_trials(work, scratch)
+    work.needs_data = list(dict.fromkeys(spec.workload_name for spec in work.runs))
+    if "prepare" in request.goals:
+        work.needs_data = _selected_workloads(study)
+    _require_usable_data(work, stored, sources)
+    work.may_be_stale = _measured_with_unprepared_data(study, stored, sources)
+    check_new_models(work.runs, scratch.folder.parent / "checked", models_only=bool(work.scheduler))
+
+    has_forecasts = study.forecast or any(
+        r.purpose.forecast for r in all_matching(study, stored.live)
+    )
+    invocation = Invocation(
+        work, scratch, scratch, sources, notebooks_for(study, bool(has_forecasts))
+    )
+    if not work.needs_data and not work.may_be_stale and not only_data:
+        notes = caveats(study, stored, find_stale(study, stored, sources))
+        if earlier := _that_published(report_digest(study, stored, notes), scratch):
+            invocation.published = earlier
+            earlier.problem_file.unlink(missing_ok=True)
+            console.warnings(work, notes)
+            say(f"No new runs or records. Report: {study.results / 'report.html'}")
+            return invocation
+    write_atomically(scratch.work_file, work.model_dump_json())
+    return invocation
+
+
+def _that_published(digest: str, beside: Scratch) -> Scratch | None:
+    """The scratch folder of an earlier invocation that built this very report."""
+    for scratch in map(Scratch, beside.folder.parent.glob("call-*")):
+        with suppress(OSError, ValueError):
+            if scratch.outcome().digest == digest:
+                return scratch
+    return None
+
+
+def _selected_workloads(study: Study) -> list[str]:
+    """Those that `measure` selects, whatever hardware is here: this may be a login node."""
+    if study.measure == (NO_RUNS,):
+        return []
+    with about("measure: "):
+        selected = {cell[0] for cell in selected_cells(study, study.measure or ())}
+    return [name for name in study.workloads if name in selected]
+
+
+def _require_usable_data(work: Work, stored: StoredRecords, sources: Mapping[str, Source]) -> None:
+    for name in work.needs_data:
+        try:
+            sources[name].require_fit(name)
+        except InputError as error:
+            hint = NO_DATA_HINT if stored.live and not sources[name].root.exists() else ""
+            raise InputError(f"{error}{hint}") from None
+        for entry in work.study.workloads[name].entries:
+            if entry.weights and is_local(entry.weights):
+                with about(f"workloads.{name}.weights: "):
+                    download_weights(entry, work.study.data_dir)  # only checks that it is there
+    manifests = {name: sources[name].manifest() for name in work.needs_data}
+    for spec in work.runs:
+        if manifest := manifests.get(spec.workload_name):
+            require_enough_samples(spec, manifest)
+
+
+def _measured_with_unprepared_data(
+    study: Study, stored: StoredRecords, sources: Mapping[str, Source]
+) -> list[str]:
+    """Workloads whose data is here, and must be prepared to see if it has changed."""
+    names, measured = [], {record.workload for record in all_matching(study, stored.live)}
+    for name in sorted(measured) if study.measure != (NO_RUNS,) else ():
+        with suppress(InputError):  # without its data, a measured workload is still reported
+            (source := sources[name]).require_fit(name)
+            if (source.dataset.path or not source.needs_download) and not source.manifest():
+                names.append(name)
+    return names

@@ -1,0 +1,57 @@
+"""Do one run. A crash goes into its receipt, since a failed job would block the report."""
+
+from contextlib import nullcontext
+from pathlib import Path
+
+from timetrial.common.errors import InputError
+from timetrial.common.files import write_atomically
+from timetrial.common.locks import exclusively
+from timetrial.launch.channel import InterruptedRunError
+from timetrial.launch.launcher import Launcher
+from timetrial.launch.recording import CrashError
+from timetrial.pipeline import console
+from timetrial.pipeline.locks import this_hardware
+from timetrial.pipeline.receipts import last_receipt, run_number
+from timetrial.pipeline.scratch import Scratch
+from timetrial.pipeline.stages import run_stage
+from timetrial.records.crash import Crash
+from timetrial.records.store import read_record, read_records
+from timetrial.study.spec import Spec, read_spec
+
+TRY_AGAIN = 75  # EX_TEMPFAIL
+
+
+def train(scratch: Scratch, run: str, log: str) -> None:
+    work, spec, receipt = scratch.work(), read_spec(scratch.spec_file(run)), ""
+    noun = "Trial" if spec.trial else "Run"
+    display = console.RunDisplay(f"{noun} {run_number(run)} of {len(work.runs)}: {spec.label}")
+    try:
+        # A job of a controller that has died may still be on this run, and on its checkpoint.
+        with (
+            exclusively(spec.checkpoint.with_suffix(".lock")),
+            nullcontext(True) if work.scheduler else this_hardware() as locked,
+        ):
+            display.finish(_measure_unless_done(spec, Path(log), display, locked))
+    except InterruptedRunError as stop:
+        display.finish(f"{stop}; the next try goes on from its last checkpoint")
+        raise SystemExit(TRY_AGAIN) from None
+    except (CrashError, InputError) as error:
+        display.finish(f"crashed: {error}")
+        receipt = Crash(run=spec.label, reason=str(error), log=log).model_dump_json()
+    if not spec.trial:
+        write_atomically(last_receipt(work.study.name, spec.cell, spec.fingerprint), receipt)
+    write_atomically(scratch.receipt(run), receipt)
+
+
+def _measure_unless_done(spec: Spec, log: Path, display: console.RunDisplay, locked: bool) -> str:
+    done = {(record.fingerprint, record.repeat) for record in read_records(spec.folder).live}
+    if (spec.fingerprint, spec.repeat) in done:
+        return "it has been recorded in the meantime"
+    with log.open("w") as output:
+        record = Launcher(spec, output, display.update, locked=locked).launch()
+    assert record
+    return "done" if spec.trial else console.run_result(read_record(record))
+
+
+if __name__ == "__main__":
+    run_stage(train)

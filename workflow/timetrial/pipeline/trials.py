@@ -1,0 +1,76 @@
+"""`timetrial check`: a short trial of each missing run where it will run, and the hours needed."""
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from timetrial.analysis.projection import projected_seconds
+from timetrial.common.messages import counted, say
+from timetrial.pipeline import console
+from timetrial.pipeline.scratch import Scratch, Work
+from timetrial.records.crash import Crash
+from timetrial.records.format import Record
+from timetrial.records.store import read_records
+from timetrial.study.spec import Spec
+
+
+def as_trials(work: Work, scratch: Scratch) -> Work:
+    """One trial for each workload, target and recipe, recorded apart from the study."""
+    apart = {
+        "trial": True,
+        "repeat": 1,
+        "runs_dir": (scratch.folder / "trials" / "runs").absolute(),
+    }
+    timed = [spec for spec in work.runs if not spec.purpose.largest_batch]
+    trials = {spec.cell: spec.model_copy(update=apart) for spec in timed}
+    left = Counter(spec.cell for spec in timed)
+    work = work.model_copy(
+        update={"runs": list(trials.values()), "runs_left": [left[c] for c in trials]}
+    )
+    if not trials:
+        conclude(work, [])
+        sys.exit(0)
+    return work
+
+
+def conclude(work: Work, crashes: Sequence[Crash]) -> None:
+    problems = [
+        f"{name} cannot run here, because {reason}." for name, reason in work.unserved.items()
+    ]
+    problems += map(str, crashes)
+    rows, totals = [], defaultdict[str, float](float)
+    for spec, left in zip(work.runs, work.runs_left, strict=True):
+        for trial in read_records(spec.folder).live:
+            if problem := _problem(trial):
+                problems.append(f"{_name(spec)} {problem}")
+                continue
+            seconds = projected_seconds(trial, spec.checkpoint_minutes, spec.purpose.forecast or 1)
+            totals[spec.target_name] += seconds * left
+            outlasts_a_job = work.scheduler and seconds > spec.target.hours * 3600
+            note = "longer than 'hours', so it will be resumed" if outlasts_a_job else ""
+            rows.append([*spec.cell, str(left), console.duration(seconds), note])
+    if rows:
+        header = ["Workload", "Target", "Recipe", "Runs left", "Each", "Note"]
+        say(f"\n{console.aligned(header, rows)}\n")
+    for target, seconds in totals.items():
+        say(f"{target} needs about {console.duration(seconds)}, projected from a few steps.")
+    if problems:
+        lines = "".join(f"\n  {problem}" for problem in problems)
+        if work.unserved:
+            lines += "\nTo check only some targets, name them, as in `timetrial check gh200`."
+        sys.exit(f"\nError: the check found {counted(len(problems), 'problem')}:{lines}")
+    say("The check passed." if rows else "Nothing is left to measure.")
+
+
+def _problem(trial: Record) -> str | None:
+    if trial.status == "oom":
+        return "ran out of memory. Lower 'batch_size' or 'image_size', or accept that result."
+    if trial.status == "diverged":
+        return "diverged. Lower 'lr', or set 'clip_grad'."
+    if trial.quality.error:
+        return f"failed in evaluation with {trial.quality.error}. Its log is under logs/."
+    return None
+
+
+def _name(spec: Spec) -> str:
+    return f"{spec.workload_name} on {spec.target_name} ({spec.recipe})"

@@ -1,0 +1,204 @@
+"""The tables as people read them: frames of text, less the columns that say nothing."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from timetrial.publish.text import wording
+from timetrial.publish.text.wording import (
+    MISSING,
+    change,
+    interval,
+    number,
+    percent,
+    ratio,
+    whole,
+    with_span,
+)
+
+Columns = Mapping[str, Callable[[Any], str]]
+
+TEXT_COLUMNS = {
+    *("Workload", "Target", "Recipe", "Group", "Quality", "Goal", "Against", "Energy of"),
+    *("Precision", "PyTorch", "Dataset", "Sample", "Length", "Source", "Measured as", "Round"),
+    *("System", "Benchmark", "Division", "Figure", "Reproduced", "Record", "Status", "Purpose"),
+}
+PROSE_COLUMNS = {"Note", "Model", "Hardware"}
+
+
+def is_numeric(column: str) -> bool:
+    return column not in TEXT_COLUMNS | PROSE_COLUMNS
+
+
+def text_table(frame: pd.DataFrame, columns: Columns, keep: tuple[str, ...] = ()) -> pd.DataFrame:
+    cells = {name: [write(row) for row in frame.itertuples()] for name, write in columns.items()}
+    says_something = {
+        name: texts for name, texts in cells.items() if name in keep or set(texts) - {MISSING, ""}
+    }
+    table = pd.DataFrame(says_something)
+    table.attrs["cells"] = list(frame.get("cell", []))  # by which the report finds the records
+    return table
+
+
+def _by_cell(frame: pd.DataFrame, columns: Columns, keep: tuple[str, ...] = ()) -> pd.DataFrame:
+    several = frame.recipe.nunique() > 1
+    names: Columns = {
+        "Workload": lambda row: row.workload,
+        "Target": wording.target_name,
+        "Recipe": lambda row: row.recipe if several else "",
+    }
+    return text_table(frame, {**names, **columns}, keep)
+
+
+def _unless_baseline(write: Callable[[Any], str], text: str = MISSING) -> Callable[[Any], str]:
+    return lambda row: text if row.target == row.baseline else write(row)
+
+
+def _unlike(row: Any) -> str:
+    return "not like for like" if row.comparable == "false" else ""
+
+
+def speedup_table(speedup: pd.DataFrame) -> pd.DataFrame:
+    columns: Columns = {
+        "Runs": lambda row: whole(row.repeats),
+        "Samples/s": lambda row: number(row.samples_per_second),
+        "Tokens/s": lambda row: number(row.tokens_per_second),
+        "Speedup": _unless_baseline(ratio, "baseline"),
+        "95% interval": interval,
+        "Total (s)": lambda row: number(row.total_seconds),
+        "Total speedup": _unless_baseline(lambda row: ratio(row, "speedup_total")),
+        "Quality": lambda row: wording.quality(row.quality_metric, row.quality),
+        "Note": lambda row: row.note,
+    }
+    return _by_cell(speedup, columns, keep=("Samples/s", "95% interval"))
+
+
+def gains_table(gains: pd.DataFrame) -> pd.DataFrame:
+    each = gains[gains.workload != ""]
+    order = {name: place for place, name in enumerate(each.workload.unique())}
+    columns: Columns = {
+        "Recipe": lambda row: row.recipe,
+        "Samples/s: baseline": lambda row: number(row.baseline_samples_per_second),
+        "Samples/s: target": _unless_baseline(lambda row: number(row.plain_samples_per_second)),
+        "Samples/s: with recipe": lambda row: number(row.samples_per_second),
+        "Hardware gain": _unless_baseline(
+            lambda row: with_span(row.hardware, row.hardware_low, row.hardware_high)
+        ),
+        "Software gain": lambda row: with_span(row.software, row.software_low, row.software_high),
+        "Both": lambda row: with_span(row.combined, row.combined_low, row.combined_high),
+        "Note": _unlike,
+    }
+    ordered = each.sort_values("workload", key=lambda names: names.map(order), kind="stable")
+    return _by_cell(ordered, columns)
+
+
+def _group(row: Any) -> str:
+    if not hasattr(row, "group"):
+        return ""
+    return wording.task_name(row.group) if row.by == "task" else f"{row.group}s"
+
+
+def averages_table(groups: pd.DataFrame) -> pd.DataFrame:
+    """For overall.csv or groups.csv."""
+    columns: Columns = {
+        "Group": _group,
+        "Target": lambda row: wording.target_name(row, groups.recipe.nunique() > 1),
+        "Workloads": lambda row: whole(row.workloads),
+        "Samples/s": lambda row: number(row.samples_per_second),
+        "Baseline's": lambda row: number(row.baseline_samples_per_second),
+        "Speedup": ratio,
+        "95% interval": interval,
+        "Note": _unlike,
+    }
+    return text_table(groups, columns)
+
+
+def efficiency_table(efficiency: pd.DataFrame) -> pd.DataFrame:
+    columns: Columns = {
+        "Samples/s": lambda row: number(row.samples_per_second),
+        "Compute alone": lambda row: number(row.compute_samples_per_second),
+        "Input alone": lambda row: number(row.input_samples_per_second),
+        "Forward GFLOPs": lambda row: number(row.forward_flops_per_sample / 1e9),
+        "Peak TFLOP/s": lambda row: number(row.peak_flops_per_second / 1e12),
+        "Utilisation": lambda row: percent(row.utilisation),
+        "GPU GiB": lambda row: number(row.peak_device_gib),
+        "Host GiB": lambda row: number(row.peak_host_gib),
+        "Energy (Wh)": lambda row: number(row.joules / 3600),
+        "Energy of": lambda row: row.energy_scope,
+        "Largest batch": lambda row: whole(row.largest_batch),
+    }
+    return _by_cell(efficiency, columns)
+
+
+def scaling_table(scaling: pd.DataFrame) -> pd.DataFrame:
+    columns: Columns = {
+        "Devices": lambda row: whole(row.devices),
+        "Global batch": lambda row: whole(row.global_batch),
+        "Samples/s": lambda row: number(row.samples_per_second),
+        "Against": lambda row: row.reference,
+        "Its samples/s": lambda row: number(row.reference_samples_per_second),
+        "Speedup": ratio,
+        "Efficiency": lambda r: with_span(r.efficiency, r.efficiency_low, r.efficiency_high, "%"),
+        "Equals": lambda row: with_span(row.equals, row.equals_low, row.equals_high, ""),
+        "Note": lambda row: "; ".join(filter(None, [row.basis, _unlike(row)])),
+    }
+    return _by_cell(scaling, columns)
+
+
+def cost_table(cost: pd.DataFrame) -> pd.DataFrame:
+    columns: Columns = {
+        "Price an hour": lambda row: number(row.price_per_hour),
+        "Hours": lambda row: number(row.hours),
+        "Cost": lambda row: number(row.cost),
+        "Over baseline": lambda row: with_span(row.cost_ratio, None, None),
+        "Break-even price": lambda row: with_span(
+            row.break_even_price, row.break_even_low, row.break_even_high, ""
+        ),
+        "Note": _unlike,
+    }
+    return _by_cell(cost, columns)
+
+
+def forecast_table(forecast: pd.DataFrame) -> pd.DataFrame:
+    columns: Columns = {
+        "Stretches": lambda row: whole(row.repeats),
+        "Steps timed": lambda row: MISSING if pd.isna(row.share) else f"{row.share * 100:g}%",
+        "Projected samples/s": lambda row: number(row.projected_samples_per_second),
+        "Projected hours": lambda row: number(row.projected_hours),
+        "Projected cost": lambda row: number(row.projected_cost),
+        "Projected speedup": _unless_baseline(
+            lambda r: with_span(r.projected_speedup, r.projected_ci_low, r.projected_ci_high),
+            "baseline",
+        ),
+        "Error in hours": lambda row: change(row.error),
+        "Note": lambda row: row.note,
+    }
+    return _by_cell(forecast, columns)
+
+
+def time_to_quality_table(to_quality: pd.DataFrame) -> pd.DataFrame:
+    columns: Columns = {
+        "Goal": lambda row: wording.quality(row.quality_metric, row.quality_target),
+        "Reached": lambda row: f"{row.reached} of {row.runs}",
+        "Seconds": lambda row: number(row.seconds),
+        "Samples": lambda row: whole(row.samples),
+        "Speedup": _unless_baseline(
+            lambda r: with_span(r.speedup, r.ci_low, r.ci_high), "baseline"
+        ),
+        "From samples": _unless_baseline(lambda row: ratio(row, "from_samples")),
+        "From pace": _unless_baseline(lambda row: ratio(row, "from_pace")),
+        "Note": lambda row: row.note,
+    }
+    return _by_cell(to_quality, columns, keep=("Seconds",))
+
+
+def comparison_table(comparison: pd.DataFrame) -> pd.DataFrame:
+    columns: Columns = {
+        "Source": lambda row: row.source,
+        "Published minutes": lambda row: number(row.published_minutes),
+        "Measured minutes": lambda row: number(row.measured_minutes),
+        "Measured as": lambda row: row.measured_as,
+        "Difference": lambda row: change(row.difference),
+    }
+    return _by_cell(comparison, columns, keep=("Measured minutes",))

@@ -1,0 +1,96 @@
+"""The tables that say what was run: systems, workloads and datasets."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from timetrial.common.messages import counted
+from timetrial.publish.text import wording
+from timetrial.records.format import Record
+from timetrial.records.matching import matching_records
+from timetrial.study.datasets import named_datasets
+from timetrial.study.modalities import Shape
+from timetrial.study.settings import Study
+from timetrial.study.workload import Workload
+
+
+def systems_table(systems: pd.DataFrame) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {
+            "Target": row.target,
+            "Recipe": row.recipe,
+            "Hardware": " on ".join(filter(None, [row.gpu, f"{row.cpu} ({row.arch})"])),
+            "Processes": wording.whole(row.processes),
+            "Threads each": wording.whole(row.threads),
+            "Host memory": f"{row.memory_gib:,.0f} GiB",
+            "Precision": row.precision,
+            "PyTorch": row.torch,
+            "Runs": row.runs,
+        }
+        for row in systems.itertuples()
+    )
+    return table.fillna(wording.MISSING).astype(str)
+
+
+def workloads_table(study: Study, records: Sequence[Record]) -> pd.DataFrame:
+    sizes = {
+        name: record.effective.image_size
+        for (name, target, _), found in matching_records(study, records, None).items()
+        for record in found
+        if target not in study.workloads[name].open
+    }
+    entries = [
+        (
+            study.label(name) + (f" (open, on {study.label(target)})" if target else ""),
+            workload.on(target).without_paths(),
+            None if target else sizes.get(name),
+        )
+        for name, workload in study.workloads.items()
+        for target in ("", *workload.open)
+    ]
+    return pd.DataFrame(
+        {
+            "Workload": name,
+            "Model": _model(each),
+            "Dataset": each.dataset,
+            "Sample": _sample(each, size),
+            "Global batch": f"{each.batch_size}{' a process' if each.scaling == 'weak' else ''}",
+            "Length": ("up to " if each.quality_target else "")
+            + counted(each.steps or each.epochs or 1, "step" if each.steps else "epoch"),
+        }
+        for name, each, size in entries
+    )
+
+
+def _sample(workload: Workload, recorded: Shape | None) -> str:
+    modality = workload.modality
+    if workload.image_size or not modality.has_pixels:
+        return modality.describe(modality.shape(workload))
+    return modality.describe(recorded) if recorded else "from the data"
+
+
+def _model(workload: Workload) -> str:
+    arguments = [f"{key}={value}" for key, value in workload.model_args.items()]
+    return ", ".join(
+        filter(None, [workload.model, workload.backbone, workload.weights, *arguments])
+    )
+
+
+def datasets_table(datasets: pd.DataFrame, study: Study) -> pd.DataFrame:
+    rows = []
+    splits = (datasets[datasets.split == split].itertuples() for split in ("train", "val"))
+    for train, val in zip(*splits, strict=True):
+        name = train.dataset
+        named = None if study.dataset(name).path else named_datasets().get(name)
+        described = named.description if named else ""
+        rows.append(
+            {
+                "Dataset": name,
+                "Training": f"{train.samples:,}",
+                "Validation": f"{val.samples:,}",
+                "Classes": train.classes,
+                "Skipped": train.skipped + val.skipped,
+                "Note": f"{described} {train.note}".strip(),
+            }
+        )
+    return pd.DataFrame(rows).astype(str)

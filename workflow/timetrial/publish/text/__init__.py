@@ -1,0 +1,1 @@
+"""Results as sentences, and as numbers to cite in a paper."""

@@ -1,0 +1,109 @@
+"""A paragraph of methods, with every fact taken from the records."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from timetrial.analysis.cells import finished
+from timetrial.analysis.notes import FAILURES
+from timetrial.common.messages import counted
+from timetrial.records.format import Record
+from timetrial.records.matching import all_matching, matching_records
+from timetrial.study.settings import Study
+
+LIBRARIES = {"torch": "PyTorch", "cuda": "CUDA", "timm": "timm", "transformers": "transformers"}
+
+
+def methods(study: Study, records: Sequence[Record]) -> str:
+    cells = matching_records(study, records)
+    measured = [record for found in cells.values() for record in found]
+    every = all_matching(study, records)
+    stretches = finished(record for record in every if record.purpose.forecast)
+    if not (runs := finished(measured) + stretches):
+        return "No run of this study has finished yet."
+    sentences = [_scope(study, runs), _software(study, runs), *_work(study, runs)]
+    if counts := [len(found) for found in map(finished, cells.values()) if found]:
+        sentences.append(f"Each value comes from {_range(counts)} run{'s' * (max(counts) > 1)}.")
+    if counts and len(counts) < len(cells):
+        sentences.append(
+            f"Of {len(cells)} combinations of workload, target and recipe, {len(counts)} finished."
+        )
+    for status, words in FAILURES.items():
+        if failed := sum(record.status == status for record in measured):
+            verb = "ran out of memory" if status == "oom" else words
+            sentences.append(f"A further {counted(failed, 'run')} {verb}, and gave no throughput.")
+    warm_up = _range(filter(None, (run.effective.warmup_steps for run in runs)))
+    baseline = study.label(study.baseline)
+    sentences.append(
+        "Throughput is the samples trained on over the training time of the slowest process, "
+        f"input included, after {warm_up + ' ' if warm_up else ''}warm-up steps. A speedup is the "
+        f"ratio of geometric-mean throughputs to that of {baseline} under the same recipe, with a "
+        "95% Welch interval on the logarithms where both sides have two runs or more."
+    )
+    if any(run.reached is not None for run in runs):
+        sentences.append(
+            "Time to quality counts training and evaluation until the target is reached, with "
+            "another seed in each run, and is the mean without the fastest and the slowest run; "
+            "its ratios have Yuen's 95% interval."
+        )
+    if stretches:
+        shares = _range(100 * (run.purpose.forecast or 0) for run in stretches)
+        sentences.append(f"Values marked as projected come from the first {shares}% of the steps.")
+    return " ".join(sentences)
+
+
+def _scope(study: Study, runs: Sequence[Record]) -> str:
+    systems = []
+    for target in dict.fromkeys(run.target for run in runs):
+        kinds = _joined((_hardware(run) for run in runs if run.target == target), "or")
+        systems.append(f"{study.label(target)} ({kinds})")
+    workloads = counted(len({run.workload for run in runs}), "workload")
+    return f"We timed the training of {workloads} with timetrial on {_joined(systems)}."
+
+
+def _hardware(run: Record) -> str:
+    hardware, processes = run.hardware, run.effective.processes or 1
+    if hardware.gpus:
+        return f"{processes} × {hardware.gpus[0]}, hosted by {hardware.cpu}"
+    threads = counted(run.effective.threads or 1, "thread")
+    return f"{hardware.cpu}, {f'{processes} processes of ' if processes > 1 else ''}{threads}"
+
+
+def _software(study: Study, runs: Sequence[Record]) -> str:
+    versions = (
+        f"{title} {_joined(found, 'or')}"
+        for name, title in LIBRARIES.items()
+        if (found := sorted({run.libraries[name] for run in runs if name in run.libraries}))
+    )
+    recipes = []
+    for recipe in dict.fromkeys(run.recipe for run in runs):
+        mine = [run.effective for run in runs if run.recipe == recipe]
+        compiled = sum(bool(each.compile) for each in mine)
+        facts = [_joined(sorted({each.precision or "fp32" for each in mine}), "or")]
+        facts += ["TF32 allowed"] * any(e.tf32_matmul or e.tf32_cudnn for e in mine)
+        facts.append(f"compiled in {compiled} of {len(mine)} runs" if compiled else "not compiled")
+        recipes.append(f"{study.label(recipe)} ({', '.join(facts)})")
+    noun = "recipes" if len(recipes) > 1 else "recipe"
+    return f"The runs used {_joined(versions)}, with the {noun} {_joined(recipes)}."
+
+
+def _work(study: Study, runs: Sequence[Record]) -> Iterator[str]:
+    workloads = [study.workloads[name] for name in {run.workload for run in runs}]
+    exceptions = ["open entries"] * any(workload.open for workload in workloads)
+    exceptions += ["weak scaling"] * any(workload.scaling == "weak" for workload in workloads)
+    yield (
+        f"{f'Apart from {_joined(exceptions)}, every' if exceptions else 'Every'} target was given "
+        "the same initial weights, samples, order and global batch; each comparison was checked "
+        "for that, and any difference is noted with its result."
+    )
+    if any((run.effective.processes or 1) > 1 for run in runs):
+        yield "Several processes used DistributedDataParallel; any batch normalisation was local."
+
+
+def _range(values: Iterable[Any]) -> str:
+    ends = sorted(set(values))
+    return " to ".join(f"{end:g}" for end in dict.fromkeys([*ends[:1], *ends[-1:]]))
+
+
+def _joined(texts: Iterable[str], word: str = "and") -> str:
+    *others, last = dict.fromkeys(texts)
+    return f"{', '.join(others)} {word} {last}" if others else last

@@ -1,0 +1,80 @@
+"""numbers.tex: every result by name, for a paper's prose."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from timetrial.analysis.columns import COLUMNS, ROW_NAMES, column_types
+from timetrial.analysis.tables import read_table
+from timetrial.publish.tables.latex import escaped
+from timetrial.publish.text import wording
+
+NOT_CITED = ("curves", "evaluations", "runs", "labels")
+PERCENTAGES = {
+    *("share", "utilisation", "efficiency", "error", "difference"),
+    *("software_gain", "scaling_efficiency", "open_gain"),
+}
+# Values with an interval, the prefix of its two columns, and the ratios that take the same digits.
+INTERVALS = {
+    "speedup": ("ci", "speedup_total", "speedup_compute", "from_samples", "from_pace"),
+    "projected_speedup": ("projected_ci", "projected_speedup_total"),
+    "break_even_price": ("break_even",),
+    "cost_ratio": ("cost_ratio",),
+    **{name: (name,) for name in ("hardware", "software", "combined", "efficiency", "equals")},
+}
+UNITS = {"efficiency": "%", "break_even_price": "", "equals": ""}
+PREAMBLE = r"""% \result{NAME} gives a number below; with several studies, \result[STUDY]{NAME}.
+\providecommand{\timetrialset}[2]{\expandafter\gdef\csname timetrial/\detokenize{#1}\endcsname{#2}}
+\providecommand{\result}[2][FIRST]{%
+  \ifcsname timetrial/\detokenize{#1/#2}\endcsname\csname timetrial/\detokenize{#1/#2}\endcsname
+  \else\PackageError{timetrial}{There is no result \detokenize{#2}}{numbers.tex lists them.}\fi}
+"""
+
+
+def numbers_file(study: str, results: Path) -> str:
+    lines = (
+        f"\\timetrialset{{{study}/{name}}}{{{escaped(text).replace(',', '{,}')}}}\n"
+        for table in COLUMNS
+        if table not in NOT_CITED
+        for name, text in _of_table(read_table(results, table), table)
+    )
+    return PREAMBLE.replace("FIRST", study) + "".join(lines)
+
+
+def row_names(frame: pd.DataFrame, table: str) -> list[str]:
+    """Unique. An average over workloads is called `all`, and other empty parts are left out."""
+    names: dict[str, None] = {}
+    for _, row in frame[ROW_NAMES[table].split()].astype(str).iterrows():
+        parts = (text or ("all" if column == "workload" else "") for column, text in row.items())
+        name = first = "/".join(re.sub(r"[^A-Za-z0-9._+-]+", "-", part) for part in parts if part)
+        number = 1
+        while name in names:
+            name = f"{first}/{(number := number + 1)}"
+        names[name] = None
+    return list(names)
+
+
+def _of_table(frame: pd.DataFrame, table: str) -> Iterator[tuple[str, str]]:
+    kinds = {column: kind for column, kind in column_types(table).items() if kind != "str"}
+    for name, row in zip(row_names(frame, table), frame.to_dict("records"), strict=True):
+        known = {column: row[column] for column in kinds if pd.notna(row[column])}
+        texts = {column: _plain(column, kinds[column], value) for column, value in known.items()}
+        for column, (prefix, *alike) in INTERVALS.items():
+            if column in known:
+                low, high, unit = f"{prefix}_low", f"{prefix}_high", UNITS.get(column, "×")
+                write = wording.supported(known[column], known.get(low), known.get(high), unit)
+                texts |= {each: write(known[each]) for each in (column, low, high) if each in known}
+                texts |= {each: write(known[each], 2) for each in alike if each in known}
+                texts = {key: text.removesuffix("×") for key, text in texts.items()}
+                if low in known:
+                    texts[f"{column}_interval"] = f"{texts[low].removesuffix('%')}–{texts[high]}"
+        yield from ((f"{table}/{name}/{column}", text) for column, text in texts.items())
+
+
+def _plain(column: str, kind: str, value: Any) -> str:
+    if column in PERCENTAGES:
+        return f"{value:.1%}"
+    return wording.whole(value) if kind == "Int64" else wording.number(value)

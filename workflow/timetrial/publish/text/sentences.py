@@ -1,0 +1,159 @@
+"""Results in whole sentences, the same in the report and in the terminal."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from timetrial.analysis.statistics import geometric_mean
+from timetrial.common.messages import counted
+from timetrial.publish.shown import shown_table
+from timetrial.publish.text.wording import interval, number, quality, ratio, target_name, with_span
+
+
+def headlines(results: str | Path) -> list[str]:
+    """Time to quality first, then throughput, then what is only projected."""
+    read = partial(shown_table, results, whole=True)
+    overall, speedup = read("overall"), read("speedup")
+    before, after = quality_sentences(read("time_to_quality")), forecast_sentences(read("forecast"))
+    has_nothing_to_add = overall.empty and (before or after)
+    return [*before, *([] if has_nothing_to_add else answers(overall, speedup)), *after]
+
+
+def answers(overall: pd.DataFrame, speedup: pd.DataFrame) -> list[str]:
+    """One sentence for each target and recipe, fastest first."""
+    if overall.empty:
+        return [_no_answer(speedup)]
+    ranked = overall.sort_values("speedup", ascending=False, kind="stable")
+    return [_answer(row, speedup) for row in ranked.itertuples()]
+
+
+def _answer(row: Any, speedup: pd.DataFrame) -> str:
+    mine = speedup[(speedup.target == row.target) & (speedup.recipe == row.recipe)]
+    if row.workloads == 1:
+        scope = f"on {mine.workload[mine.speedup.notna()].iloc[0]}"
+    else:
+        of_all = f" of {len(mine)}" if row.workloads < len(mine) else ""
+        scope = f"on average over {row.workloads}{of_all} workloads"
+    if speedup.recipe.nunique() > 1:
+        scope += f" with the {row.recipe} recipe"
+    if pd.isna(row.ci_low):
+        certainty = "too few runs for an interval"
+    else:
+        certainty = f"95% interval {interval(row)}"
+        if row.ci_low <= 1 <= row.ci_high:
+            certainty += ", so no measurable difference"
+    if row.scaling != "strong":
+        scope += ", with weak scaling" if row.scaling == "weak" else ", some with weak scaling"
+    caveat = ", but the runs were not like for like" if row.comparable == "false" else ""
+    advice = ""
+    if pd.notna(row.repeats_needed) and row.repeats_needed > row.repeats:
+        advice = f" About {row.repeats_needed:,} repeats would settle it."
+    return (
+        f"{row.target} trains {ratio(row)} as fast as {row.baseline} {scope} "
+        f"({certainty}){caveat}.{advice}"
+    )
+
+
+def _no_answer(speedup: pd.DataFrame) -> str:
+    finished, baseline = speedup.target[speedup.repeats > 0].unique(), speedup.baseline.iloc[0]
+    if not len(finished):
+        return "There is no speedup yet: no run has finished."
+    if baseline not in finished:
+        return f"There is no speedup yet: the baseline, {baseline}, has no finished run."
+    if speedup.speedup[speedup.target != baseline].notna().any():
+        return "There is no average speedup: open entries are left out of it."
+    return f"There is no speedup yet: no other target has finished a workload that {baseline} has."
+
+
+def gain_sentences(gains: pd.DataFrame) -> list[str]:
+    sentences = []
+    for row in gains[gains.workload == ""].itertuples():
+        scope = f"over {counted(row.workloads, 'workload')}"
+        if row.comparable == "false":
+            scope += " (not like for like)"
+        if row.target == row.baseline:
+            sentences.append(
+                f"On {row.target}, {row.recipe} trains {_gain(row, 'software')} as fast as "
+                f"{row.baseline_recipe} {scope}, from software alone."
+            )
+        else:
+            sentences.append(
+                f"{row.target} with {row.recipe} trains {_gain(row, 'combined')} as fast as "
+                f"{row.baseline} with {row.baseline_recipe} {scope}: {_gain(row, 'hardware')} from "
+                f"hardware, times {_gain(row, 'software')} from software."
+            )
+    return sentences
+
+
+def _gain(row: Any, step: str) -> str:
+    return with_span(*(getattr(row, step + end) for end in ("", "_low", "_high")))
+
+
+def quality_sentences(to_quality: pd.DataFrame) -> list[str]:
+    sentences = []
+    for row in to_quality[to_quality.runs > 0].itertuples():
+        name = target_name(row, to_quality.recipe.nunique() > 1)
+        goal = f"{quality(row.quality_metric, row.quality_target)} on {row.workload}"
+        if pd.isna(row.seconds):
+            sentences.append(f"{name} to {goal}: {row.note.partition(';')[0]}.")
+        elif pd.isna(row.speedup) or (to_quality.speedup.count() == 1):
+            sentences.append(f"{name} reaches {goal} in {number(row.seconds)} s.")
+        elif row.target != row.baseline:
+            certainty = f"95% interval {interval(row)}"
+            certainty += ", so no measurable difference" if row.ci_low <= 1 <= row.ci_high else ""
+            caveat = " The runs were not like for like." if row.comparable == "false" else ""
+            sentences.append(
+                f"{name} reaches {goal} {ratio(row)} as fast as {row.baseline} "
+                f"({certainty}): {ratio(row, 'from_samples')} from the samples needed, times "
+                f"{ratio(row, 'from_pace')} from the time for each.{caveat}"
+            )
+    return sentences
+
+
+def forecast_sentences(forecast: pd.DataFrame) -> list[str]:
+    sentences = []
+    known = forecast.dropna(subset="projected_hours")
+    for (target, recipe), rows in known.groupby(["target", "recipe"], sort=False):
+        name = f"{target} ({recipe})" if forecast.recipe.nunique() > 1 else target
+        text = (
+            f"Projected, not measured: {name} needs {number(rows.projected_hours.sum())} hours "
+            f"for one run of {'each of ' if len(rows) > 1 else ''}{counted(len(rows), 'workload')}"
+        )
+        alike = rows[rows.comparable == "true"]
+        if len(alike) and target != (baseline := rows.baseline.iloc[0]):
+            scope = "" if len(alike) == len(rows) else f" on {len(alike)} of them"
+            mean = with_span(geometric_mean(alike.projected_speedup), None, None)
+            text += f", and trains {mean} as fast as {baseline}{scope}"
+        sentences.append(f"{text}.")
+    return sentences
+
+
+def cause_sentences(speedup: pd.DataFrame) -> list[str]:
+    several = speedup.recipe.nunique() > 1
+    rows = speedup[speedup.cause != ""].itertuples()
+    return [f"{row.workload} on {target_name(row, several)}: {row.cause}" for row in rows]
+
+
+def worth_sentences(scaling: pd.DataFrame) -> list[str]:
+    sentences = []
+    known = scaling.dropna(subset="equals")
+    for (_, recipe), rows in known.groupby(["target", "recipe"], sort=False):
+        first, counts = rows.iloc[0], rows["equals"]
+        scope = f"on {first.workload}"
+        if len(rows) > 1:
+            scope = f"{number(counts.min())} to {number(counts.max())} over {len(rows)} workloads"
+        scope += f", with {recipe}" if scaling.recipe.nunique() > 1 else ""
+        scope += "" if set(rows.basis) == {"interpolated"} else ", assuming perfect scaling"
+        scope += ", weak scaling" if "weak" in set(rows.scaling) else ""
+        scope += ", not like for like" if "false" in set(rows.comparable) else ""
+        sentences.append(
+            f"One {_short(first.hardware)} equals {number(geometric_mean(counts))} "
+            f"{_short(first.reference_hardware)}s ({scope})."
+        )
+    return sentences
+
+
+def _short(gpu: str) -> str:
+    return gpu.removeprefix("NVIDIA ")

@@ -1,0 +1,129 @@
+"""Numbers and names as people read them, the same in figures, the report and the terminal."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from timetrial.study.tasks import METRICS, TASKS
+
+MISSING = "–"
+MOST_DECIMALS = 9
+
+
+def number(value: Any) -> str:
+    """Three significant digits, and never an exponent."""
+    return MISSING if pd.isna(value) else _fixed(value, min(_decimals(value, 3), MOST_DECIMALS))
+
+
+def times(ratio: Any) -> str:
+    """For a ratio that is exact, such as one of published times."""
+    return MISSING if pd.isna(ratio) else f"{_fixed(ratio, _most_decimals(ratio))}×"
+
+
+def supported(value: Any, low: Any, high: Any, unit: str = "×") -> Callable[..., str]:
+    """Writes numbers to the digit that this value's interval leaves uncertain.
+
+    That is the first digit of the interval's shorter side, or the second if the first is 1 or 2.
+    With no interval, the value gets two significant digits.
+    """
+    if pd.isna(value):
+        return lambda *_: MISSING
+    scale = 100 if unit == "%" else 1
+    decimals = _decimals(value * scale, 2)
+    if pd.notna(low):
+        side = min(value - low, high - value) * scale
+        decimals = _most_decimals(value * scale) if unit == "×" else _decimals(value * scale, 3)
+        if side > 0:
+            decimals = min(decimals, _decimals(side, 2 if f"{side:e}"[0] in "12" else 1))
+    decimals = 0 if unit == "%" else decimals
+
+    def write(each: Any, fewest_digits: int = 1) -> str:
+        if pd.isna(each):
+            return MISSING
+        fewest, most = (_decimals(each * scale, digits) for digits in (fewest_digits, 3))
+        own = min(max(decimals, fewest), most)
+        # Which side of 1 an end lies on decides whether there is a difference.
+        while unit == "×" and each in (low, high) and round(each, own) == 1 != each and own < 4:
+            own += 1
+        return _fixed(each * scale, own) + unit
+
+    return write
+
+
+def ratio(row: Any, column: str = "speedup") -> str:
+    """A row's speedup; or another of its ratios, to the same place but with two digits at least."""
+    write = supported(row.speedup, row.ci_low, row.ci_high)
+    return write(getattr(row, column), 1 if column == "speedup" else 2)
+
+
+def interval(row: Any) -> str:
+    return MISSING if pd.isna(row.ci_low) else _span(row.speedup, row.ci_low, row.ci_high, "×")
+
+
+def with_span(value: Any, low: Any, high: Any, unit: str = "×") -> str:
+    text = supported(value, low, high, unit)(value)
+    return text if pd.isna(low) else f"{text} ({_span(value, low, high, unit)})"
+
+
+def _span(value: float, low: float, high: float, unit: str) -> str:
+    write = supported(value, low, high, unit)
+    return f"{write(low).removesuffix(unit)}–{write(high)}"
+
+
+def _decimals(value: float, digits: int) -> int:
+    rounded = float(f"{value:.{digits}g}")
+    return digits - 1 - math.floor(math.log10(abs(rounded))) if rounded else 0
+
+
+def _most_decimals(ratio: float) -> int:
+    return 2 if 0.1 <= ratio < 1 else _decimals(ratio, 3)
+
+
+def _fixed(value: float, decimals: int) -> str:
+    return f"{round(value, decimals):,.{max(0, decimals)}f}"
+
+
+def percent(share: Any) -> str:
+    return MISSING if pd.isna(share) else f"{share:.0%}"
+
+
+def change(share: Any) -> str:
+    return MISSING if pd.isna(share) else f"{share:+.1%}"
+
+
+def whole(count: Any) -> str:
+    return MISSING if pd.isna(count) else f"{count:,.0f}"
+
+
+def quality(metric: str, value: Any) -> str:
+    if pd.isna(value):
+        return MISSING
+    return (
+        f"{metric_name(metric)} {f'{value:.3f}' if METRICS[metric].is_fraction else number(value)}"
+    )
+
+
+def metric_name(metric: str) -> str:
+    return METRICS[metric].label
+
+
+def task_name(task: str) -> str:
+    return TASKS[task].label
+
+
+def labels(row: Any) -> list[str]:
+    """What must never be left unsaid about a row."""
+    marks = {"open": getattr(row, "division", "") == "open"}
+    marks["weak scaling"] = getattr(row, "scaling", "") in ("weak", "mixed")
+    return [label for label, applies in marks.items() if applies]
+
+
+def weak_scaling(rows: pd.DataFrame) -> list[str]:
+    return ["weak scaling"] if "weak" in set(rows.scaling) else []
+
+
+def target_name(row: Any, recipe: bool = False) -> str:
+    added = [*([row.recipe] if recipe else []), *labels(row)]
+    return f"{row.target} ({', '.join(added)})" if added else row.target

@@ -1,0 +1,80 @@
+"""The record format. docs/reference/results.md describes each field.
+
+Every format must stay readable. Add optional fields freely. Raise FORMAT, and write a migration,
+only when an existing field has to change its meaning.
+"""
+
+from typing import Any, Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_serializer, model_validator
+
+from timetrial.records import parts
+from timetrial.records.protocol import PROTOCOL_OF_CODE
+from timetrial.study.settings import MEASUREMENT, Purpose
+from timetrial.study.spec import Cell
+
+FORMAT = 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+    format: int = FORMAT
+    protocol: int | None = None  # None if it was measured by code that was never released
+    run_id: str
+    fingerprint: str
+    workload: str
+    target: str
+    recipe: str
+    repeat: int
+    status: parts.Status
+    started: AwareDatetime
+    samples: int | None = None
+    resumes: int = 0
+    checkpoints: int | None = None
+    purpose: Purpose = MEASUREMENT
+    clocks: parts.Clocks
+    quality: parts.Quality
+    settings: dict[str, dict[str, Any]]
+    effective: parts.Effective
+    dataset: parts.DatasetFacts
+    hardware: parts.Hardware
+    libraries: dict[str, str]
+    hashes: parts.Hashes
+    losses: parts.Losses
+    phases: list[dict[str, float]] = []  # the training clock's seconds, for each rank
+    usage: parts.Usage = Field(default_factory=parts.Usage)
+    probes: parts.Probes = Field(default_factory=parts.Probes)
+    evaluations: list[parts.Evaluation] = []
+    reached: bool | None = None
+
+    @model_validator(mode="after")
+    def _finished_runs_are_timed(self) -> Self:
+        if any(each is not None and each <= 0 for each in (self.clocks.train, self.clocks.total)):
+            raise ValueError("a time must be above zero")
+        is_timed = self.samples and self.clocks.train
+        if self.status == "ok" and not is_timed and not self.purpose.largest_batch:
+            raise ValueError("a finished run needs its samples and its training time")
+        if self.reached and not self.evaluations:
+            raise ValueError("a run that reached its target needs its evaluations")
+        return self
+
+    @model_validator(mode="after")
+    def _protocol_of_the_first_release(self) -> Self:
+        self.protocol = self.protocol or PROTOCOL_OF_CODE.get(self.hashes.code)
+        return self
+
+    @field_serializer("effective")
+    def _as_stored(self, effective: parts.Effective) -> dict[str, Any]:
+        return effective.as_stored()
+
+    @property
+    def cell(self) -> Cell:
+        return self.workload, self.target, self.recipe
+
+    @property
+    def samples_per_second(self) -> float | None:
+        """The throughput from which every speedup is computed. measure/loop.py finds both parts."""
+        if self.status != "ok" or not self.samples or not self.clocks.train:
+            return None
+        return self.samples / self.clocks.train

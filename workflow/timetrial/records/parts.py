@@ -1,0 +1,174 @@
+"""The parts of a record, as plain dataclasses, so that the timed process needs no pydantic."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Status = Literal["ok", "oom", "diverged"]
+
+
+@dataclass
+class Clocks:
+    """Seconds. None for a clock that the run did not finish."""
+
+    startup: float | None = None
+    warmup: float | None = None
+    train: float | None = None
+    train_by_events: float | None = None
+    evaluation: float | None = None
+    checkpoint: float | None = None
+    total: float | None = None
+
+
+@dataclass
+class Losses:
+    """Means over the global batch. None where the loss was not finite."""
+
+    first: list[float | None] = field(default_factory=list)
+    last: float | None = None
+    curve_steps: list[int] = field(default_factory=list)
+    curve_seconds: list[float] = field(default_factory=list)
+    curve_losses: list[float | None] = field(default_factory=list)
+
+
+@dataclass
+class Quality:
+    metric: str
+    scores: dict[str, float | None] = field(default_factory=dict)
+    samples: int | None = None
+    error: str | None = None
+
+    @property
+    def value(self) -> float | None:
+        return self.scores.get(self.metric)
+
+
+@dataclass
+class Evaluation:
+    """One evaluation on the way to a quality target."""
+
+    step: int
+    samples: int
+    seconds: float  # of training and evaluation, this one included
+    quality: float | None
+
+
+@dataclass
+class Usage:
+    peak_host_bytes: int | None = None  # of the largest process
+    peak_device_bytes: int | None = None  # of the fullest GPU
+    joules: float | None = None
+    energy_scope: str | None = None
+    cpu_share_of_others: float | None = None
+
+
+@dataclass
+class Probes:
+    """Taken outside the clocks. Rates are for all ranks together."""
+
+    untrained_output: list[float] | None = None
+    forward_flops_per_sample: float | None = None
+    compute_samples_per_second: float | None = None
+    input_samples_per_second: float | None = None
+    matmul_flops_per_second: float | None = None
+    largest_batch: int | None = None
+
+
+@dataclass
+class SplitCounts:
+    samples: int
+    objects: int | None = None
+    skipped: int = 0
+
+
+@dataclass
+class DatasetFacts:
+    layout: str
+    annotation: str
+    classes: int
+    splits: dict[str, SplitCounts]
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Hardware:
+    cpu: str
+    cores: int
+    arch: str
+    memory_bytes: int
+    system: str
+    gpus: list[str] = field(default_factory=list)
+    gpu_memory_bytes: int | None = None
+    gpu_driver: str | None = None
+    gpu_busy: bool | None = None
+    lock_failed: bool | None = None  # so another study may have been timed at the same moment
+
+
+@dataclass
+class Hashes:
+    data: str
+    code: str
+    order: str | None = None
+    weights: str | None = None
+
+
+@dataclass
+class Effective:
+    """The settings that were really in effect. None where one does not apply or was not reached."""
+
+    device: str | None = None
+    processes: int | None = None
+    threads: int | None = None
+    global_batch: int | None = None
+    micro_batch: int | None = None
+    image_size: tuple[int, ...] | None = None
+    sequence_length: int | None = None
+    steps: int | None = None  # of the whole schedule, even if this run took only the first ones
+    seed: int | None = None
+    warmup_steps: int | None = None
+    input: str | None = None
+    decoded_size: tuple[int, ...] | None = None
+    precision: str | None = None
+    cudnn_autotune: bool | None = None
+    channels_last: bool | None = None
+    fused_optimizer: bool | None = None
+    compile: bool | None = None
+    static_shapes: bool | None = None
+    lean_ddp: bool | None = None
+    reduce_once: bool | None = None
+    keep_memory: bool | None = None
+    overlap_copies: bool | None = None
+    loader_workers: int | None = None
+    tf32_matmul: bool | None = None
+    tf32_cudnn: bool | None = None
+    tf32_overrides: dict[str, str | None] | None = None
+    parameters: int | None = None
+    family: str | None = None
+    compiled_on_the_clock: int | None = None  # graphs that were compiled during training
+    data_in: str | None = None
+    pinned: bool | None = None
+
+    def as_stored(self) -> dict[str, Any]:
+        """Format 1 leaves out what is None, except for `decoded_size`."""
+        return {k: v for k, v in vars(self).items() if v is not None or k == "decoded_size"}
+
+
+@dataclass
+class Measurement:
+    """The fields of a record that the timed process finds. The launcher adds the others."""
+
+    hardware: Hardware
+    quality: Quality
+    status: Status = "oom"  # the only status with which an unfinished run is reported
+    samples: int | None = None
+    resumes: int = 0
+    checkpoints: int = 0
+    order_hash: str | None = None
+    reached: bool | None = None
+    clocks: Clocks = field(default_factory=Clocks)
+    effective: Effective = field(default_factory=Effective)
+    libraries: dict[str, str] = field(default_factory=dict)
+    losses: Losses = field(default_factory=Losses)
+    phases: list[dict[str, float]] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    probes: Probes = field(default_factory=Probes)
+    evaluations: list[Evaluation] = field(default_factory=list)

@@ -1,0 +1,29 @@
+"""Find the records that count for a study, but that a new run would no longer repeat."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+
+from timetrial.common.files import sha256_of
+from timetrial.records.format import Record
+from timetrial.records.matching import all_matching
+from timetrial.records.protocol import PROTOCOL
+from timetrial.study.settings import Study
+from timetrial.study.user_files import is_local
+
+
+def stale_records(
+    study: Study, records: Iterable[Record], data_hashes: Mapping[str, str]
+) -> list[tuple[Record, str]]:
+    """Each stale record, with what has changed. `data_hashes` are today's, by workload."""
+    stale, hash_of = [], cache(sha256_of)
+    for record in all_matching(study, records):
+        weights = study.workloads[record.workload].on(record.target).weights or ""
+        is_here = is_local(weights) and Path(weights).is_file()
+        if is_here and not hash_of(Path(weights)).startswith(str(record.hashes.weights)):
+            stale.append((record, "the weights file"))
+        elif data_hashes.get(record.workload) not in (None, record.hashes.data):
+            stale.append((record, "the data"))
+        elif record.protocol != PROTOCOL:
+            stale.append((record, "the measuring code"))
+    return stale

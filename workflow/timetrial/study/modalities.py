@@ -1,0 +1,97 @@
+"""What differs between training on images and training on text, wherever torch is not needed."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from timetrial.common.errors import InputError
+
+if TYPE_CHECKING:  # the timed process imports this file, and may have no pydantic
+    from timetrial.study.workload import Workload
+
+STRIDE = 32  # most backbones halve the image five times
+PIXELS_PER_TOKEN = 16 * 16  # as in a ViT
+
+Size = tuple[int, int]  # height, width
+Shape = tuple[int, ...]  # of one sample: an image's height and width, or a number of tokens
+
+
+@dataclass(frozen=True)
+class Tokenizing:
+    tokenizer: str | int  # the name of pretrained weights, or the size of a vocabulary to learn
+    length: int
+    masked: bool
+
+
+class Modality(ABC):
+    keys: ClassVar[tuple[str, ...]]  # the keys of a workload that only this modality has
+    has_pixels: ClassVar[bool]  # so it can be decoded ahead, convolved, and shown on a sheet
+
+    @abstractmethod
+    def shape(self, workload: "Workload", typical: Size | None = None) -> Shape:
+        """The shape of a sample as the model sees it. `typical` is the dataset's median image."""
+
+    @abstractmethod
+    def size_setting(self, shape: Shape) -> dict[str, Any]:
+        """That shape under the name that records and the user's model function have for it."""
+
+    @abstractmethod
+    def describe(self, shape: Shape) -> str: ...
+
+    def pixels(self, shape: Shape) -> int:
+        """How much work a sample is, as the pixels of an image that would be as much."""
+        return math.prod(shape)
+
+    def tokenizing(self, workload: "Workload") -> Tokenizing | None:
+        return None
+
+
+@dataclass(frozen=True)
+class Images(Modality):
+    longest_side: int  # of the default `image_size`
+
+    keys = ("backbone", "image_size", "flip", "crop")
+    has_pixels = True
+
+    def shape(self, workload: "Workload", typical: Size | None = None) -> Shape:
+        if workload.image_size:
+            return workload.image_size
+        typical = typical or (224, 224)
+        scale = min(1, self.longest_side / max(typical))
+        return tuple(max(1, round(side * scale / STRIDE)) * STRIDE for side in typical)
+
+    def size_setting(self, shape: Shape) -> dict[str, Any]:
+        return {"image_size": shape}
+
+    def describe(self, shape: Shape) -> str:
+        return "×".join(map(str, shape))
+
+
+@dataclass(frozen=True)
+class Text(Modality):
+    vocabulary: int  # the size of the tokenizer that is learned by default
+    masked: bool = False
+
+    keys = ("sequence_length",)
+    has_pixels = False
+
+    def shape(self, workload: "Workload", typical: Size | None = None) -> Shape:
+        return (workload.sequence_length,)
+
+    def size_setting(self, shape: Shape) -> dict[str, Any]:
+        return {"sequence_length": shape[0]}
+
+    def describe(self, shape: Shape) -> str:
+        return f"{shape[0]} tokens"
+
+    def pixels(self, shape: Shape) -> int:
+        return shape[0] * PIXELS_PER_TOKEN
+
+    def tokenizing(self, workload: "Workload") -> Tokenizing:
+        size = str(workload.model_args.get("vocab_size", self.vocabulary))
+        if not size.isdigit() or int(size) < 300:
+            raise InputError("model_args.vocab_size: write a whole number of at least 300.")
+        if workload.weights and "vocab_size" in workload.model_args:
+            raise InputError("model_args.vocab_size: the weights bring their own. Remove it.")
+        return Tokenizing(workload.weights or int(size), workload.sequence_length, self.masked)

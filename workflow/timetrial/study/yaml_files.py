@@ -1,0 +1,62 @@
+"""Read a file of settings as YAML 1.2, in which `1e-3` is a number and `no` is a word."""
+
+import re
+from pathlib import Path
+from typing import Any, cast
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from timetrial.common.errors import InputError
+
+TEXT, BOOLEAN = "tag:yaml.org,2002:str", "tag:yaml.org,2002:bool"
+YAML_1_1_BOOLEANS = re.compile("yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF")
+
+
+def read_yaml(file: Path) -> dict[str, Any]:
+    yaml = YAML(typ="safe", pure=True)
+    try:
+        if not isinstance(document := yaml.compose(file.read_bytes()), MappingNode):
+            raise InputError("holds no keys. Write settings as `key: value`.")
+        _retag(document, in_model_args=False)
+        return dict(yaml.constructor.construct_document(document))
+    except OSError as error:
+        raise InputError(f"cannot be read ({error.strerror}). Check the path.") from None
+    except RecursionError:
+        raise InputError("an anchor refers to itself. Remove that reference.") from None
+    except MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        if "'\\t'" in str(error.problem):
+            raise InputError(f"line {line}: YAML allows no tab here. Use spaces.") from None
+        raise InputError(f"line {line}: {error.problem}. Check indentation and brackets.") from None
+    except YAMLError:
+        raise InputError("is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _retag(node: Node, in_model_args: bool) -> None:
+    """Keep keys, and values such as `089`, as they were typed. Settings convert them as needed.
+
+    Nothing knows the types of `model_args`, so there `yes` and `no` keep meaning true and false.
+    """
+    if isinstance(node, MappingNode):
+        seen = set()
+        for key, value in node.value:
+            if (name := str(key.value)) != "<<":
+                if name in seen:
+                    line = key.start_mark.line + 1
+                    raise InputError(f"line {line}: '{name}' appears twice. Remove or rename one.")
+                key.tag = TEXT
+                seen.add(name)
+            _retag(value, in_model_args or name == "model_args")
+    elif isinstance(node, SequenceNode):
+        for item in node.value:
+            _retag(item, in_model_args)
+    elif not in_model_args and re.fullmatch(r"0\d+", node.value):
+        node.tag = TEXT
+    elif (
+        in_model_args
+        and not cast(ScalarNode, node).style
+        and YAML_1_1_BOOLEANS.fullmatch(node.value)
+    ):
+        node.tag = BOOLEAN

@@ -1,0 +1,78 @@
+"""What a task defines: its model, its batches, its loss and its score."""
+
+import importlib
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any, Protocol, cast
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+from timetrial.data.store.images import Objects, Sample, Split
+from timetrial.data.store.tokens import Tokens
+from timetrial.study.modalities import Shape, Size
+from timetrial.tasks._shared.augmentation import View
+from timetrial.tasks.models.config import ModelConfig
+
+Content = dict[str, Any]  # the inputs and labels of one batch, by name
+Scores = dict[str, float | None]
+
+
+class Task(Protocol):
+    """A task's file subclasses ImageTask or TextTask, and names one instance of that `TASK`."""
+
+    def build(self, config: ModelConfig) -> nn.Module:
+        """Build the model on the CPU."""
+
+    def loss(self, model: nn.Module, batch: Content) -> torch.Tensor:
+        """The mean loss of a batch. It is timed, so it must not read values from the device."""
+
+    def loss_count(self, model: nn.Module, batch: Content) -> torch.Tensor | None:
+        """Count the pixels or boxes that the loss is a mean over, if that differs between batches.
+
+        `loss` must then divide its sum by `batch["divisor"]`, which counts them over all processes.
+        """
+        return None
+
+    def evaluate(self, model: nn.Module, batch: Content) -> list[Any]:
+        """One result for each sample of a validation batch."""
+
+    def score(self, results: Sequence[Any], split: Any) -> Scores:
+        """The task's metric, and any others, from the results of all samples in their order."""
+
+    def blank_batch(self, samples: int, shape: Shape, training: bool) -> Content:
+        """A batch with no real data, on which a model is tried before any run."""
+
+
+class ImageTask(Task, Protocol):
+    def collate(self, samples: Sequence[Sample], views: Sequence[View], training: bool) -> Content:
+        """Make a batch from image files, each cropped and flipped as its view says."""
+
+    def annotations(
+        self, split: Split, indices: np.ndarray, windows: np.ndarray, size: Size
+    ) -> Content:
+        """The labels or boxes for a batch of decoded images. Masks are cropped with the images."""
+        return {}
+
+    def blank_batch(self, samples: int, shape: Shape, training: bool) -> Content:
+        box = Objects(np.array([[8.0, 8, 24, 24]]), np.array([0]), np.array([False]))
+        sample = Sample(Image.new("RGB", (32, 32)), 0, box, np.zeros((32, 32), np.int16))
+        return self.collate([sample] * samples, [View((shape[0], shape[1]))] * samples, training)
+
+
+class TextTask(Task, Protocol):
+    def collate(
+        self, rows: np.ndarray, seeds: np.ndarray, split: Tokens, training: bool
+    ) -> Content:
+        """Make a batch from rows of token ids, with a seed for each row's random choices."""
+
+    def blank_batch(self, samples: int, shape: Shape, training: bool) -> Content:
+        split = cast(Tokens, SimpleNamespace(mask_token=0))
+        return self.collate(np.zeros((samples, *shape), np.int64), np.arange(samples), split, False)
+
+
+def load_task(name: str) -> Task:
+    """Import only this task's file, so that a run needs no other task's libraries."""
+    return importlib.import_module(f"timetrial.tasks.{name.replace('-', '_')}").TASK

@@ -1,0 +1,1 @@
+"""Build models from timm, torchvision, transformers, or the user's own file."""

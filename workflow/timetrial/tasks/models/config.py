@@ -1,0 +1,32 @@
+"""All that a task needs to know to build a model. This file imports neither torch nor pydantic."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from timetrial.common.errors import about, require_choice
+from timetrial.study.modalities import Shape, Size
+from timetrial.study.user_files import ModelFile
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    name: str
+    classes: int  # for text, the size of the vocabulary
+    shape: Shape
+    backbone: str | None = None
+    args: dict[str, Any] = field(default_factory=dict)
+    weights: Path | None = None
+    file: ModelFile | None = None  # for the user's own model
+
+    @property
+    def image_size(self) -> Size:
+        height, width = self.shape
+        return height, width
+
+    def require_known_args(self, known: Collection[str]) -> None:
+        """Refuse a mistyped key of `model_args`, which some libraries would ignore."""
+        with about("model_args: "):
+            for name in self.args:
+                require_choice(name, known, "key")

@@ -1,0 +1,82 @@
+"""The DETR of transformers, over a timm backbone."""
+
+from typing import Any
+
+import torch
+from torch import nn
+from torchvision.ops import box_convert
+from transformers import DetrConfig, DetrForObjectDetection
+
+from timetrial.tasks.models.config import ModelConfig
+from timetrial.tasks.models.timm_models import timm_model
+
+
+class Detr(nn.Module):
+    def __init__(self, backbone: str, wanted: ModelConfig) -> None:
+        super().__init__()
+        wanted.require_known_args(DetrConfig.__annotations__)
+        features = timm_model(backbone, "backbone", wanted, features_only=True, out_indices=(-1,))
+        config = DetrConfig(backbone=backbone, num_labels=wanted.classes, **wanted.args)
+        self.detr = DetrForObjectDetection(config)
+        # transformers freezes BatchNorm. Untrained, that fixes timm's residual branches at zero.
+        self.detr.model.backbone.model = features
+        self.extent: torch.Tensor
+        self.register_buffer("extent", torch.tensor(wanted.image_size[::-1] * 2), persistent=False)
+        # The matcher raises on NaN boxes. This way a diverged run ends with a NaN loss instead.
+        self.detr.bbox_predictor.register_forward_hook(
+            lambda _, __, boxes: boxes.float().nan_to_num()
+        )
+
+    def static_parts(self) -> list[nn.Module]:
+        return [self.detr.model]
+
+    def loss_count(self, counts: list[int]) -> torch.Tensor:
+        """What the class loss and the box losses are means over."""
+        config = self.detr.config
+        matched = sum(min(count, config.num_queries) for count in counts)
+        unmatched = len(counts) * config.num_queries - matched
+        local = torch.tensor([matched + config.eos_coefficient * unmatched, sum(counts)])
+        return local.to(self.extent.device, non_blocking=self.extent.is_cuda)
+
+    def forward(
+        self,
+        images: torch.Tensor,
+        targets: list[dict[str, Any]] | None = None,
+        divisor: torch.Tensor | None = None,
+    ) -> Any:
+        extent = self.extent
+        if targets is None:
+            return self._detections(self.detr(images), extent)
+        labels = [
+            {
+                "class_labels": target["labels"],
+                "boxes": box_convert(target["boxes"] / extent, "xyxy", "cxcywh"),
+            }
+            for target in targets
+        ]
+        terms = self.detr(images, labels=labels).loss_dict
+        local = self.loss_count([len(target["labels"]) for target in targets])
+        return self._global_loss(
+            terms, local / (local.clamp(min=1) if divisor is None else divisor)
+        )
+
+    def _global_loss(self, terms: dict[str, torch.Tensor], shares: torch.Tensor) -> torch.Tensor:
+        """transformers divides each term by this pass's count; use the global batch's."""
+        config, (class_share, box_share) = self.detr.config, shares
+        weights = {
+            "loss_ce": class_share,
+            "loss_bbox": box_share * config.bbox_loss_coefficient,
+            "loss_giou": box_share * config.giou_loss_coefficient,
+        }
+        # Auxiliary losses are named like `loss_ce_0`.
+        named = ((name.rstrip("_0123456789"), term) for name, term in terms.items())
+        return torch.stack([term * weights[name] for name, term in named if name in weights]).sum()
+
+    @staticmethod
+    def _detections(output: Any, extent: torch.Tensor) -> list[dict[str, torch.Tensor]]:
+        scores, labels = output.logits.float().softmax(-1)[..., :-1].max(-1)  # the last is "none"
+        boxes = box_convert(output.pred_boxes.float(), "cxcywh", "xyxy").clamp(0, 1) * extent
+        return [
+            {"boxes": b, "labels": n, "scores": s}
+            for b, n, s in zip(boxes, labels, scores, strict=True)
+        ]

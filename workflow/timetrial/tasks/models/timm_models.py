@@ -1,0 +1,50 @@
+"""Classifiers and backbones from timm, which never reach for the network."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import timm
+
+from timetrial.common.errors import InputError, suggest
+from timetrial.tasks.models.config import ModelConfig
+from timetrial.tasks.models.weights import read_weights
+
+
+def require_timm_name(name: str, key: str) -> None:
+    if ":" in name or not timm.is_model(name):
+        hint = suggest(name, timm.list_models(), "Use a name from `timm.list_models()`.")
+        raise InputError(f"{key}: timm has no model '{name}'. {hint}")
+
+
+def timm_model(name: str, key: str, config: ModelConfig, **arguments: Any) -> Any:
+    require_timm_name(name, key)
+    if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
+        height, width = config.image_size
+        arguments = {"img_size": height if height == width else (height, width), **arguments}
+    offered = list(read_weights(config.weights)) if config.weights else []
+    if config.weights:
+        arguments |= {
+            "pretrained": True,
+            "pretrained_cfg_overlay": {"file": str(config.weights), "custom_load": False},
+        }
+    model = timm.create_model(name, **arguments)
+    if config.weights:
+        _require_loaded(model, offered)
+    return model
+
+
+def _require_loaded(model: Any, weights: Iterable[str]) -> None:
+    """Refuse the weights of another model, which timm would accept without a word."""
+
+    def flat(name: str) -> str:
+        return name.replace("_", ".").removeprefix("model.")  # as timm's feature wrappers rename
+
+    offered = set(map(flat, weights))
+    heads = getattr(model, "pretrained_cfg", {}).get("classifier") or ()
+    heads = (heads,) if isinstance(heads, str) else tuple(heads)
+    for name, _ in model.named_parameters():
+        if flat(name) not in offered and not name.startswith(heads):
+            raise InputError(
+                f"weights: they have no '{name}', so they are for another model. "
+                "Name the timm weights of this classifier or backbone."
+            )

@@ -1,1 +1,0 @@
-"""Pieces that the task files share."""
