@@ -10,16 +10,16 @@ from pathlib import Path
 from timetrial.common.errors import InputError, about
 from timetrial.common.files import digest, sha256_of
 from timetrial.common.locks import exclusively
-from timetrial.data.fetch.archives import archives_at
+from timetrial.data.fetch.archives import archives_at, unpack_together
 from timetrial.data.fetch.download import (
     TOKENIZER_FILES,
+    create_once,
     download_dataset,
     download_folder,
     require_downloadable,
-    unpack_own,
 )
 from timetrial.data.layouts._shared.folder import Folder, scan
-from timetrial.data.recognition import layouts, recognised
+from timetrial.data.recognition import layouts, preferred, recognised
 from timetrial.data.store.checksums import is_intact
 from timetrial.data.store.decoded import DECODED
 from timetrial.data.store.manifest import MANIFEST, STORE_FORMAT, Manifest, read_manifest
@@ -61,9 +61,7 @@ class Source:
     def root(self) -> Path:
         """The folder that is read: the user's own, or one that `obtain` makes."""
         if self._archives:
-            stamps = [
-                (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in self._archives
-            ]
+            stamps = [(str(p), p.stat().st_size, p.stat().st_mtime_ns) for p in self._archives]
             return self.data_dir / "unpacked" / f"{self.name}-{digest(stamps)}"
         return self.dataset.path or download_folder(self.name, self.data_dir)
 
@@ -74,7 +72,7 @@ class Source:
     def obtain(self, say: Callable[[str], None]) -> None:
         with about(f"datasets.{self.name}: "):
             if self._archives:
-                unpack_own(self._archives, self.root)
+                create_once(self.root, partial(unpack_together, self._archives))
             elif self.dataset.path is None:
                 download_dataset(self.name, self.data_dir, say)
 
@@ -148,7 +146,10 @@ class Source:
                     f"Set 'format' to the one with the {self.annotation} that you want."
                 )
             self._require_useful_keys()
-            write = partial(write_images, self.folder, fitting[0], self._ignore_label)
+            ignored = self.dataset.ignore_label
+            if ignored is None and self.name in named_datasets():
+                ignored = named_datasets()[self.name].ignore_label
+            write = partial(write_images, self.folder, fitting[0], self._found, ignored)
             if self.tokenizing:
                 write = partial(write_tokens, self.folder, self.tokenizing, self.data_dir)
             return prepare(self.store, write)
@@ -170,18 +171,16 @@ class Source:
             if key in self.dataset.reading_options() and not set(readers) & set(self._layouts):
                 raise InputError(f"'{key}' is for {readers[0]}, and there are none. Remove it.")
 
-    @property
-    def _ignore_label(self) -> int | None:
-        if self.dataset.ignore_label is None and self.name in named_datasets():
-            return named_datasets()[self.name].ignore_label
-        return self.dataset.ignore_label
-
     @cached_property
     def _archives(self) -> list[Path]:
         return archives_at(self.dataset.path) if self.dataset.path else []
 
-    @cached_property
+    @property
     def _layouts(self) -> list[str]:
+        return preferred(self._found)
+
+    @cached_property
+    def _found(self) -> list[str]:
         folder = self.folder
         with about(f"datasets.{self.name}.{'format' if self.dataset.format else 'path'}: "):
             return recognised(folder)

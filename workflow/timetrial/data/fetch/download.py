@@ -6,7 +6,7 @@ from pathlib import Path
 from timetrial.common.errors import InputError
 from timetrial.common.files import atomic_folder
 from timetrial.common.locks import exclusively
-from timetrial.data.fetch.archives import unpack, unpack_together
+from timetrial.data.fetch.archives import unpack
 from timetrial.study.datasets import named_datasets
 from timetrial.study.user_files import WEIGHTS_FILE, is_local
 from timetrial.study.workload import Workload
@@ -30,7 +30,7 @@ def download_dataset(name: str, data_dir: Path, say: Callable[[str], None]) -> N
     require_downloadable(name)
     entry = named_datasets()[name]
     fill = GENERATORS[entry.generator] if entry.generator else fetch_and_unpack
-    _make_whole(download_folder(name, data_dir), fill)
+    create_once(download_folder(name, data_dir), fill)
 
 
 def require_downloadable(name: str) -> None:
@@ -38,11 +38,7 @@ def require_downloadable(name: str) -> None:
         raise InputError(f"it needs a login. {how} Then set 'path' to the folder that holds it.")
 
 
-def unpack_own(archives: Sequence[Path], folder: Path) -> None:
-    _make_whole(folder, lambda partial: unpack_together(archives, partial))
-
-
-def _make_whole(folder: Path, fill: Callable[[Path], None]) -> None:
+def create_once(folder: Path, fill: Callable[[Path], None]) -> None:
     """The folder appears complete or not at all, and once, however many studies ask for it."""
     with exclusively(folder.with_name(f".{folder.name}.lock")):
         if not folder.exists():

@@ -49,12 +49,12 @@ def _files(folder: Folder) -> list[File]:
 
 
 def _names(folder: Folder, file: File) -> list[str]:
-    content = folder.head(file, -1)
+    content = folder.read(file)
     return content.decode().split() if file.suffix else _unpickled(content)["fine_label_names"]
 
 
 def _labels_and_rows(folder: Folder, file: File) -> tuple[list[int], np.ndarray]:
-    content = folder.head(file, -1)
+    content = folder.read(file)
     if file.suffix:
         rows = np.frombuffer(content, np.uint8).reshape(-1, ROW_BYTES)
         return rows[:, 1].tolist(), rows[:, 2:]

@@ -13,9 +13,7 @@ def recognise(folder: Folder) -> bool:
 
 
 def read(folder: Folder) -> Listing:
-    masks = {
-        file.name.removesuffix(MASK): file for file in folder.files if file.name.endswith(MASK)
-    }
+    masks = {f.name.removesuffix(MASK): f for f in folder.files if f.name.endswith(MASK)}
     listing = Listing(mask_classes=SCORED_IDS)
     for image in (file for file in folder.files if file.name.endswith(IMAGE)):
         split = image.parent.parent.name  # <split>/<city>/<file>

@@ -6,7 +6,7 @@ from typing import Any
 
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.folder import MOST_SNIFFED, File, Folder, split_in, split_of
-from timetrial.data.layouts._shared.listing import Box, Item, Listing, stated_size, turned
+from timetrial.data.layouts._shared.listing import Box, Item, Listing, parsing, stated_size, turned
 from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
@@ -27,14 +27,11 @@ def read(folder: Folder) -> Listing:
                 f"{sources[split]} and {file} both describe {split or 'all'} images. Set "
                 "'label_files' to the one to use, or put 'train' and 'val' in their names."
             )
-        try:
-            _add(listing, json.loads(folder.text(file)), file, split, images)
-        except InputError:
-            raise
-        except KeyError as error:
-            raise InputError(f"{file} is not complete COCO JSON: {error} is missing.") from None
-        except (ValueError, TypeError, AttributeError) as error:
-            raise InputError(f"{file} is not valid COCO JSON ({error}). Export it again.") from None
+        with parsing(file, "COCO JSON", TypeError, AttributeError):
+            try:
+                _add(listing, json.loads(folder.text(file)), file, split, images)
+            except KeyError as error:
+                raise InputError(f"{file} is not complete COCO JSON: {error} is missing.") from None
     return listing
 
 
@@ -58,21 +55,15 @@ def _name(category: dict[str, Any]) -> str:
 
 
 def _add(
-    listing: Listing,
-    document: dict[str, Any],
-    file: File,
-    split: str | None,
-    images: Images,
+    listing: Listing, document: dict[str, Any], file: File, split: str | None, images: Images
 ) -> None:
-    names = {str(category["id"]): _name(category) for category in document["categories"]}
+    categories = document["categories"]
+    names = {str(category["id"]): _name(category) for category in categories}
     # Roboflow lists the project's name as a category, with the real ones below it.
-    above = {category.get("supercategory") for category in document["categories"]}
-    is_root = {
-        str(each["id"]): each.get("supercategory") == "none" for each in document["categories"]
-    }
-    listing.declared_classes.update(
-        name for key, name in names.items() if not (is_root[key] and name in above)
-    )
+    above = {category.get("supercategory") for category in categories}
+    is_root = {str(each["id"]): each.get("supercategory") == "none" for each in categories}
+    classes = {name for key, name in names.items() if not (is_root[key] and name in above)}
+    listing.declared_classes |= classes
     entries = {str(entry["id"]): entry for entry in document["images"]}
     if len(entries) < len(document["images"]):
         raise InputError(f"{file} gives two images the same id. Make the ids unique.")
@@ -85,17 +76,15 @@ def _add(
                 "list both. Add the missing entry, or remove the box."
             )
         left, top, width, height = map(float, annotation["bbox"])
-        rotation = (
-            extra.get("rotation") if isinstance(extra := annotation.get("attributes"), dict) else 0
-        )
+        attributes = annotation.get("attributes")
+        rotation = attributes.get("rotation") if isinstance(attributes, dict) else 0
         corners = turned((left, top, left + width, top + height), rotation)
         crowd = bool(int(annotation.get("iscrowd") or 0))
         boxes[image_id].append(Box(names[category], corners, crowd))
     for image_id, entry in entries.items():
         if image := images.named(entry["file_name"], file, split):
             size = stated_size(entry.get("height"), entry.get("width"))
-            listing.items.append(
-                Item(image, split or split_of(image), boxes=boxes[image_id], stated_size=size)
-            )
+            item = Item(image, split or split_of(image), boxes=boxes[image_id], stated_size=size)
+            listing.items.append(item)
         else:
             listing.skip_missing(entry["file_name"], split, file)

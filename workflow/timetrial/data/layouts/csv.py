@@ -36,18 +36,14 @@ def _unlike_the_folders(folder: Folder) -> list[Sheet]:
         return []
     with suppress(InputError):  # a broken CSV need not stop class folders from being read
         found = [each for each in _sheets(folder, whole=True) if each.rival is None]
-    by_folder, images = (
-        {i.image: i.label for i in class_folders.read(folder).items},
-        Images(folder.images),
-    )
+    by_folder = {item.image: item.label for item in class_folders.read(folder).items}
+    images = Images(folder.images)
 
     def agrees(sheet: Sheet) -> bool:
         named = map(images.candidates, sheet.values(sheet.image))
         folders = [by_folder.get(each[0]) if len(each) == 1 else None for each in named]
         readings = [map(str, _one_hot(sheet) or []), *map(sheet.values, _others(sheet))]
-        pairs = (
-            {pair for pair in zip(folders, each, strict=False) if pair[0]} for each in readings
-        )
+        pairs = ({p for p in zip(folders, each, strict=False) if p[0]} for each in readings)
         return not any(folders) or any(each and _are_one_to_one(each) for each in pairs)
 
     return [sheet for sheet in found if not agrees(sheet)]
@@ -61,15 +57,13 @@ def _sheets(folder: Folder, *, whole: bool) -> list[Sheet]:
 def read(folder: Folder) -> Listing:
     listing, images = Listing(), Images(folder.images)
     seen: dict[File, tuple[list[str], str | None, str]] = {}
-    for sheet in map(Sheet.require_clear, filter(_others, sheets(folder, images, whole=True))):
-        for row, labels in zip(
-            sheet.rows, _labels(sheet, folder.options.label_column), strict=True
-        ):
-            stated, split, place = (
-                row[1][sheet.image],
-                sheet.split(row),
-                f"{sheet.file}, line {row[0]}",
-            )
+    for sheet in filter(_others, sheets(folder, images, whole=True)):
+        sheet.require_one_image_column()
+        labels_by_row = _labels(sheet, folder.options.label_column)
+        for row, labels in zip(sheet.rows, labels_by_row, strict=True):
+            line, cells = row
+            stated, split = cells[sheet.image], sheet.split(row)
+            place = f"{sheet.file}, line {line}"
             if not (image := images.named(stated, sheet.file, split)):
                 listing.skip_missing(stated, split, sheet.file)
                 continue
@@ -95,11 +89,8 @@ def _others(sheet: Sheet) -> list[int]:
     """The columns that could hold labels."""
     taken = {sheet.image, *sheet.split_columns}
     unnamed = re.compile(r"|unnamed\d+|index")  # the row numbers that pandas writes
-    return [
-        column
-        for column, name in enumerate(sheet.header)
-        if column not in taken and not unnamed.fullmatch(word(name))
-    ]
+    named = [c for c, name in enumerate(sheet.header) if not unnamed.fullmatch(word(name))]
+    return [column for column in named if column not in taken]
 
 
 def _labels(sheet: Sheet, chosen: str | None) -> list[list[str]]:
@@ -123,9 +114,8 @@ def _one_column(sheet: Sheet, chosen: str | None) -> list[str]:
     named = [column for column in sheet.columns(LABEL_WORDS) if column != sheet.image]
     columns = [sheet.column(chosen, "label_column")] if chosen else named or _others(sheet)
     first, *others = values = list(map(sheet.values, columns))
-    if others and not (
-        named and all(_are_one_to_one(set(zip(first, each, strict=True))) for each in others)
-    ):
+    agree = all(_are_one_to_one(set(zip(first, each, strict=True))) for each in others)
+    if others and not (named and agree):
         names = [f"'{sheet.header[column]}'" for column in columns]
         raise InputError(
             f"in {sheet.file}, the class could be in {' or '.join(names[:8])}. Set 'label_column'."

@@ -18,7 +18,8 @@ def recognise(folder: Folder) -> bool:
 def read(folder: Folder) -> Listing:
     listing, images = Listing(), Images(folder.images)
     for sheet in (each for each in sheets(folder, images, whole=True) if each.corners):
-        _require_clear_corners(sheet.require_clear())
+        sheet.require_one_image_column()
+        _require_clear_corners(sheet)
         items: dict[tuple[File, str | None], Item] = {}
         missing: dict[str, str | None] = {}
         label, corners = _label_column(sheet, folder.options.label_column), sheet.corners

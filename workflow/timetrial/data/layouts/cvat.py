@@ -13,6 +13,7 @@ from timetrial.data.layouts._shared.listing import (
     Listing,
     around,
     centred,
+    parsing,
     stated_size,
     turned,
 )
@@ -25,25 +26,24 @@ SHAPES = ("box", "polygon", "ellipse", "mask")
 
 
 def recognise(folder: Folder) -> bool:
-    return folder.any_starts_with(folder.label_files(".xml"), START, SNIFFED_BYTES)
+    return folder.any_starts_with(".xml", START, SNIFFED_BYTES)
 
 
 def read(folder: Folder) -> Listing:
-    def add_boxes(item: Item, element: Element) -> None:
-        shapes = (shape for shape in element if shape.tag in SHAPES)
-        item.boxes = [Box(shape.attrib["label"].strip(), _corners(shape)) for shape in shapes]
+    return read_images(folder, _add_boxes)
 
-    return read_images(folder, add_boxes)
+
+def _add_boxes(item: Item, element: Element) -> None:
+    shapes = (shape for shape in element if shape.tag in SHAPES)
+    item.boxes = [Box(shape.attrib["label"].strip(), _corners(shape)) for shape in shapes]
 
 
 def read_images(folder: Folder, label: Callable[[Item, Element], str | None]) -> Listing:
     """`label` fills an item in, or gives the reason to skip it."""
     listing, images = Listing(), Images(folder.images)
-    for file in folder.label_files(".xml"):
-        if not folder.starts_with(file, START, SNIFFED_BYTES):
-            continue
-        try:
-            root = ElementTree.fromstring(folder.head(file, -1))
+    for file in folder.label_files_matching(".xml", START, SNIFFED_BYTES):
+        with parsing(file, "CVAT XML", ElementTree.ParseError, KeyError):
+            root = ElementTree.fromstring(folder.read(file))
             if root.find("track") is not None:
                 raise InputError(f"{file} is for video. Export it as 'CVAT for images'.")
             for element in root.findall("image"):
@@ -61,10 +61,6 @@ def read_images(folder: Folder, label: Callable[[Item, Element], str | None]) ->
                     listing.skip(image, item.split, reason)
                 else:
                     listing.items.append(item)
-        except InputError:
-            raise
-        except (ElementTree.ParseError, ValueError, KeyError) as error:
-            raise InputError(f"{file} is not valid CVAT XML ({error}). Export it again.") from None
     return listing
 
 
@@ -73,9 +69,8 @@ def _corners(shape: Element) -> Corners:
         return [float(shape.attrib[name]) for name in names]
 
     if shape.tag == "polygon":
-        return around(
-            [*map(float, point.split(","))] for point in shape.attrib["points"].split(";")
-        )
+        points = shape.attrib["points"].split(";")
+        return around([*map(float, point.split(","))] for point in points)
     if shape.tag == "mask":
         left, top, width, height = numbers("left", "top", "width", "height")
         return left, top, left + width, top + height

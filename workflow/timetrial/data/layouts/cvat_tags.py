@@ -11,8 +11,7 @@ SNIFFED_BYTES = 2**20
 
 
 def recognise(folder: Folder) -> bool:
-    files = folder.label_files(".xml")
-    return cvat.recognise(folder) and folder.any_starts_with(files, rb"<tag\s", SNIFFED_BYTES)
+    return cvat.recognise(folder) and folder.any_starts_with(".xml", rb"<tag\s", SNIFFED_BYTES)
 
 
 def read(folder: Folder) -> Listing:

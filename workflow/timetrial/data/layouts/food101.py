@@ -11,16 +11,15 @@ ANNOTATION = "labels"
 
 def recognise(folder: Folder) -> bool:
     lists = _lists(folder)
-    return len(lists) == 2 and any(
-        lists[0].parents[1] / "images" in f.parents for f in folder.images
-    )
+    in_images = (lists[0].parents[1] / "images" in image.parents for image in folder.images)
+    return len(lists) == 2 and any(in_images)
 
 
 def read(folder: Folder) -> Listing:
     listing = Listing()
     for file in _lists(folder):
         try:
-            for label, entries in json.loads(folder.head(file, -1)).items():
+            for label, entries in json.loads(folder.read(file)).items():
                 images = (file.parents[1] / "images" / f"{entry}.jpg" for entry in entries)
                 listing.items += (Item(image, file.stem, label=label) for image in images)
         except (ValueError, TypeError, AttributeError) as error:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from timetrial.common.errors import InputError
-from timetrial.data.layouts._shared.folder import File, Folder, split_of
+from timetrial.data.layouts._shared.folder import File, Folder, path_in, split_of
 from timetrial.data.layouts._shared.listing import (
     Box,
     Item,
@@ -19,7 +19,7 @@ from timetrial.data.layouts._shared.listing import (
     centred,
     stated_size,
 )
-from timetrial.data.layouts._shared.pairing import Images, path_in
+from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
 START = rb'"shapes"\s*:\s*\['
@@ -43,7 +43,7 @@ class Document(NamedTuple):
 
 
 def recognise(folder: Folder) -> bool:
-    return folder.any_starts_with(folder.label_files(".json"), START, SNIFFED_BYTES)
+    return folder.any_starts_with(".json", START, SNIFFED_BYTES)
 
 
 def read(folder: Folder) -> Listing:
@@ -67,11 +67,10 @@ def read(folder: Folder) -> Listing:
 def documents(folder: Folder, listing: Listing) -> Iterator[Document]:
     """What cannot be used goes into the listing, as skipped files and a note."""
     images, open_shapes = Images(folder.images), 0
-    for file in folder.label_files(".json"):
-        if not folder.starts_with(file, START, SNIFFED_BYTES):
-            continue
+    for file in folder.label_files_matching(".json", START, SNIFFED_BYTES):
+        split = split_of(file)
         try:
-            given, split = json.loads(folder.text(file)), split_of(file)
+            given = json.loads(folder.text(file))
             shapes = list(map(_shape, given["shapes"]))
             size = stated_size(given.get("imageHeight"), given.get("imageWidth"))
             flags = [name for name, is_set in (given.get("flags") or {}).items() if is_set]
@@ -80,18 +79,15 @@ def documents(folder: Folder, listing: Listing) -> Iterator[Document]:
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            listing.skip(file, split_of(file), f"not valid labelme JSON ({error})")
+            listing.skip(file, split, f"not valid labelme JSON ({error})")
             continue
         if not image and not embedded:
             listing.skip(file, split, "its image was not found")
             continue
-        closed = [
-            each for each in shapes if len(each.points) >= FEWEST_POINTS.get(each.kind, math.inf)
-        ]
+        closed = [s for s in shapes if len(s.points) >= FEWEST_POINTS.get(s.kind, math.inf)]
         open_shapes += len(shapes) - len(closed)
-        item = Item(
-            image or file, split or split_of(image or file), stated_size=size, encoded=embedded
-        )
+        image = image or file
+        item = Item(image, split or split_of(image), stated_size=size, encoded=embedded)
         yield Document(item, closed, flags)
     if open_shapes:
         listing.notes.append(f"Points and lines, which have no area, left out: {open_shapes}.")

@@ -9,7 +9,7 @@ SET_FLAG = rb'(?s)^[^\[]*"flags"\s*:\s*\{[^}]*true.*"shapes"'  # the image's own
 
 
 def recognise(folder: Folder) -> bool:
-    return folder.any_starts_with(folder.label_files(".json"), SET_FLAG, labelme.SNIFFED_BYTES)
+    return folder.any_starts_with(".json", SET_FLAG, labelme.SNIFFED_BYTES)
 
 
 def read(folder: Folder) -> Listing:

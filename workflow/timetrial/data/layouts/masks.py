@@ -1,12 +1,12 @@
 """Images, and masks with the same file names: in a folder of their own, or beside them."""
 
 import re
-from collections import defaultdict
+from itertools import chain
 
 from timetrial.data.layouts._shared.folder import SPLIT_WORDS, File, Folder, listed_splits, split_of
 from timetrial.data.layouts._shared.legends import add_legend
 from timetrial.data.layouts._shared.listing import Item, Listing
-from timetrial.data.layouts._shared.pairing import nearest
+from timetrial.data.layouts._shared.pairing import grouped, nearest
 
 ANNOTATION = "masks"
 
@@ -31,7 +31,7 @@ def recognise(folder: Folder) -> bool:
 def read(folder: Folder) -> Listing:
     masks, images_by_stem = _sorted_out(folder)
     listed = listed_splits(folder, "segmentation")
-    listing, paired = Listing(), set()
+    listing = Listing()
     add_legend(folder, masks, listing)
     for mask in masks:
         image = nearest(mask, split_of(mask), _namesakes(mask, images_by_stem))
@@ -40,20 +40,18 @@ def read(folder: Folder) -> Listing:
             listing.skip(mask, split_of(mask) or split, "its image was not found")
         elif split or not listed:
             listing.items.append(Item(image, split or split_of(mask), mask=mask))
-            paired.add(image)
-    for image in (image for images in images_by_stem.values() for image in images):
-        if image not in paired and (image.stem in listed or not listed):
-            listing.skip(image, listed.get(image.stem) or split_of(image), "has no mask")
+    listing.skip_unpaired(chain(*images_by_stem.values()), listed, "has no mask")
     return listing
 
 
 def _sorted_out(folder: Folder) -> tuple[list[File], dict[str, list[File]]]:
-    masks, images_by_stem = [], defaultdict(list)
+    masks, images = [], []
     for file in folder.images:
         if any(map(MASK_FOLDER.fullmatch, file.parent.parts)):
             masks.append(file)
         elif not any(map(OTHER_RENDERING.fullmatch, file.parent.parts)):
-            images_by_stem[file.stem].append(file)
+            images.append(file)
+    images_by_stem = grouped(images, lambda image: image.stem)
     if not masks and (masks := _beside_images(folder, images_by_stem)):
         for mask in masks:
             images_by_stem[mask.stem].remove(mask)
@@ -66,21 +64,12 @@ def _beside_images(folder: Folder, by_stem: dict[str, list[File]]) -> list[File]
     marked = [f for f in images if MASK_ENDING.search(f.stem) and not f.stem.endswith("_L")]  # left
     if 4 * sum(bool(_with_ending(file, by_stem)) for file in marked) > len(images):
         return marked
-    twins = [
-        file
-        for file in images
-        if file.suffix.lower() == ".png"
-        and any(
-            each.suffix.lower() != ".png" and each.parent == file.parent
-            for each in by_stem[file.stem]
-        )
-    ]
+    not_png = {(file.parent, file.stem) for file in images if file.suffix.lower() != ".png"}
+    twins = [f for f in images if f.suffix.lower() == ".png" and (f.parent, f.stem) in not_png]
+    if 4 * len(twins) <= len(images):
+        return []
     is_chosen = folder.options.format == "masks" or folder.options.mask_colours
-    if 4 * len(twins) > len(images) and (
-        is_chosen or folder.head(twins[0], 26)[COLOUR_TYPE] in ONE_CHANNEL
-    ):
-        return twins
-    return []
+    return twins if is_chosen or folder.read(twins[0], 26)[COLOUR_TYPE] in ONE_CHANNEL else []
 
 
 def _namesakes(mask: File, images_by_stem: dict[str, list[File]]) -> list[File]:

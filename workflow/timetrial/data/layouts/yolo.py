@@ -6,9 +6,9 @@ from typing import Any
 import yaml
 
 from timetrial.common.errors import InputError
-from timetrial.data.layouts._shared.folder import File, Folder, split_in, split_of
+from timetrial.data.layouts._shared.folder import File, Folder, path_in, split_in, split_of
 from timetrial.data.layouts._shared.listing import Box, Item, Listing, around, centred
-from timetrial.data.layouts._shared.pairing import Images, path_in
+from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
 FIRST_LINE = rb"^\s*\d+(\.0*)?([ \t]+[-+\d.,eE]+){4}"
@@ -51,8 +51,7 @@ def read(folder: Folder) -> Listing:
 def _add_backgrounds(listing: Listing, folder: Folder, splits: dict[File, str]) -> None:
     """Ultralytics writes no file for an image with no objects. For labelImg, that is unfinished."""
     labelled = {item.image.parent for item in listing.items}
-    seen = {item.image for item in listing.items} | {File(each.file) for each in listing.skipped}
-    empty = [image for image in folder.images if image not in seen and image.parent in labelled]
+    empty = [image for image in listing.unlisted(folder.images) if image.parent in labelled]
     listing.items += (Item(image, splits.get(image) or split_of(image)) for image in empty)
     if empty:
         listing.notes.append(f"Images with no label file, read as having no objects: {len(empty)}.")
@@ -76,9 +75,8 @@ def _boxes(text: str, names: dict[int, str], has_keypoints: bool, file: File) ->
                 f"{file}, line {number}: class {label:g} is not among the {len(names)} names. "
                 "Add its name to the list of classes."
             )
-        corners = (
-            centred(*values) if is_box else around(zip(values[::2], values[1::2], strict=True))
-        )
+        points = zip(values[::2], values[1::2], strict=True)
+        corners = centred(*values) if is_box else around(points)
         yield Box(names.get(int(label), f"{label:g}"), corners)
 
 

@@ -27,10 +27,8 @@ def is_intact(folder: Path) -> bool:
 
 
 def _checksums(folder: Path) -> str:
-    files = (
-        path for path in sorted(folder.glob("[!.]*")) if path.is_file() and path.name != CHECKSUMS
-    )
-    return json.dumps({path.name: _crc(path) for path in files})
+    files = (path for path in sorted(folder.glob("[!.]*")) if path.is_file())
+    return json.dumps({path.name: _crc(path) for path in files if path.name != CHECKSUMS})
 
 
 def _crc(path: Path) -> int:

@@ -33,11 +33,8 @@ class Decoded:
         return self.samples * sum(row.itemsize for row in self.rows.values())
 
     def is_written(self) -> bool:
-        files = ((self.folder / name, row) for name, row in self.rows.items())
-        return all(
-            path.is_file() and path.stat().st_size == self.samples * row.itemsize
-            for path, row in files
-        )
+        sizes = {self.folder / name: self.samples * row.itemsize for name, row in self.rows.items()}
+        return all(path.is_file() and path.stat().st_size == size for path, size in sizes.items())
 
     def mapped(self) -> dict[str, mmap.mmap]:
         maps = {}

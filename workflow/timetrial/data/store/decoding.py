@@ -27,9 +27,8 @@ def decoded_for(workload: Workload, recipe: Recipe, store: Path) -> Decoded | No
         return None
     # Large enough that the average crop is not enlarged, and no larger than the largest image.
     zoom, facts = 1 / math.sqrt((1 + workload.crop) / 2), manifest.facts
-    sides = zip(
-        workload.modality.shape(workload, manifest.typical_size), manifest.largest_size, strict=True
-    )
+    shape = workload.modality.shape(workload, manifest.typical_size)
+    sides = zip(shape, manifest.largest_size, strict=True)
     height, width = (min(round(side * zoom), most) for side, most in sides)
     mask_type = None
     if facts.annotation == "masks":

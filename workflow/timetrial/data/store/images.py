@@ -56,9 +56,7 @@ class Split:
     def objects(self, index: int) -> Objects:
         arrays = self._arrays
         span = slice(*arrays["box_offsets"][index : index + 2])
-        return Objects(
-            arrays["boxes"][span], arrays["box_labels"][span], arrays["box_ignored"][span]
-        )
+        return Objects(*(arrays[name][span] for name in ("boxes", "box_labels", "box_ignored")))
 
     def sample(self, index: int) -> Sample:
         arrays = self._arrays

@@ -79,20 +79,17 @@ def _inspect(how: Reading, item: Item) -> Inspected:
     content.update(encoded if stored.format in ("JPEG", "MPO") else image.tobytes())
     size = image.height, image.width
     boxes, repairs = _boxes_inside(item, size)
-    blobs = encoded, encoded_mask
-    return Inspected(
-        item, size, apply_exif, content.digest(), boxes, values, repairs, blobs, palette
-    )
+    blobs, digest = (encoded, encoded_mask), content.digest()
+    return Inspected(item, size, apply_exif, digest, boxes, values, repairs, blobs, palette)
 
 
 def _follows_exif(image: Image.Image, stated: Size | None) -> bool:
     """Images are turned upright, unless the annotation's size fits only the unturned image."""
     upright = ImageOps.exif_transpose(image)
-    if stated in (None, (upright.height, upright.width)):
+    if stated is None or stated == (upright.height, upright.width):
         return image.getexif().get(Image.ExifTags.Base.Orientation, 1) != 1
     if stated == (image.height, image.width):
         return False
-    assert stated
     raise ValueError(
         f"the image is {upright.width}×{upright.height}, "
         f"but its annotation is for {stated[1]}×{stated[0]}"

@@ -43,28 +43,23 @@ def prepare(store: Path, write: Callable[[Path], Manifest]) -> Manifest:
         return manifest
 
 
-def write_images(folder: Folder, layout: str, ignore_label: int | None, store: Path) -> Manifest:
+def write_images(
+    folder: Folder, layout: str, found: list[str], ignore_label: int | None, store: Path
+) -> Manifest:
     annotation, listing = layouts()[layout].ANNOTATION, layouts()[layout].read(folder)
     listed, notes = train_and_val(listing)
     how = Reading(folder.root, listing.mask_colours, bool(folder.options.mask_colours))
-    files = (
-        file
-        for split in listed.values()
-        for item in split
-        for file in (item.image, item.mask)
-        if file
-    )
+    files = (file for item in chain(*listed.values()) for file in (item.image, item.mask) if file)
     needed = sum(path.stat().st_size for file in files if (path := folder.root / file).is_file())
     require_space(store, needed, "preparing it")
     splits, offsets = {}, {}
     for name, items in listed.items():
         splits[name], offsets[name] = _copy_blobs(how, items, listing, store / f"{name}.blobs")
-    samples = [sample for split in splits.values() for sample in split]
     classes = find_classes(annotation, splits, listing, ignore_label)
     for name, split in splits.items():
         arrays = _arrays(split, classes, annotation)
         np.savez(store / f"{name}.npz", allow_pickle=False, blob_offsets=offsets[name], **arrays)
-    repairs = [repair for sample in samples for repair in sample.repairs]
+    repairs = [repair for sample in chain(*splits.values()) for repair in sample.repairs]
     skipped = Counter(problem.split for problem in listing.skipped)
     counts = {name: _counts(split, annotation, skipped[name]) for name, split in splits.items()}
     if repairs:
@@ -73,7 +68,7 @@ def write_images(folder: Folder, layout: str, ignore_label: int | None, store: P
             f"Boxes dropped as empty: {dropped}; clamped to the image: {len(repairs) - dropped}."
         )
     notes += listing.notes
-    if others := [name for name in passed_over(folder) if annotation == layouts()[name].ANNOTATION]:
+    if others := [n for n in passed_over(folder, found) if annotation == layouts()[n].ANNOTATION]:
         notes.append(f"It is read as {layout}. To read it as {others[0]}, set 'format'.")
     sizes, names = _sizes(splits["train"]), listing.mask_names
     return Manifest(

@@ -12,7 +12,7 @@ from timetrial.common.errors import InputError
 from timetrial.common.files import digest, require_space, sha256_of
 from timetrial.data.layouts._shared.folder import Folder
 from timetrial.data.layouts._shared.splits import named_splits
-from timetrial.data.recognition import layouts
+from timetrial.data.layouts.text import read as list_texts
 from timetrial.data.store.manifest import Manifest
 from timetrial.data.store.tokens import TOKEN, VOCABULARY
 from timetrial.data.store.vocabulary import Vocabulary, learned, pretrained
@@ -28,7 +28,7 @@ Text = Callable[[], Iterator[str]]  # it is read twice: for the tokenizer, and f
 
 
 def write_tokens(folder: Folder, how: Tokenizing, data_dir: Path, store: Path) -> Manifest:
-    listing = layouts()["text"].read(folder)
+    listing = list_texts(folder)
     *named, notes = named_splits(listing)
     train, val = ([folder.root / item.image for item in items] for items in named)
     require_space(store, 2 * sum(path.stat().st_size for path in train + val), "preparing it")
@@ -46,12 +46,8 @@ def write_tokens(folder: Folder, how: Tokenizing, data_dir: Path, store: Path) -
     notes.append(f"A sample is {how.length} tokens, by {origin}.")
     paths = {name: store / f"{name}.tokens" for name in texts}
     written = {name: _write(texts[name](), vocabulary, how, paths[name]) for name in texts}
-    np.savez(
-        store / VOCABULARY,
-        counts=written["train"][1],
-        mask_token=vocabulary.mask_token,
-        length=how.length,
-    )
+    _, counts = written["train"]
+    np.savez(store / VOCABULARY, counts=counts, mask_token=vocabulary.mask_token, length=how.length)
     splits = {name: SplitCounts(samples=rows) for name, (rows, _) in written.items()}
     splits["train"].skipped = len(listing.skipped)
     return Manifest(

@@ -44,9 +44,8 @@ def _require_pixels(boxes: list[Box]) -> None:
 def _require_one_palette(samples: list[Inspected]) -> None:
     """A program that makes PNG files smaller gives each one a palette of its own."""
     first: dict[tuple[int, ...], tuple[int, Inspected]] = {}
-    for sample in samples:
-        if len(set(sample.palette)) < len(sample.palette):
-            return  # the colours do not tell the classes apart, so the numbers must
+    if any(len(set(sample.palette)) < len(sample.palette) for sample in samples):
+        return  # the colours do not tell the classes apart, so the numbers must
     for sample in samples:
         for colour, value in zip(sample.palette, sample.mask_values, strict=False):
             earlier, other = first.setdefault(colour, (value, sample))

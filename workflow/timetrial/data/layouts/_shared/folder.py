@@ -58,22 +58,24 @@ class Folder:
         patterns, files = self.options.label_files, self.with_suffix(*suffixes)
         return [file for file in files if not patterns or any(map(file.match, patterns))]
 
-    def any_starts_with(self, files: list[File], pattern: bytes, within: int) -> bool:
-        step = len(files) // MOST_SNIFFED + 1
-        return any(self.starts_with(file, pattern, within) for file in files[::step])
+    def label_files_matching(self, suffix: str, pattern: bytes, within: int) -> Iterator[File]:
+        return (f for f in self.label_files(suffix) if self.starts_with(f, pattern, within))
+
+    def any_starts_with(self, suffix: str, pattern: bytes, within: int) -> bool:
+        return any(self.starts_with(f, pattern, within) for f in sampled(self.label_files(suffix)))
 
     def starts_with(self, file: File, pattern: bytes, within: int) -> bool:
-        start = self.head(file, within).replace(b"\0", b"")  # NULs: UTF-16
+        start = self.read(file, within).replace(b"\0", b"")  # NULs: UTF-16
         return bool(re.search(pattern, start.lstrip(b"\xef\xbb\xbf\xfe\xff")))
 
     def text(self, file: File) -> str:
-        return as_text(self.head(file, -1))
+        return as_text(self.read(file))
 
     @cached_property
     def images(self) -> list[File]:
         return self.with_suffix(*IMAGE_SUFFIXES)
 
-    def head(self, file: File, size: int) -> bytes:
+    def read(self, file: File, size: int = -1) -> bytes:
         try:
             with (self.root / file).open("rb") as stream:
                 if size < 0 and os.fstat(stream.fileno()).st_size > LARGEST_ANNOTATION_GB * 1e9:
@@ -86,15 +88,18 @@ class Folder:
             raise InputError(f"{file} cannot be read ({error.strerror}).") from None
 
 
+def sampled(files: list[File]) -> list[File]:
+    """At most MOST_SNIFFED of the files, evenly spaced."""
+    return files[:: len(files) // MOST_SNIFFED + 1]
+
+
 def scan(root: Path) -> Folder:
     is_one_text = root.is_file() and root.suffix.lower() in TEXT_SUFFIXES
     if not root.is_dir() and not is_one_text:
         raise InputError(_why_missing(root))
     files, signature = [], hashlib.sha256()
     try:
-        found = (
-            [(File(root.name), root.stat())] if is_one_text else _walk(root, File(), frozenset())
-        )
+        found = [(File(root.name), root.stat())] if is_one_text else _walk(root, File())
         for file, stat in found:
             files.append(file)
             name = f"{file.parent}/{file.name}"  # a path would keep its own text for good
@@ -104,16 +109,14 @@ def scan(root: Path) -> Folder:
     return Folder(root.parent if is_one_text else root, files, signature.hexdigest()[:HASH_LENGTH])
 
 
-def _walk(
-    folder: Path, prefix: File, above: frozenset[Path]
-) -> Iterator[tuple[File, os.stat_result]]:
+def _walk(folder: Path, prefix: File, *above: Path) -> Iterator[tuple[File, os.stat_result]]:
     if (real := folder.resolve()) in above:
         return  # a link back to a folder above
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.startswith(".") or entry.name.lower() in CLUTTER:
             continue
         if entry.is_dir():
-            yield from _walk(Path(entry.path), prefix / entry.name, above | {real})
+            yield from _walk(Path(entry.path), prefix / entry.name, *above, real)
         else:  # a broken link stays in the list, so that it is reported when it is read
             yield prefix / entry.name, entry.stat(follow_symlinks=entry.is_file())
 
@@ -128,6 +131,11 @@ def _why_missing(root: Path) -> str:
     beside = [path.name for path in root.parent.glob("[!.]*/")]
     hint = suggest(root.name, beside, "Check the path; it starts from the study file.")
     return f"there is no folder {shown(root)}. {hint}"
+
+
+def path_in(stated: str) -> File:
+    """Parse a path that an annotation gives, which may have Windows' backslashes."""
+    return File(stated.strip().replace("\\", "/"))
 
 
 def split_in(name: str) -> str | None:
@@ -147,14 +155,12 @@ def listed_splits(folder: Folder, subfolder: str) -> dict[str, str]:
     splits: dict[str, str] = {}
     trainval: list[str] = []
     default: list[str] = []
+    list_names = SPLIT_WORDS | {"trainval": "trainval", "default": "default"}
     for file in folder.with_suffix(".txt"):
-        split = (SPLIT_WORDS | {"trainval": "trainval", "default": "default"}).get(
-            file.stem.lower()
-        )
+        split = list_names.get(file.stem.lower())
         if not split or [part.lower() for part in file.parts[-3:-1]] != ["imagesets", subfolder]:
             continue
-        lines = folder.text(file).splitlines()
-        for entry in (File(line.strip().replace("\\", "/")) for line in lines if line.strip()):
+        for entry in map(path_in, filter(str.strip, folder.text(file).splitlines())):
             stem = entry.stem if entry.suffix.lower() in IMAGE_SUFFIXES else entry.name
             if split in ("trainval", "default"):  # the second is CVAT's name for no subset
                 (trainval if split == "trainval" else default).append(stem)

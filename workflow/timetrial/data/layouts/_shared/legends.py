@@ -6,7 +6,7 @@ from itertools import count
 from typing import TypeVar
 
 from timetrial.common.errors import InputError
-from timetrial.data.layouts._shared.folder import MOST_SNIFFED, File, Folder
+from timetrial.data.layouts._shared.folder import File, Folder, sampled
 from timetrial.data.layouts._shared.listing import IGNORED_VALUE, Listing
 from timetrial.data.store.pixels import mask_values, open_image
 from timetrial.study.fields import Colour
@@ -25,12 +25,8 @@ Key = TypeVar("Key", bound=Hashable)
 
 def add_legend(folder: Folder, masks: list[File], listing: Listing) -> None:
     given = folder.options.mask_colours or {}
-    by_colour = _agreed(
-        ((File("mask_colours"), colour, name) for name, colour in sorted(given.items()))
-        if given
-        else _colour_lines(folder, masks)
-    )
-    if by_colour:
+    entries = [(File("mask_colours"), colour, name) for name, colour in sorted(given.items())]
+    if by_colour := _merged(entries or _colour_lines(folder, masks)):
         numbers = class_numbers(by_colour.values())
         listing.mask_colours = {VOC_VOID: IGNORED_VALUE}
         listing.mask_colours |= {colour: numbers[name] for colour, name in by_colour.items()}
@@ -39,7 +35,7 @@ def add_legend(folder: Folder, masks: list[File], listing: Listing) -> None:
             listing.notes.append(f"Pixels of '{ignored[0]}' are neither trained on nor scored.")
         listing.ignore_label = IGNORED_VALUE if given else None
     else:
-        listing.mask_names = _agreed(_number_lines(folder))
+        listing.mask_names = _merged(_number_lines(folder))
 
 
 def class_numbers(names: Iterable[str]) -> dict[str, int]:
@@ -52,9 +48,9 @@ def class_numbers(names: Iterable[str]) -> dict[str, int]:
 
 def _have_colours(folder: Folder, masks: list[File]) -> bool:
     """Decided once for all masks: one that is all black could be either."""
-    for mask in masks[:: len(masks) // MOST_SNIFFED + 1]:
+    for mask in sampled(masks):
         try:
-            mask_values(open_image(folder.head(mask, -1)))
+            mask_values(open_image(folder.read(mask)))
         except InputError:
             return True
         except (OSError, ValueError, SyntaxError):
@@ -81,7 +77,7 @@ def _number_lines(folder: Folder) -> Iterator[tuple[File, int, str]]:
                 yield file, number, name.strip()
 
 
-def _agreed(entries: Iterable[tuple[File, Key, str]]) -> dict[Key, str]:
+def _merged(entries: Iterable[tuple[File, Key, str]]) -> dict[Key, str]:
     names: dict[Key, str] = {}
     for file, key, name in entries:
         if names.setdefault(key, name) != name:

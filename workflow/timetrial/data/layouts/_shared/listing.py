@@ -1,12 +1,13 @@
 """What a layout reader returns: files and their labels, before any image is opened."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from timetrial.data.layouts._shared.folder import File, split_of
-from timetrial.data.layouts._shared.pairing import path_in
+from timetrial.common.errors import InputError
+from timetrial.data.layouts._shared.folder import File, path_in, split_of
 from timetrial.study.fields import Colour
 
 IGNORED_VALUE = 255  # in a mask, unless `ignore_label` says otherwise
@@ -67,10 +68,31 @@ class Listing:
         """By its name alone: the rest may be a path in someone's home folder."""
         self.skip(File(path_in(stated).name), split, f"named in {file}, but not found")
 
-    def skip_unlisted(self, images: Iterable[File], reason: str) -> None:
+    def unlisted(self, images: Iterable[File]) -> list[File]:
         seen = {item.image for item in self.items} | {File(each.file) for each in self.skipped}
-        for image in (image for image in images if image not in seen):
+        return [image for image in images if image not in seen]
+
+    def skip_unlisted(self, images: Iterable[File], reason: str) -> None:
+        for image in self.unlisted(images):
             self.skip(image, split_of(image), reason)
+
+    def skip_unpaired(self, images: Iterable[File], splits: dict[str, str], reason: str) -> None:
+        """Skip the images that have no item. Ignore those that VOC's `splits` leave out."""
+        paired = {item.image for item in self.items}
+        for image in images:
+            if image not in paired and (image.stem in splits or not splits):
+                self.skip(image, splits.get(image.stem) or split_of(image), reason)
+
+
+@contextmanager
+def parsing(file: File, kind: str, *errors: type[Exception]) -> Iterator[None]:
+    """Report a ValueError, or one of `errors`, as a malformed annotation file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, *errors) as error:
+        raise InputError(f"{file} is not valid {kind} ({error}). Export it again.") from None
 
 
 def stated_size(height: object, width: object) -> tuple[int, int] | None:

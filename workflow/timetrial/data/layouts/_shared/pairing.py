@@ -2,14 +2,18 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import TypeVar
 
 from timetrial.common.errors import InputError
-from timetrial.data.layouts._shared.folder import IMAGE_SUFFIXES, File, split_of
+from timetrial.data.layouts._shared.folder import IMAGE_SUFFIXES, File, path_in, split_of
 
 # Folders that tell an image from its annotation, and nothing else.
 ROLES = {"images", "image", "img", "imgs", "jpegimages", "labels", "label", "annotations", "ann"}
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 class Images:
@@ -19,7 +23,8 @@ class Images:
 
     def named(self, stated: str, file: File, split: str | None) -> File | None:
         """The image that an annotation file names, perhaps by a path from another machine."""
-        path, (found, shared) = path_in(stated), self._closest(path_in(stated))
+        path = path_in(stated)
+        found, shared = self._closest(path)
         if shared < len(path.parent.parts):
             every = self._namesakes(path) if split else []
             if in_split := [image for image in every if split_of(image) == split]:
@@ -60,18 +65,16 @@ class Images:
 
     @cached_property
     def _by_name(self) -> dict[str, list[File]]:
-        return _grouped((image.name, image) for image in self.files)
+        return grouped(self.files, lambda image: folded(image.name))
 
     @cached_property
     def _by_stem(self) -> dict[str, list[File]]:
-        return _grouped((image.stem, image) for image in self.files)
+        return grouped(self.files, _folded_stem)
 
     @cached_property
     def _by_folder(self) -> dict[tuple[str, ...], dict[str, list[File]]]:
-        folders = defaultdict(list)
-        for image in self.files:
-            folders[_without_roles(image)].append((image.stem, image))
-        return {folder: _grouped(images) for folder, images in folders.items()}
+        folders = grouped(self.files, _without_roles)
+        return {folder: grouped(images, _folded_stem) for folder, images in folders.items()}
 
     @cached_property
     def _folder_names(self) -> set[str]:
@@ -90,8 +93,8 @@ def _without_roles(file: File) -> tuple[str, ...]:
     return tuple(part for part in file.parts[:-1] if part.lower() not in ROLES)
 
 
-def path_in(stated: str) -> File:
-    return File(stated.strip().replace("\\", "/"))
+def _folded_stem(file: File) -> str:
+    return folded(file.stem)
 
 
 def folded(name: str) -> str:
@@ -116,8 +119,8 @@ def nearest(file: File, split: str | None, candidates: list[File]) -> File | Non
     return first
 
 
-def _grouped(named: Iterable[tuple[str, File]]) -> dict[str, list[File]]:
-    groups = defaultdict(list)
-    for name, image in named:
-        groups[folded(name)].append(image)
-    return dict(groups)
+def grouped(values: Iterable[Value], key: Callable[[Value], Key]) -> dict[Key, list[Value]]:
+    groups: dict[Key, list[Value]] = {}
+    for value in values:
+        groups.setdefault(key(value), []).append(value)
+    return groups

@@ -53,27 +53,23 @@ class Sheet:
     def values(self, column: int) -> list[str]:
         return [cells[column] for _, cells in self.rows]
 
-    def require_clear(self) -> "Sheet":
+    def require_one_image_column(self) -> None:
         if self.rival is not None:
             raise InputError(
                 f"in {self.file}, both '{self.header[self.image]}' and '{self.header[self.rival]}' "
                 "name images. Set 'image_column'."
             )
-        return self
 
     @cached_property
     def split_columns(self) -> list[int]:
         """By their names, or because they hold nothing but splits."""
-        return [
-            column
-            for column, name in enumerate(map(word, self.header))
-            if name in SPLIT_COLUMNS
-            or (
-                name not in LABEL_WORDS
-                and self.rows
-                and all(cells[column].lower() in SPLIT_WORDS for _, cells in self.rows)
-            )
-        ]
+        named = self.columns(SPLIT_COLUMNS)
+        return [c for c in range(len(self.header)) if c in named or self._holds_only_splits(c)]
+
+    def _holds_only_splits(self, column: int) -> bool:
+        if not self.rows or word(self.header[column]) in LABEL_WORDS:
+            return False
+        return all(value.lower() in SPLIT_WORDS for value in self.values(column))
 
     @property
     def corners(self) -> list[int]:
@@ -82,11 +78,8 @@ class Sheet:
             if all(found := [self.columns([name]) for name in names]):
                 return [places[0] for places in found]
         is_keras = self.header == list("123456") and self.image == 0  # file, corners, class
-        if is_keras and all(
-            re.fullmatch(r"[-\d.]*", v) for c in range(1, 5) for v in self.values(c)
-        ):
-            return [1, 2, 3, 4]
-        return []
+        cells = (value for column in range(1, 5) for value in self.values(column))
+        return [1, 2, 3, 4] if is_keras and all(re.fullmatch(r"[-\d.]*", c) for c in cells) else []
 
     def split(self, row: Row) -> str | None:
         number, cells = row
@@ -112,12 +105,11 @@ def word(name: str) -> str:
 def sheets(folder: Folder, images: Images, *, whole: bool) -> list[Sheet]:
     """Those that name images of this folder. Unless `whole`, only their first rows."""
     files = [f for f in folder.label_files(".csv", ".tsv") if "submission" not in f.stem.lower()]
-    found = (_sheet(folder, file, images, whole) for file in files)
-    return list(filter(None, found))
+    return [sheet for file in files if (sheet := _sheet(folder, file, images, whole))]
 
 
 def _sheet(folder: Folder, file: File, images: Images, whole: bool) -> Sheet | None:
-    start = folder.head(file, SNIFFED_BYTES)
+    start = folder.read(file, SNIFFED_BYTES)
     # Cut before it is decoded: half a character would make UTF-8 look like another encoding.
     end = start.rfind(b"\n") + 1 + start.startswith(codecs.BOM_UTF16_LE)
     text = as_text(start[:end] if len(start) == SNIFFED_BYTES else start)

@@ -4,6 +4,7 @@ import numpy as np
 
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.listing import Item, Listing
+from timetrial.data.layouts._shared.pairing import grouped
 
 HELD_OUT_SHARE = 0.2
 
@@ -15,7 +16,15 @@ def train_and_val(listing: Listing) -> tuple[dict[str, list[Item]], list[str]]:
         train, val = _hold_out(train, listing)
         notes.append(f"There is no validation split, so a seeded {HELD_OUT_SHARE:.0%} is held out.")
     splits = {"train": train, "val": val}
-    _claim_each_image_once(splits)
+    seen = set()
+    for name, items in splits.items():
+        for item in items:
+            if item.image in seen:
+                raise InputError(
+                    f"{item.image} is annotated twice, or is in both splits. Keep one annotation."
+                )
+            seen.add(item.image)
+            item.split = name
     return splits, notes
 
 
@@ -24,9 +33,8 @@ def named_splits(listing: Listing) -> tuple[list[Item], list[Item], list[str]]:
 
     The listing's skipped files are renamed to the split that they now count for.
     """
-    found: dict[str | None, list[Item]] = {}
-    for item in sorted(listing.items, key=lambda item: (item.image.name, item.image.parent.parts)):
-        found.setdefault(item.split, []).append(item)
+    items = sorted(listing.items, key=lambda item: (item.image.name, item.image.parent.parts))
+    found = grouped(items, lambda item: item.split)
     trained = next((name for name in ("train", None, "val", "test") if name in found), None)
     train = found.pop(trained, [])
     scored = next((name for name in ("val", "test") if name in found), None)
@@ -48,19 +56,5 @@ def _hold_out(items: list[Item], listing: Listing) -> tuple[list[Item], list[Ite
         raise InputError(f"only {len(items)} labelled images were found; two are needed.{example}")
     count = max(1, round(len(items) * HELD_OUT_SHARE))
     held = set(np.random.RandomState(0).permutation(len(items))[:count].tolist())
-    return (
-        [item for index, item in enumerate(items) if index not in held],
-        [item for index, item in enumerate(items) if index in held],
-    )
-
-
-def _claim_each_image_once(splits: dict[str, list[Item]]) -> None:
-    seen = set()
-    for name, items in splits.items():
-        for item in items:
-            if item.image in seen:
-                raise InputError(
-                    f"{item.image} is annotated twice, or is in both splits. Keep one annotation."
-                )
-            seen.add(item.image)
-            item.split = name
+    train = [item for index, item in enumerate(items) if index not in held]
+    return train, [items[index] for index in sorted(held)]
