@@ -10,14 +10,8 @@ from pathlib import Path
 from timetrial.common.errors import InputError, about
 from timetrial.common.files import digest, sha256_of
 from timetrial.common.locks import exclusively
+from timetrial.data.fetch import download
 from timetrial.data.fetch.archives import archives_at, unpack_together
-from timetrial.data.fetch.download import (
-    TOKENIZER_FILES,
-    create_once,
-    download_dataset,
-    download_folder,
-    require_downloadable,
-)
 from timetrial.data.layouts._shared.folder import Folder, scan
 from timetrial.data.recognition import layouts, preferred, recognised
 from timetrial.data.store.checksums import is_intact
@@ -63,7 +57,7 @@ class Source:
         if self._archives:
             stamps = [(str(p), p.stat().st_size, p.stat().st_mtime_ns) for p in self._archives]
             return self.data_dir / "unpacked" / f"{self.name}-{digest(stamps)}"
-        return self.dataset.path or download_folder(self.name, self.data_dir)
+        return self.dataset.path or download.download_folder(self.name, self.data_dir)
 
     @property
     def needs_download(self) -> bool:
@@ -72,9 +66,9 @@ class Source:
     def obtain(self, say: Callable[[str], None]) -> None:
         with about(f"datasets.{self.name}: "):
             if self._archives:
-                create_once(self.root, partial(unpack_together, self._archives))
+                download.create_once(self.root, partial(unpack_together, self._archives))
             elif self.dataset.path is None:
-                download_dataset(self.name, self.data_dir, say)
+                download.download_dataset(self.name, self.data_dir, say)
 
     @cached_property
     def folder(self) -> Folder:
@@ -94,7 +88,7 @@ class Source:
         else:  # ours, so it never changes; listing 100,000 files on a network disk takes minutes
             files = self.root.name + str(named_datasets().get(self.name))
         if self.tokenizing and is_local(weights := str(self.tokenizing.tokenizer)):
-            beside = (Path(weights).with_name(name) for name in TOKENIZER_FILES)
+            beside = (Path(weights).with_name(name) for name in download.TOKENIZER_FILES)
             files += "".join(sha256_of(path) for path in beside if path.is_file())
         version = digest([files, STORE_FORMAT])
         return self.data_dir / "prepared" / self.folder_name / version
@@ -117,7 +111,7 @@ class Source:
             if self.name not in named_datasets():
                 raise InputError(f"datasets.{self.name}: add 'path', the folder with the data.")
             with about(f"datasets.{self.name}: "):
-                require_downloadable(self.name)
+                download.require_downloadable(self.name)
             offered = set(named_datasets()[self.name].annotations)
         elif self.needs_download:
             return  # still packed; `prepare` checks it

@@ -6,7 +6,8 @@ from typing import Any
 
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.folder import MOST_SNIFFED, File, Folder, split_in, split_of
-from timetrial.data.layouts._shared.listing import Box, Item, Listing, parsing, stated_size, turned
+from timetrial.data.layouts._shared.geometry import rotated, stated_size
+from timetrial.data.layouts._shared.listing import Box, Item, Listing, parsing
 from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
@@ -78,7 +79,7 @@ def _add(
         left, top, width, height = map(float, annotation["bbox"])
         attributes = annotation.get("attributes")
         rotation = attributes.get("rotation") if isinstance(attributes, dict) else 0
-        corners = turned((left, top, left + width, top + height), rotation)
+        corners = rotated((left, top, left + width, top + height), rotation)
         crowd = bool(int(annotation.get("iscrowd") or 0))
         boxes[image_id].append(Box(names[category], corners, crowd))
     for image_id, entry in entries.items():

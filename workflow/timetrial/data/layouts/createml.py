@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 from timetrial.data.layouts._shared.folder import Folder, split_in, split_of
-from timetrial.data.layouts._shared.listing import Box, Item, Listing, centred, parsing
+from timetrial.data.layouts._shared.geometry import centred
+from timetrial.data.layouts._shared.listing import Box, Item, Listing, parsing
 from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"

@@ -24,18 +24,18 @@ def recognise(folder: Folder) -> bool:
     names = {item.label or "" for item in class_folders.read(folder).items}
     stems = {re.sub(r"\d+", "", name) for name in names}
     are_batches = len(stems) == 1 and stems != {""}  # part1, part2
-    return any(are_batches or sheet.columns(LABEL_WORDS) for sheet in _unlike_the_folders(folder))
+    return any(are_batches or sheet.columns(LABEL_WORDS) for sheet in _disagreeing_sheets(folder))
 
 
 def may_have_labels(folder: Folder) -> bool:
-    return bool(_unlike_the_folders(folder))
+    return bool(_disagreeing_sheets(folder))
 
 
-def _unlike_the_folders(folder: Folder) -> list[Sheet]:
-    if not (found := [each for each in _sheets(folder, whole=False) if each.rival is None]):
+def _disagreeing_sheets(folder: Folder) -> list[Sheet]:
+    if not (found := [each for each in _sheets(folder, whole=False) if each.second_image is None]):
         return []
     with suppress(InputError):  # a broken CSV need not stop class folders from being read
-        found = [each for each in _sheets(folder, whole=True) if each.rival is None]
+        found = [each for each in _sheets(folder, whole=True) if each.second_image is None]
     by_folder = {item.image: item.label for item in class_folders.read(folder).items}
     images = Images(folder.images)
 

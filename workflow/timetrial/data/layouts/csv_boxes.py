@@ -4,7 +4,8 @@ import math
 
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.folder import File, Folder, split_of
-from timetrial.data.layouts._shared.listing import Box, Item, Listing, stated_size
+from timetrial.data.layouts._shared.geometry import stated_size
+from timetrial.data.layouts._shared.listing import Box, Item, Listing
 from timetrial.data.layouts._shared.pairing import Images
 from timetrial.data.layouts._shared.sheets import LABEL_WORDS, Sheet, sheets
 

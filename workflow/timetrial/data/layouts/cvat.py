@@ -6,17 +6,14 @@ from xml.etree.ElementTree import Element
 
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.folder import Folder, split_in, split_of
-from timetrial.data.layouts._shared.listing import (
-    Box,
+from timetrial.data.layouts._shared.geometry import (
     Corners,
-    Item,
-    Listing,
-    around,
+    bounding_box,
     centred,
-    parsing,
+    rotated,
     stated_size,
-    turned,
 )
+from timetrial.data.layouts._shared.listing import Box, Item, Listing, parsing
 from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
@@ -70,11 +67,13 @@ def _corners(shape: Element) -> Corners:
 
     if shape.tag == "polygon":
         points = shape.attrib["points"].split(";")
-        return around([*map(float, point.split(","))] for point in points)
+        return bounding_box([*map(float, point.split(","))] for point in points)
     if shape.tag == "mask":
         left, top, width, height = numbers("left", "top", "width", "height")
         return left, top, left + width, top + height
     if shape.tag == "ellipse":
         x, y, across, down = numbers("cx", "cy", "rx", "ry")
-        return turned(centred(x, y, 2 * across, 2 * down), shape.get("rotation"))
-    return turned(around([numbers("xtl", "ytl"), numbers("xbr", "ybr")]), shape.get("rotation"))
+        return rotated(centred(x, y, 2 * across, 2 * down), shape.get("rotation"))
+    return rotated(
+        bounding_box([numbers("xtl", "ytl"), numbers("xbr", "ybr")]), shape.get("rotation")
+    )

@@ -10,15 +10,8 @@ from typing import Any, NamedTuple
 
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.folder import File, Folder, path_in, split_of
-from timetrial.data.layouts._shared.listing import (
-    Box,
-    Item,
-    Listing,
-    Point,
-    around,
-    centred,
-    stated_size,
-)
+from timetrial.data.layouts._shared.geometry import Point, bounding_box, centred, stated_size
+from timetrial.data.layouts._shared.listing import Box, Item, Listing
 from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
@@ -58,7 +51,7 @@ def read(folder: Folder) -> Listing:
             is_part = group is not None and kind != "rectangle"  # of an object that is cut in two
             if label not in (BACKGROUND, IGNORED):
                 objects[label, f"group {group}" if is_part else number] += points
-        item.boxes = [Box(label, around(points)) for (label, _), points in objects.items()]
+        item.boxes = [Box(label, bounding_box(points)) for (label, _), points in objects.items()]
         listing.items.append(item)
     listing.skip_unlisted(folder.images, "has no usable JSON file")
     return listing

@@ -24,17 +24,17 @@ COLOUR_TYPE = slice(25, 26)
 
 
 def recognise(folder: Folder) -> bool:
-    masks, images_by_stem = _sorted_out(folder)
-    return any(_namesakes(mask, images_by_stem) for mask in masks)
+    masks, images_by_stem = _masks_and_images(folder)
+    return any(_same_named(mask, images_by_stem) for mask in masks)
 
 
 def read(folder: Folder) -> Listing:
-    masks, images_by_stem = _sorted_out(folder)
+    masks, images_by_stem = _masks_and_images(folder)
     listed = listed_splits(folder, "segmentation")
     listing = Listing()
     add_legend(folder, masks, listing)
     for mask in masks:
-        image = nearest(mask, split_of(mask), _namesakes(mask, images_by_stem))
+        image = nearest(mask, split_of(mask), _same_named(mask, images_by_stem))
         split = listed.get((image or mask).stem) if listed else split_of(image or mask)
         if image is None or split_of(mask) not in (None, split_of(image) or split_of(mask)):
             listing.skip(mask, split_of(mask) or split, "its image was not found")
@@ -44,7 +44,7 @@ def read(folder: Folder) -> Listing:
     return listing
 
 
-def _sorted_out(folder: Folder) -> tuple[list[File], dict[str, list[File]]]:
+def _masks_and_images(folder: Folder) -> tuple[list[File], dict[str, list[File]]]:
     masks, images = [], []
     for file in folder.images:
         if any(map(MASK_FOLDER.fullmatch, file.parent.parts)):
@@ -72,7 +72,7 @@ def _beside_images(folder: Folder, by_stem: dict[str, list[File]]) -> list[File]
     return twins if is_chosen or folder.read(twins[0], 26)[COLOUR_TYPE] in ONE_CHANNEL else []
 
 
-def _namesakes(mask: File, images_by_stem: dict[str, list[File]]) -> list[File]:
+def _same_named(mask: File, images_by_stem: dict[str, list[File]]) -> list[File]:
     return images_by_stem.get(mask.stem) or _with_ending(mask, images_by_stem)
 
 

@@ -4,7 +4,8 @@ from itertools import chain
 from xml.etree import ElementTree
 
 from timetrial.data.layouts._shared.folder import Folder, listed_splits, path_in, split_of
-from timetrial.data.layouts._shared.listing import Box, Item, Listing, stated_size, turned
+from timetrial.data.layouts._shared.geometry import rotated, stated_size
+from timetrial.data.layouts._shared.listing import Box, Item, Listing
 from timetrial.data.layouts._shared.pairing import grouped, nearest
 
 ANNOTATION = "boxes"
@@ -55,7 +56,7 @@ def _box(element: ElementTree.Element) -> Box:
     left, top, right, bottom = (float(_text(element, f"bndbox/{side}")) for side in sides)
     rotation = _text(element, "attributes/attribute[name='rotation']/value")
     is_difficult = _text(element, "difficult").lower() in ("1", "true")
-    return Box(name, turned((left, top, right, bottom), rotation), is_difficult)
+    return Box(name, rotated((left, top, right, bottom), rotation), is_difficult)
 
 
 def _text(element: ElementTree.Element, path: str) -> str:

@@ -7,13 +7,14 @@ import yaml
 
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.folder import File, Folder, path_in, split_in, split_of
-from timetrial.data.layouts._shared.listing import Box, Item, Listing, around, centred
+from timetrial.data.layouts._shared.geometry import bounding_box, centred
+from timetrial.data.layouts._shared.listing import Box, Item, Listing
 from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
 FIRST_LINE = rb"^\s*\d+(\.0*)?([ \t]+[-+\d.,eE]+){4}"
 NAME_LISTS = ("classes.txt", "class_names.txt", "labels.txt", "*.names", "*.labels")
-LARGEST_SHARE = 2  # a box may pass the edge, but beyond this the numbers are pixels
+LARGEST_FRACTION = 2  # a box may pass the edge, but beyond this the numbers are pixels
 
 
 def recognise(folder: Folder) -> bool:
@@ -37,7 +38,7 @@ def read(folder: Folder) -> Listing:
         listing.declared_classes.update(names.values())
         try:
             boxes = list(_boxes(folder.text(file), names, "kpt_shape" in settings, file))
-            listing.items.append(Item(image, split, boxes=boxes, in_shares=True))
+            listing.items.append(Item(image, split, boxes=boxes, normalised=True))
         except InputError:
             raise
         except ValueError as error:
@@ -66,9 +67,9 @@ def _boxes(text: str, names: dict[int, str], has_keypoints: bool, file: File) ->
         values = values[:4] if is_box else values
         if len(values) < 4 or len(values) % 2 or label < 0 or not label.is_integer():
             raise ValueError(f"line {number} is neither a box nor an outline")
-        if not all(abs(value) <= LARGEST_SHARE for value in values):
+        if not all(abs(value) <= LARGEST_FRACTION for value in values):
             raise ValueError(f"line {number} has pixels, not shares of the image")
-        if not is_box and LARGEST_SHARE in values:
+        if not is_box and LARGEST_FRACTION in values:
             raise ValueError(f"line {number} has keypoints, and no data.yaml has 'kpt_shape'")
         if names and int(label) not in names:
             raise InputError(
@@ -76,7 +77,7 @@ def _boxes(text: str, names: dict[int, str], has_keypoints: bool, file: File) ->
                 "Add its name to the list of classes."
             )
         points = zip(values[::2], values[1::2], strict=True)
-        corners = centred(*values) if is_box else around(points)
+        corners = centred(*values) if is_box else bounding_box(points)
         yield Box(names.get(int(label), f"{label:g}"), corners)
 
 

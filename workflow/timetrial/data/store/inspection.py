@@ -102,7 +102,7 @@ def _boxes_inside(item: Item, size: Size) -> tuple[tuple[Box, ...], tuple[Proble
     for box in item.boxes:
         # Rounded, so that sums, and shares with six digits, give the pixels that were drawn.
         corners = [
-            round(value * limit, 2) if item.in_shares else round(value, 9)
+            round(value * limit, 2) if item.normalised else round(value, 9)
             for value, limit in zip(box.corners, limits, strict=True)
         ]
         left, top, right, bottom = inside = tuple(

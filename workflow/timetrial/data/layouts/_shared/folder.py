@@ -29,7 +29,7 @@ IMAGE_SUFFIXES = (
 TEXT_SUFFIXES = (".txt", ".raw", ".tokens")
 LARGEST_ANNOTATION_GB = 4  # COCO's largest file has 0.45, and takes ten times that to parse
 MOST_SNIFFED = 50  # files, to recognise a layout with one for each image
-CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
+SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 SPLIT_WORDS = {
     "train": "train",
     "training": "train",
@@ -113,7 +113,7 @@ def _walk(folder: Path, prefix: File, *above: Path) -> Iterator[tuple[File, os.s
     if (real := folder.resolve()) in above:
         return  # a link back to a folder above
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith(".") or entry.name.lower() in CLUTTER:
+        if entry.name.startswith(".") or entry.name.lower() in SYSTEM_FILES:
             continue
         if entry.is_dir():
             yield from _walk(Path(entry.path), prefix / entry.name, *above, real)

@@ -1,6 +1,5 @@
 """What a layout reader returns: files and their labels, before any image is opened."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,12 +7,10 @@ from typing import NamedTuple
 
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.folder import File, path_in, split_of
+from timetrial.data.layouts._shared.geometry import Corners, Point
 from timetrial.study.fields import Colour
 
 IGNORED_VALUE = 255  # in a mask, unless `ignore_label` says otherwise
-
-Corners = tuple[float, float, float, float]  # left, top, right, bottom
-Point = tuple[float, float]
 
 
 class Box(NamedTuple):
@@ -40,7 +37,7 @@ class Item:
     mask: File | None = None
     stated_size: tuple[int, int] | None = None  # height and width, as the annotation gives them
     encoded: bytes | None = None  # for an image that has no file of its own
-    in_shares: bool = False  # the boxes are shares of the image, not pixels
+    normalised: bool = False  # the boxes are shares of the image, not pixels
     regions: Sequence[Region] | None = None
 
 
@@ -93,28 +90,3 @@ def parsing(file: File, kind: str, *errors: type[Exception]) -> Iterator[None]:
         raise
     except (ValueError, *errors) as error:
         raise InputError(f"{file} is not valid {kind} ({error}). Export it again.") from None
-
-
-def stated_size(height: object, width: object) -> tuple[int, int] | None:
-    """None where the annotation gives no size; some labelling tools write 0."""
-    size = round(float(str(height or 0))), round(float(str(width or 0)))
-    return size if all(size) else None
-
-
-def around(points: Iterable[Sequence[float]]) -> Corners:
-    xs, ys = zip(*((float(x), float(y)) for x, y in points), strict=True)
-    return min(xs), min(ys), max(xs), max(ys)
-
-
-def centred(x: float, y: float, width: float, height: float) -> Corners:
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
-
-
-def turned(corners: Corners, degrees: object) -> Corners:
-    """The upright box around one that CVAT has rotated about its centre."""
-    if not (angle := math.radians(float(str(degrees or 0)))):
-        return corners
-    left, top, right, bottom = corners
-    cos, sin, width, height = abs(math.cos(angle)), abs(math.sin(angle)), right - left, bottom - top
-    size = width * cos + height * sin, width * sin + height * cos
-    return centred((left + right) / 2, (top + bottom) / 2, *size)

@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from timetrial.common.errors import InputError
-from timetrial.data.layouts._shared.listing import Region, around, centred
+from timetrial.data.layouts._shared.geometry import bounding_box, centred
+from timetrial.data.layouts._shared.listing import Region
 from timetrial.data.store.pixels import open_image
 from timetrial.study.fields import Colour
 from timetrial.study.modalities import Size
@@ -40,7 +41,7 @@ def drawn(regions: Sequence[Region], size: Size) -> bytes:
         if kind == "polygon":
             pen.polygon(list(points), fill=value, outline=value)
         elif kind == "rectangle":
-            pen.rectangle(around(points), fill=value)
+            pen.rectangle(bounding_box(points), fill=value)
         elif kind == "circle":
             across = 2 * math.dist(*points)
             pen.ellipse(centred(*points[0], across, across), fill=value)

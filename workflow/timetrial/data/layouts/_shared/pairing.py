@@ -26,7 +26,7 @@ class Images:
         path = path_in(stated)
         found, shared = self._closest(path)
         if shared < len(path.parent.parts):
-            every = self._namesakes(path) if split else []
+            every = self._same_named(path) if split else []
             if in_split := [image for image in every if split_of(image) == split]:
                 found = [image for image in found if image in in_split] or in_split
             elif not shared and path.parent.name in self._folder_names:  # it is here, and lacks it
@@ -48,13 +48,13 @@ class Images:
         image = nearest(file, split, [each for each in found if each.stem == file.stem] or found)
         return None if image and split and split_of(image) not in (None, split) else image
 
-    def _namesakes(self, path: File) -> list[File]:
+    def _same_named(self, path: File) -> list[File]:
         has_suffix = path.suffix.lower() in IMAGE_SUFFIXES
         return (self._by_name if has_suffix else self._by_stem).get(folded(path.name), [])
 
     def _closest(self, path: File) -> tuple[list[File], int]:
         """The namesakes whose folders end most like the path's, and how many folders those are."""
-        found, above, shared = self._namesakes(path), path.parent.parts, 0
+        found, above, shared = self._same_named(path), path.parent.parts, 0
         if above and found:
             tails = self._by_tail.get(path.name) or _by_tail(found)
             if len(found) > 1:  # a thousand class folders may each have a 1.jpg

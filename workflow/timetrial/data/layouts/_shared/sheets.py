@@ -38,7 +38,7 @@ class Sheet:
     header: list[str]  # the columns' numbers, from 1, if the file has none
     rows: list[Row]
     image: int = 0  # the column that names the images
-    rival: int | None = None  # another one that does so as well
+    second_image: int | None = None  # another one that does so as well
 
     def columns(self, words: Sequence[str]) -> list[int]:
         return [place for place, name in enumerate(self.header) if word(name) in words]
@@ -54,9 +54,9 @@ class Sheet:
         return [cells[column] for _, cells in self.rows]
 
     def require_one_image_column(self) -> None:
-        if self.rival is not None:
+        if self.second_image is not None:
             raise InputError(
-                f"in {self.file}, both '{self.header[self.image]}' and '{self.header[self.rival]}' "
+                f"in {self.file}, both '{self.header[self.image]}' and '{self.header[self.second_image]}' "
                 "name images. Set 'image_column'."
             )
 
@@ -142,25 +142,25 @@ def _with_header(file: File, rows: list[Row], images: Images, chosen: str | None
     below = (row for row in rows if row[0] > number)
     sheet.rows = [(line, [*cells, *[""] * len(header)][: len(header)]) for line, cells in below]
 
-    def merit(column: int) -> tuple[bool, int, bool]:
+    def score(column: int) -> tuple[bool, int, bool]:
         found = {value for value in sheet.values(column) if images.candidates(value)}
         return any(map(_is_file_name, found)), len(found), column in sheet.columns(IMAGE_WORDS)
 
     # Labels and row numbers can pass for names too, where images are called 1.jpg and so on.
-    merits = {column: each for column in range(len(header)) if (each := merit(column))[1]}
-    if not merits:
+    scores = {column: each for column in range(len(header)) if (each := score(column))[1]}
+    if not scores:
         return None
     # Of columns that name the same images in different ways, any will do.
     best = {
         str([images.candidates(value) for value in sheet.values(column)]): column
-        for column, each in merits.items()
-        if each == max(merits.values())
+        for column, each in scores.items()
+        if each == max(scores.values())
     }
     first, *others = best.values()
     if others and not chosen:
         if not sheet.columns(LABEL_WORDS):
             return None  # such as a list of images and their masks
-        sheet.rival = others[0]
+        sheet.second_image = others[0]
     sheet.image = sheet.column(chosen, "image_column") if chosen else first
     return sheet
 
