@@ -11,9 +11,9 @@ from timetrial.data.fetch.archives import SUFFIXES
 from timetrial.data.layouts import csv
 from timetrial.data.layouts._shared.folder import Folder
 
-# Any tree of images passes for class folders, so that reading is the last resort.
+# Any tree of images looks like class folders, so that layout is the last resort.
 LAST_RESORT = "class-folders"
-# Converters often leave a second form of the same labels behind. These are then the ones read.
+# Converters often leave the same labels in a second layout. These layouts then win.
 FIRST_CHOICES = ("cifar100", "cityscapes", "coco", "food101", "masks", "voc")
 
 

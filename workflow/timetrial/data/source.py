@@ -1,4 +1,4 @@
-"""A dataset as one kind of task needs it: where its files are, and where its store goes."""
+"""Locate, download and prepare a dataset, for the kind of annotation that a task needs."""
 
 import shutil
 from collections.abc import Callable, Iterable
@@ -77,15 +77,15 @@ class Source:
 
     @property
     def folder_name(self) -> str:
-        """The name of the folder that holds this source's store. It needs no look at the data."""
+        """The name of the folder above the store. It is computed without reading the data."""
         return f"{self.key}-{digest([str(self.dataset.path), self.dataset.reading_options()])}"
 
     @cached_property
     def store(self) -> Path:
-        """Named after the files and the store format, so a change to either is prepared again."""
+        """The store's path. It hashes the files and STORE_FORMAT, so changes get a new store."""
         if self.root == self.dataset.path:
             files = self.folder.signature
-        else:  # ours, so it never changes; listing 100,000 files on a network disk takes minutes
+        else:  # our own copy never changes, and listing it on a network disk can take minutes
             files = self.root.name + str(named_datasets().get(self.name))
         if self.tokenizing and is_local(weights := str(self.tokenizing.tokenizer)):
             beside = (Path(weights).with_name(name) for name in download.TOKENIZER_FILES)
@@ -94,12 +94,12 @@ class Source:
         return self.data_dir / "prepared" / self.folder_name / version
 
     def manifest(self) -> Manifest | None:
-        """None unless the store holds the files as they are now."""
+        """The store's manifest, or None if the current files have not been prepared."""
         is_gone = self.root == self.dataset.path and not self.root.exists()
         return None if is_gone else read_manifest(self.store)
 
     def has_changed_files(self) -> bool:
-        """Since it was last prepared here."""
+        """Whether the user's files have changed since this dataset was last prepared."""
         with suppress(InputError):
             if self.dataset.path and self.dataset.path.exists() and not self.manifest():
                 return any(self.store.parent.glob(f"*/{MANIFEST}"))
@@ -149,7 +149,7 @@ class Source:
             return prepare(self.store, write)
 
     def verified(self, say: Callable[[str], None]) -> Manifest:
-        """Prepared, and with every byte as it was written. What is damaged is made again."""
+        """Prepare the store if needed, first deleting any part whose checksums do not match."""
         if self.manifest():
             with exclusively(self.store.parent / ".lock"):
                 for folder in (self.store, *self.store.glob(f"{DECODED}/[!.]*")):
@@ -185,7 +185,7 @@ def distinct(sources: Iterable[Source]) -> list[Source]:
 
 
 def sources_of(study: Study) -> dict[str, Source]:
-    """By workload. Workloads that share a dataset share one Source, so it is scanned once."""
+    """Map each workload to its Source. Equal sources are shared, so each is scanned once."""
     shared: dict[str, Source] = {}
     sources = {}
     for name, workload in study.workloads.items():

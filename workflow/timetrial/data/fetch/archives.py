@@ -1,4 +1,4 @@
-"""Unpack zip and tar files, and nothing outside the folder that they are meant for."""
+"""Unpack zip and tar files, refusing any that would write outside the target folder."""
 
 import filecmp
 import tarfile
@@ -20,7 +20,7 @@ UTF8_NAME = 0x800  # a flag of the zip format
 
 
 def archives_at(path: Path) -> list[Path]:
-    """The path itself, or the files of a folder that holds archives and no other folder."""
+    """List the archives at a path: the file itself, or a folder's files if all are archives."""
     if path.is_file():
         return [path] if path.name.lower().endswith(SUFFIXES) else []
     if any(path.glob("[!.]*/")):
@@ -45,7 +45,7 @@ def unpack(archive: Path, folder: Path) -> None:
 
 
 def unpack_together(archives: Sequence[Path], folder: Path) -> None:
-    """Into one tree; but where train.zip and val.zip hold the same names, each by itself."""
+    """Unpack archives into one tree, or into a folder for each split if their files clash."""
     parts = {archive: folder / f".{number}" for number, archive in enumerate(archives)}
     seen: dict[Path, tuple[Path, Path]] = {}
     clash = None

@@ -39,7 +39,7 @@ def require_downloadable(name: str) -> None:
 
 
 def create_once(folder: Path, fill: Callable[[Path], None]) -> None:
-    """The folder appears complete or not at all, and once, however many studies ask for it."""
+    """Create the folder atomically unless it exists. A lock stops two studies both doing so."""
     with exclusively(folder.with_name(f".{folder.name}.lock")):
         if not folder.exists():
             with atomic_folder(folder) as partial:
@@ -60,7 +60,7 @@ def download_weights(workload: Workload, data_dir: Path) -> None:
         )
     if workload.tokenizing and not workload.has_model_file:
         _from_hub(weights, ["config.json"], data_dir)
-    if not is_local(weights):  # last, because this file shows that all are there
+    if not is_local(weights):  # last, because this file marks the download as complete
         _from_hub(weights, [WEIGHTS_FILE], data_dir)
 
 
@@ -69,7 +69,7 @@ def download_tokenizer(hub_name: str, data_dir: Path) -> Path:
 
 
 def _from_hub(hub_name: str, choices: Sequence[str], data_dir: Path) -> Path:
-    """The first of these files that the repository has."""
+    """Return the first of these files that the repository has, downloading it if needed."""
     paths = [weights_path(hub_name, data_dir).with_name(name) for name in choices]
     if present := next(filter(Path.exists, paths), None):
         return present

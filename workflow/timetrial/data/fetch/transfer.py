@@ -22,11 +22,11 @@ Say = Callable[[str], None]
 
 
 class MirrorError(Exception):
-    """Another mirror may do better."""
+    """A download from one mirror failed, so the next should be tried."""
 
 
 def fetch(mirrors: Sequence[Mirror], folder: Path, say: Say) -> Path:
-    """A file that is already in the folder, such as one that the user put there, is checked too."""
+    """Return the archive's path, downloading it if needed. An existing file is verified too."""
     for mirror in mirrors:
         if (path := folder / mirror.name).exists():
             if sha256_of(path) != mirror.sha256:
@@ -74,7 +74,7 @@ def _append(mirror: Mirror, partial: Path, say: Say) -> None:
     headers = HEADERS | ({"Range": f"bytes={have}-"} if have else {})
     with requests.get(mirror.url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as reply:
         if reply.status_code >= requests.codes.internal_server_error:
-            reply.raise_for_status()  # it may pass, so it is tried again
+            reply.raise_for_status()  # a server error may be temporary, so it is retried
         if not reply.ok:
             raise MirrorError(f"HTTP {reply.status_code}")
         if reply.status_code != requests.codes.partial_content:

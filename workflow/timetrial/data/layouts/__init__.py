@@ -1,1 +1,1 @@
-"""One file a layout. Each has ANNOTATION, `recognise(folder)` and `read(folder)`."""
+"""One module for each layout, with ANNOTATION, `recognise(folder)` and `read(folder)`."""

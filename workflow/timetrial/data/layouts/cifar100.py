@@ -63,7 +63,7 @@ def _labels_and_rows(folder: Folder, file: File) -> tuple[list[int], np.ndarray]
 
 
 class _ArraysOnly(pickle.Unpickler):
-    """A pickle can run any code. CIFAR's need only the three names that rebuild an array."""
+    """Unpickle only NumPy arrays and plain values, because a pickle can run any code."""
 
     def find_class(self, module: str, name: str) -> Any:
         match module.replace("._core.", ".core."), name:

@@ -1,4 +1,4 @@
-"""One folder a class, with or without split folders above them."""
+"""One folder for each class, with or without split folders above them."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""COCO JSON: one annotation file a split."""
+"""COCO JSON: one annotation file for each split."""
 
 import json
 from collections import defaultdict
@@ -49,7 +49,7 @@ def _annotation_files(folder: Folder) -> list[File]:
 
 
 def _name(category: dict[str, Any]) -> str:
-    """Classes are matched by name, so categories with none would merge into one."""
+    """Return a category's name. It must have one, or unnamed categories would merge."""
     if category["name"] is None or not (name := str(category["name"]).strip()):
         raise ValueError(f"category {category['id']} has no name")
     return name

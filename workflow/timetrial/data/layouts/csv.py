@@ -1,4 +1,4 @@
-"""Images, and CSV files that give each one's class: in one column, or with a 1 in its own."""
+"""Images, and CSV files that give each one's class, in a label column or one-hot columns."""
 
 import re
 from collections.abc import Collection
@@ -17,7 +17,7 @@ NO_LABEL = ("", "unlabeled", "unlabelled", "nan", "n/a")
 
 
 def recognise(folder: Folder) -> bool:
-    """Beside class folders, only a CSV that clearly has other labels is a second reading."""
+    """Look for a CSV of labels. If there are class folders too, its labels must differ."""
     found = _sheets(folder, whole=False)
     if not found or folder.options.label_column or not class_folders.recognise(folder):
         return bool(found)
@@ -78,7 +78,7 @@ def read(folder: Folder) -> Listing:
             elif earlier[2] == place:
                 listing.skip(image, split, f"has {len(labels)} labels in {place}, and needs one")
     unsplit = [item for item in listing.items if not item.split]
-    # Only if all have one: a single folder called `train` may be a class.
+    # Use split folders only if every image is in one: a lone `train` may be a class.
     for item in unsplit if all(split_of(item.image) for item in unsplit) else ():
         item.split = split_of(item.image)
     listing.skip_unlisted(folder.images, "has no label in any CSV file")
@@ -100,7 +100,7 @@ def _labels(sheet: Sheet, chosen: str | None) -> list[list[str]]:
 
 
 def _one_hot(sheet: Sheet) -> list[list[str]] | None:
-    """With a column called `label` among them, only if nearly every row has exactly one mark."""
+    """Read one-hot columns, or return None. A `label` column wins unless 90% have one mark."""
     columns = _others(sheet)
     if len(columns) < 2 or any(cells[c] not in MARKS for _, cells in sheet.rows for c in columns):
         return None
@@ -110,7 +110,7 @@ def _one_hot(sheet: Sheet) -> list[list[str]] | None:
 
 
 def _one_column(sheet: Sheet, chosen: str | None) -> list[str]:
-    """Of a class's number and its name, the name."""
+    """Read the label column. If there are both class numbers and names, take the names."""
     named = [column for column in sheet.columns(LABEL_WORDS) if column != sheet.image]
     columns = [sheet.column(chosen, "label_column")] if chosen else named or _others(sheet)
     first, *others = values = list(map(sheet.values, columns))

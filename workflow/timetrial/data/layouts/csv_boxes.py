@@ -42,7 +42,7 @@ def read(folder: Folder) -> Listing:
                 raise InputError(f"{sheet.file}, line {number}: a corner is no number. Write it.")
             if not cells[label]:
                 raise InputError(f"{sheet.file}, line {number}: the box has no class. Add it.")
-            if size != (round(bottom - top), round(right - left)):  # or it is the box's own size
+            if size != (round(bottom - top), round(right - left)):  # some files give the box's size
                 item.stated_size = size
             item.boxes = [*item.boxes, Box(cells[label], (left, top, right, bottom))]
         listing.items += items.values()

@@ -36,7 +36,7 @@ def _add_boxes(item: Item, element: Element) -> None:
 
 
 def read_images(folder: Folder, label: Callable[[Item, Element], str | None]) -> Listing:
-    """`label` fills an item in, or gives the reason to skip it."""
+    """List the images. `label` adds labels to an item, or returns a reason to skip it."""
     listing, images = Listing(), Images(folder.images)
     for file in folder.label_files_matching(".xml", START, SNIFFED_BYTES):
         with parsing(file, "CVAT XML", ElementTree.ParseError, KeyError):
@@ -74,6 +74,5 @@ def _corners(shape: Element) -> Corners:
     if shape.tag == "ellipse":
         x, y, across, down = numbers("cx", "cy", "rx", "ry")
         return rotated(centred(x, y, 2 * across, 2 * down), shape.get("rotation"))
-    return rotated(
-        bounding_box([numbers("xtl", "ytl"), numbers("xbr", "ybr")]), shape.get("rotation")
-    )
+    corners = bounding_box([numbers("xtl", "ytl"), numbers("xbr", "ybr")])
+    return rotated(corners, shape.get("rotation"))

@@ -58,7 +58,7 @@ def read(folder: Folder) -> Listing:
 
 
 def documents(folder: Folder, listing: Listing) -> Iterator[Document]:
-    """What cannot be used goes into the listing, as skipped files and a note."""
+    """Yield each usable JSON file, and record the others in the listing as skipped."""
     images, open_shapes = Images(folder.images), 0
     for file in folder.label_files_matching(".json", START, SNIFFED_BYTES):
         split = split_of(file)
@@ -87,7 +87,7 @@ def documents(folder: Folder, listing: Listing) -> Iterator[Document]:
 
 
 def _stated(stated: str, file: File, images: Images) -> File | None:
-    """labelme gives the way from the JSON file to the image."""
+    """Find the image by `imagePath`, which is relative to the JSON file."""
     path = File(posixpath.normpath(file.parent / path_in(stated)))
     return path if path in images.candidates(str(path)) else None
 

@@ -59,9 +59,10 @@ def _masks_and_images(folder: Folder) -> tuple[list[File], dict[str, list[File]]
 
 
 def _beside_images(folder: Folder, by_stem: dict[str, list[File]]) -> list[File]:
-    """As a_mask.png, or as a.png beside a.jpg. A few such names are only chance."""
+    """Find masks named a_mask.png, or a.png beside a.jpg, if over a quarter of files are so."""
     images = [file for files in by_stem.values() for file in files]
-    marked = [f for f in images if MASK_ENDING.search(f.stem) and not f.stem.endswith("_L")]  # left
+    # The ending _L is left out here, because it often means the left image of a stereo pair.
+    marked = [f for f in images if MASK_ENDING.search(f.stem) and not f.stem.endswith("_L")]
     if 4 * sum(bool(_with_ending(file, by_stem)) for file in marked) > len(images):
         return marked
     not_png = {(file.parent, file.stem) for file in images if file.suffix.lower() != ".png"}

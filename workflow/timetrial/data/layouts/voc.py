@@ -1,4 +1,4 @@
-"""Pascal VOC XML: one annotation file an image."""
+"""Pascal VOC XML: one annotation file for each image."""
 
 from itertools import chain
 from xml.etree import ElementTree

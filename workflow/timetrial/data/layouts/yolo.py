@@ -1,4 +1,4 @@
-"""YOLO text: for each image, a line for each object, in shares of the image's size."""
+"""YOLO text: a file for each image, a line for each object, in fractions of the image's size."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -43,14 +43,14 @@ def read(folder: Folder) -> Listing:
             raise
         except ValueError as error:
             listing.skip(image, split, f"{file.name} is not valid YOLO text ({error})")
-    if settings:
+    if settings:  # without a data.yaml, as from labelImg, such images are just not labelled yet
         _add_backgrounds(listing, folder, splits)
     listing.skip_unlisted(folder.images, "has no label file")
     return listing
 
 
 def _add_backgrounds(listing: Listing, folder: Folder, splits: dict[File, str]) -> None:
-    """Ultralytics writes no file for an image with no objects. For labelImg, that is unfinished."""
+    """Add images that have no label file as empty, which is how Ultralytics exports them."""
     labelled = {item.image.parent for item in listing.items}
     empty = [image for image in listing.unlisted(folder.images) if image.parent in labelled]
     listing.items += (Item(image, splits.get(image) or split_of(image)) for image in empty)
@@ -108,7 +108,7 @@ def _name_lists(folder: Folder, settings: dict[str, Any]) -> dict[File, dict[int
 
 
 def _names_for(file: File, name_lists: dict[File, dict[int, str]]) -> dict[int, str]:
-    """From the nearest list above it: labelImg writes one into each folder, in its own order."""
+    """Take class names from the nearest list, since labelImg writes one into each folder."""
     for parent in (*file.parents, None):
         lists = [each for each in name_lists if parent in (None, each.parent)]
         if any(name_lists[each] != name_lists[lists[0]] for each in lists):
@@ -121,7 +121,7 @@ def _names_for(file: File, name_lists: dict[File, dict[int, str]]) -> dict[int, 
 
 
 def _splits(folder: Folder, images: Images, settings: dict[str, Any]) -> Iterator[tuple[File, str]]:
-    """From data.yaml's folders and from lists of images. Training comes last, and so wins."""
+    """Yield each image's split, from data.yaml and lists of images. Train is last, so it wins."""
     for split in ("test", "val", "train"):
         stated = settings.get(split) or []
         for place in [stated] if isinstance(stated, str) else stated:

@@ -12,7 +12,7 @@ CHUNK_BYTES = 2**22
 
 
 def write_checksums(folder: Path) -> None:
-    """Also flush the files to the disk, which the kernel would otherwise do during a timed run."""
+    """Write the checksums, and flush the files so that the kernel does not during a timed run."""
     for path in folder.iterdir():
         with path.open("ab") as file:
             os.fsync(file.fileno())

@@ -24,7 +24,7 @@ class Decoded:
 
     @property
     def rows(self) -> dict[str, np.dtype]:
-        """For each file, the type of one sample. Masks count from the ignored pixel, which is 0."""
+        """The dtype of one sample in each file. Masks are stored plus 1, so ignored is 0."""
         masks = {"masks": np.dtype((self.mask_type, self.size))} if self.mask_type else {}
         return {"images": np.dtype((np.uint8, (*self.size, 3))), **masks}
 
@@ -45,6 +45,6 @@ class Decoded:
 
 
 def nearest(start: float, extent: float, source: int, wanted: int) -> np.ndarray:
-    """The source pixel under each of `wanted` pixels. `start` and `extent` are shares."""
+    """Source indices for a nearest-neighbour resize. `start` and `extent` are fractions."""
     centres = (start + (np.arange(wanted) + 0.5) / wanted * extent) * source
     return np.minimum(centres.astype(np.int64), source - 1)

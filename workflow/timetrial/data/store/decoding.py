@@ -21,7 +21,7 @@ from timetrial.study.workload import Workload
 
 
 def decoded_for(workload: Workload, recipe: Recipe, store: Path) -> Decoded | None:
-    """None if the recipe reads the image files, or if the pixels would exceed its `decoded_gb`."""
+    """Describe a run's decoded data. None if it reads files, or if `decoded_gb` is too small."""
     manifest = read_manifest(store)
     if not recipe.wants_decoded or not manifest or not manifest.largest_size:
         return None

@@ -21,12 +21,12 @@ from timetrial.study.modalities import Size
 class Reading(NamedTuple):
     root: Path
     mask_colours: Mapping[Colour, int]
-    palettes_too: bool  # the colours are the user's, and count for more than a palette's order
+    palettes_too: bool  # read palette masks by colour too, because the user set `mask_colours`
 
 
 @dataclass(slots=True)
 class Inspected:
-    """One is kept for every image, so its empty parts are shared tuples."""
+    """What was learned from one item. All stay in memory, so empty fields are shared tuples."""
 
     item: Item
     size: Size
@@ -75,7 +75,7 @@ def _inspect(how: Reading, item: Item) -> Inspected:
                 palette = tuple(tuple(levels[3 * value : 3 * value + 3]) for value in values)
     apply_exif = _follows_exif(stored, stated)
     image = rgb(stored, apply_exif=apply_exif)
-    # JPEG decoders differ between machines, and so do PNG encoders: hash the side that does not.
+    # Hash a JPEG's bytes but other formats' pixels: JPEG decoders and PNG encoders vary.
     content.update(encoded if stored.format in ("JPEG", "MPO") else image.tobytes())
     size = image.height, image.width
     boxes, repairs = _boxes_inside(item, size)
@@ -84,7 +84,7 @@ def _inspect(how: Reading, item: Item) -> Inspected:
 
 
 def _follows_exif(image: Image.Image, stated: Size | None) -> bool:
-    """Images are turned upright, unless the annotation's size fits only the unturned image."""
+    """Whether to apply EXIF rotation: yes, unless the stated size fits only the stored image."""
     upright = ImageOps.exif_transpose(image)
     if stated is None or stated == (upright.height, upright.width):
         return image.getexif().get(Image.ExifTags.Base.Orientation, 1) != 1
@@ -100,13 +100,13 @@ def _boxes_inside(item: Item, size: Size) -> tuple[tuple[Box, ...], tuple[Proble
     kept, repairs = [], []
     limits = (size[1], size[0], size[1], size[0])
     for box in item.boxes:
-        # Rounded, so that sums, and shares with six digits, give the pixels that were drawn.
+        # Round away the error of float sums and six-digit fractions, to get the drawn pixels.
         corners = [
             round(value * limit, 2) if item.normalised else round(value, 9)
             for value, limit in zip(box.corners, limits, strict=True)
         ]
         left, top, right, bottom = inside = tuple(
-            float(min(max(value, 0), limit)) + 0.0  # or it could be -0.0
+            float(min(max(value, 0), limit)) + 0.0  # adding 0.0 turns -0.0 into 0.0
             for value, limit in zip(corners, limits, strict=True)
         )
         if not (right > left and bottom > top):

@@ -1,4 +1,4 @@
-"""Encoded bytes to pixels, the same way when a dataset is prepared and when it is trained on."""
+"""Decode images and masks, in the same way when preparing a dataset and when training."""
 
 import io
 
@@ -10,7 +10,7 @@ from timetrial.common.errors import InputError
 EIGHT_BIT_STEP = 257  # 65535 / 255
 MOST_PIXELS = 250_000_000  # the largest phone cameras have 200 million
 
-Image.MAX_IMAGE_PIXELS = None  # ours replaces it
+Image.MAX_IMAGE_PIXELS = None  # open_image checks MOST_PIXELS instead
 
 
 def open_image(encoded: bytes) -> Image.Image:

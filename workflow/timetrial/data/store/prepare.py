@@ -98,7 +98,7 @@ def _copy_blobs(
                 continue
             for blob in result.blobs:
                 offsets.append(offsets[-1] + blobs.write(blob))
-            result.item, result.blobs, item.boxes = item, (), ()  # no second copy of anything
+            result.item, result.blobs, item.boxes = item, (), ()  # free duplicate data
             item.encoded = item.regions = None
             result.size = sizes.setdefault(result.size, result.size)
             kept.append(result)
@@ -140,7 +140,7 @@ def _counts(split: list[Inspected], annotation: str, skipped: int) -> SplitCount
 
 
 def _data_hash(splits: dict[str, list[Inspected]], classes: list[str]) -> str:
-    """Of content alone: the same for a copy, and for the same labels in another layout."""
+    """Hash pixels and labels only, so that a copy or another layout gives the same hash."""
     running = hashlib.sha256(json.dumps(classes).encode())
     for name, split in splits.items():
         for sample in split:

@@ -61,7 +61,7 @@ def write_tokens(folder: Folder, how: Tokenizing, data_dir: Path, store: Path) -
 
 
 def _pieces(paths: Sequence[Path]) -> Iterator[str]:
-    """Lines, with the same ends whatever system saved the file."""
+    """Yield the files' lines with uniform line endings, cutting very long ones into pieces."""
     for path in paths:
         with path.open("rb") as start:
             is_wide = start.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -89,7 +89,7 @@ def _hold_out(text: Text) -> dict[str, Text]:
 def _write(
     pieces: Iterable[str], vocabulary: Vocabulary, how: Tokenizing, path: Path
 ) -> tuple[int, np.ndarray]:
-    """The number of rows, and how often each token occurs. A last, partial row is left out."""
+    """Write rows of tokens, dropping a partial last one. Return the row and token counts."""
     width, pieces = how.length - len(vocabulary.frame), filter(None, pieces)
     rows, counts, rest = 0, np.zeros(vocabulary.size, np.int64), np.zeros(0, TOKEN)
     with path.open("wb") as file:

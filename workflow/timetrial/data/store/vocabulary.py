@@ -18,7 +18,7 @@ class Vocabulary(NamedTuple):
 
 
 def learned(text: Iterable[str], most: int, masked: bool) -> Vocabulary:
-    """Over bytes, so no token is unknown. WordPiece would learn another one on each machine."""
+    """Train byte-level BPE, which has no unknown token and, unlike WordPiece, is reproducible."""
     from tokenizers import ByteLevelBPETokenizer
 
     learner, reserved = ByteLevelBPETokenizer(), len(BERT_TOKENS) if masked else 0

@@ -1,4 +1,4 @@
-"""One list of classes for all splits, by name, so that ids and their gaps do not matter."""
+"""Build one list of classes for all splits. Classes are matched by name, since ids may differ."""
 
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.listing import IGNORED_VALUE, Box, Listing
@@ -42,7 +42,7 @@ def _require_pixels(boxes: list[Box]) -> None:
 
 
 def _require_one_palette(samples: list[Inspected]) -> None:
-    """A program that makes PNG files smaller gives each one a palette of its own."""
+    """Refuse masks that number one colour differently, as they do after PNG optimisation."""
     first: dict[tuple[int, ...], tuple[int, Inspected]] = {}
     if any(len(set(sample.palette)) < len(sample.palette) for sample in samples):
         return  # the colours do not tell the classes apart, so the numbers must
@@ -67,7 +67,7 @@ def _mask_classes(samples: list[Inspected], ignore_label: int | None) -> list[in
         ignore_label = IGNORED_VALUE
         others = [sample for sample in samples if set(sample.mask_values) - BLACK_AND_WHITE]
         is_binary = IGNORED_VALUE in values and len(others) * 2 < len(samples)
-        # Smoothed edges bring a grey next to white, which no real list of classes reaches.
+        # The value 254 suggests smoothed edges, since no real dataset has that many classes.
         if is_binary or {IGNORED_VALUE - 1, IGNORED_VALUE} <= values:
             raise InputError(
                 f"the masks look black and white, but {others[0].item.mask} also has other values. "

@@ -28,7 +28,7 @@ IMAGE_SUFFIXES = (
 )
 TEXT_SUFFIXES = (".txt", ".raw", ".tokens")
 LARGEST_ANNOTATION_GB = 4  # COCO's largest file has 0.45, and takes ten times that to parse
-MOST_SNIFFED = 50  # files, to recognise a layout with one for each image
+MOST_SNIFFED = 50  # files sampled to recognise a layout that has one file for each image
 SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 SPLIT_WORDS = {
     "train": "train",
@@ -54,7 +54,7 @@ class Folder:
         return [file for file in self.files if file.suffix.lower() in suffixes]
 
     def label_files(self, *suffixes: str) -> list[File]:
-        """Those that the dataset's `label_files` allows."""
+        """The files with these suffixes that match the dataset's `label_files`, if it is set."""
         patterns, files = self.options.label_files, self.with_suffix(*suffixes)
         return [file for file in files if not patterns or any(map(file.match, patterns))]
 
@@ -102,7 +102,7 @@ def scan(root: Path) -> Folder:
         found = [(File(root.name), root.stat())] if is_one_text else _walk(root, File())
         for file, stat in found:
             files.append(file)
-            name = f"{file.parent}/{file.name}"  # a path would keep its own text for good
+            name = f"{file.parent}/{file.name}"  # str(file) would cache the text, using memory
             signature.update(os.fsencode(f"{name}\0{stat.st_size}\0{stat.st_mtime_ns}\0"))
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read ({error.strerror}).") from None

@@ -8,7 +8,7 @@ Point = tuple[float, float]
 
 
 def stated_size(height: object, width: object) -> tuple[int, int] | None:
-    """None where the annotation gives no size; some labelling tools write 0."""
+    """Parse a height and width. Return None if either is missing or 0, as some tools write."""
     size = round(float(str(height or 0))), round(float(str(width or 0)))
     return size if all(size) else None
 
@@ -23,7 +23,7 @@ def centred(x: float, y: float, width: float, height: float) -> Corners:
 
 
 def rotated(corners: Corners, degrees: object) -> Corners:
-    """The upright box around one that CVAT has rotated about its centre."""
+    """The axis-aligned box around one that CVAT has rotated about its centre."""
     if not (angle := math.radians(float(str(degrees or 0)))):
         return corners
     left, top, right, bottom = corners

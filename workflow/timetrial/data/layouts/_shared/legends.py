@@ -1,4 +1,4 @@
-"""What a mask's numbers and colours mean, from the files that labelling tools put beside them."""
+"""Read what a mask's numbers and colours mean, from the files that labelling tools export."""
 
 import re
 from collections.abc import Hashable, Iterable, Iterator
@@ -47,14 +47,14 @@ def class_numbers(names: Iterable[str]) -> dict[str, int]:
 
 
 def _have_colours(folder: Folder, masks: list[File]) -> bool:
-    """Decided once for all masks: one that is all black could be either."""
+    """Whether the masks use colours. Several are sampled, as an all-black one is ambiguous."""
     for mask in sampled(masks):
         try:
             mask_values(open_image(folder.read(mask)))
         except InputError:
             return True
         except (OSError, ValueError, SyntaxError):
-            continue  # it is listed when it is read
+            continue  # an unreadable mask is reported later, when the store is prepared
     return False
 
 

@@ -20,7 +20,7 @@ class Box(NamedTuple):
 
 
 class Region(NamedTuple):
-    """A part of a mask that is still to be drawn."""
+    """A labelled shape, which is drawn into a mask when the store is prepared."""
 
     value: int
     kind: str  # polygon, rectangle, circle or mask
@@ -37,7 +37,7 @@ class Item:
     mask: File | None = None
     stated_size: tuple[int, int] | None = None  # height and width, as the annotation gives them
     encoded: bytes | None = None  # for an image that has no file of its own
-    normalised: bool = False  # the boxes are shares of the image, not pixels
+    normalised: bool = False  # the boxes are fractions of the image's size, not pixels
     regions: Sequence[Region] | None = None
 
 
@@ -62,7 +62,7 @@ class Listing:
         self.skipped.append(Problem(str(file), split, reason))
 
     def skip_missing(self, stated: str, split: str | None, file: File) -> None:
-        """By its name alone: the rest may be a path in someone's home folder."""
+        """Skip a missing image. Keep only its name, as its path may show a home folder."""
         self.skip(File(path_in(stated).name), split, f"named in {file}, but not found")
 
     def unlisted(self, images: Iterable[File]) -> list[File]:
@@ -84,9 +84,10 @@ class Listing:
 @contextmanager
 def parsing(file: File, kind: str, *errors: type[Exception]) -> Iterator[None]:
     """Report a ValueError, or one of `errors`, as a malformed annotation file."""
+    malformed = (ValueError, *errors)
     try:
         yield
     except InputError:
         raise
-    except (ValueError, *errors) as error:
+    except malformed as error:
         raise InputError(f"{file} is not valid {kind} ({error}). Export it again.") from None

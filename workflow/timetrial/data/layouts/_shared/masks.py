@@ -1,4 +1,4 @@
-"""Masks that do not come as class numbers: colours with a legend, and outlines."""
+"""Convert colour masks and drawn shapes into masks of class numbers."""
 
 import io
 import math
@@ -16,7 +16,7 @@ from timetrial.study.modalities import Size
 
 
 def numbered(encoded: bytes, colours: Mapping[Colour, int], palettes_too: bool) -> bytes:
-    """The mask with each colour's number; or as it is, if it holds numbers already."""
+    """Replace each colour by its class number. A mask of numbers is returned unchanged."""
     mask = open_image(encoded)
     has_colours = mask.mode in ("RGB", "RGBA") or (palettes_too and mask.mode == "P")
     if not colours or not has_colours or mask.format in ("JPEG", "MPO"):
@@ -34,7 +34,7 @@ def numbered(encoded: bytes, colours: Mapping[Colour, int], palettes_too: bool) 
 
 
 def drawn(regions: Sequence[Region], size: Size) -> bytes:
-    """Later regions cover earlier ones, and the rest is class 0."""
+    """Draw the regions into a PNG mask. Later ones cover earlier ones; the rest is class 0."""
     mask = Image.new("I", size[::-1])
     pen = ImageDraw.Draw(mask)
     for value, kind, points, pixels in regions:

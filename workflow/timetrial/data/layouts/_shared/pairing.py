@@ -1,4 +1,4 @@
-"""Which image an annotation is for."""
+"""Find the image that an annotation belongs to."""
 
 import unicodedata
 from collections import defaultdict
@@ -9,7 +9,7 @@ from typing import TypeVar
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.folder import IMAGE_SUFFIXES, File, path_in, split_of
 
-# Folders that tell an image from its annotation, and nothing else.
+# Folder names that only separate images from annotations, and are ignored in pairing them.
 ROLES = {"images", "image", "img", "imgs", "jpegimages", "labels", "label", "annotations", "ann"}
 
 Key = TypeVar("Key")
@@ -29,7 +29,8 @@ class Images:
             every = self._same_named(path) if split else []
             if in_split := [image for image in every if split_of(image) == split]:
                 found = [image for image in found if image in in_split] or in_split
-            elif not shared and path.parent.name in self._folder_names:  # it is here, and lacks it
+            elif not shared and path.parent.name in self._folder_names:
+                # The stated folder exists but lacks the image, so look only beside the annotation.
                 found = [image for image in found if image.parent == file.parent]
         return nearest(file, split, found)
 
@@ -40,7 +41,7 @@ class Images:
         return self._by_stem.get(folded(stem), [])
 
     def beside(self, file: File) -> File | None:
-        """The image of a file that has its name: in its folder, or in the one that mirrors it."""
+        """Find the image with this file's stem, in its folder or a parallel one like images/."""
         split, mirror = split_of(file), self._by_folder.get(_without_roles(file))
         found = (self._by_stem if mirror is None else mirror).get(folded(file.stem), [])
         if not found and not _without_roles(file):  # one folder of labels for many of images
@@ -53,7 +54,7 @@ class Images:
         return (self._by_name if has_suffix else self._by_stem).get(folded(path.name), [])
 
     def _closest(self, path: File) -> tuple[list[File], int]:
-        """The namesakes whose folders end most like the path's, and how many folders those are."""
+        """Find the same-named images that share most trailing folders, and count those."""
         found, above, shared = self._same_named(path), path.parent.parts, 0
         if above and found:
             tails = self._by_tail.get(path.name) or _by_tail(found)
@@ -98,12 +99,12 @@ def _folded_stem(file: File) -> str:
 
 
 def folded(name: str) -> str:
-    """Windows ignores letter case, and macOS writes accents in its own way."""
+    """Normalise case and accents for comparison, since Windows and macOS may change them."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def nearest(file: File, split: str | None, candidates: list[File]) -> File | None:
-    """Of images with the right name, the one that goes with this annotation file."""
+    """Choose the candidate closest to the annotation file: by folder, then split, then path."""
 
     def closeness(image: File) -> tuple[bool, bool, int]:
         shared = set(image.parent.parts) & set(file.parent.parts)

@@ -1,4 +1,4 @@
-"""CSV files that name images, however a program or a person saved them."""
+"""Read CSV files that name images, detecting the delimiter, header and image column."""
 
 import codecs
 import re
@@ -38,7 +38,7 @@ class Sheet:
     header: list[str]  # the columns' numbers, from 1, if the file has none
     rows: list[Row]
     image: int = 0  # the column that names the images
-    second_image: int | None = None  # another one that does so as well
+    second_image: int | None = None  # another column that names them equally well
 
     def columns(self, words: Sequence[str]) -> list[int]:
         return [place for place, name in enumerate(self.header) if word(name) in words]
@@ -62,7 +62,7 @@ class Sheet:
 
     @cached_property
     def split_columns(self) -> list[int]:
-        """By their names, or because they hold nothing but splits."""
+        """The columns that give the split, found by their header or by their values."""
         named = self.columns(SPLIT_COLUMNS)
         return [c for c in range(len(self.header)) if c in named or self._holds_only_splits(c)]
 
@@ -103,7 +103,7 @@ def word(name: str) -> str:
 
 
 def sheets(folder: Folder, images: Images, *, whole: bool) -> list[Sheet]:
-    """Those that name images of this folder. Unless `whole`, only their first rows."""
+    """Read the CSV files that name images of this folder; unless `whole`, only the first rows."""
     files = [f for f in folder.label_files(".csv", ".tsv") if "submission" not in f.stem.lower()]
     return [sheet for file in files if (sheet := _sheet(folder, file, images, whole))]
 
@@ -127,7 +127,7 @@ def _sheet(folder: Folder, file: File, images: Images, whole: bool) -> Sheet | N
 
 
 def _with_header(file: File, rows: list[Row], images: Images, chosen: str | None) -> Sheet | None:
-    """Titles may come before the header, and the header may be missing."""
+    """Find the header and the image column. The header may follow titles, or be missing."""
     wide = [row for row in rows if sum(map(bool, row[1])) > 1]
     if not wide:
         return None

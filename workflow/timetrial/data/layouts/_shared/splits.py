@@ -10,7 +10,7 @@ HELD_OUT_SHARE = 0.2
 
 
 def train_and_val(listing: Listing) -> tuple[dict[str, list[Item]], list[str]]:
-    """The two splits of a set of images, and notes on them."""
+    """Return the train and val items, and notes. With no val split, hold some items out."""
     train, val, notes = named_splits(listing)
     if not val:
         train, val = _hold_out(train, listing)
@@ -29,7 +29,7 @@ def train_and_val(listing: Listing) -> tuple[dict[str, list[Item]], list[str]]:
 
 
 def named_splits(listing: Listing) -> tuple[list[Item], list[Item], list[str]]:
-    """What to train on and what to score, in an order that no layout or file system changes.
+    """Return the train items, the val items and notes, sorted so that every machine agrees.
 
     The listing's skipped files are renamed to the split that they now count for.
     """
