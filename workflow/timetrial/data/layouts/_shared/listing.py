@@ -84,7 +84,7 @@ class Listing:
 @contextmanager
 def parsing(file: File, kind: str, *errors: type[Exception]) -> Iterator[None]:
     """Report a ValueError, or one of `errors`, as a malformed annotation file."""
-    malformed = (ValueError, *errors)
+    malformed: tuple[type[Exception], ...] = (ValueError, *errors)
     try:
         yield
     except InputError:

@@ -55,9 +55,9 @@ class Sheet:
 
     def require_one_image_column(self) -> None:
         if self.second_image is not None:
+            first, second = self.header[self.image], self.header[self.second_image]
             raise InputError(
-                f"in {self.file}, both '{self.header[self.image]}' and '{self.header[self.second_image]}' "
-                "name images. Set 'image_column'."
+                f"in {self.file}, both '{first}' and '{second}' name images. Set 'image_column'."
             )
 
     @cached_property
