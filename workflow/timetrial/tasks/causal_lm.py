@@ -1,6 +1,5 @@
 """Next-token prediction with GPT-2, scored by perplexity."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,8 @@ from torch import nn
 from transformers import GPT2LMHeadModel
 
 from timetrial.data.store.tokens import Tokens
-from timetrial.tasks._shared.token_scores import (
-    TokenResults,
-    token_loss,
-    token_results,
-    token_scores,
-)
-from timetrial.tasks.base import Content, Scores, Task, TextTask
+from timetrial.tasks._shared.token_prediction import TokenPrediction
+from timetrial.tasks.base import Content, Task
 from timetrial.tasks.models.config import ModelConfig
 from timetrial.tasks.models.huggingface import language_model
 from timetrial.tasks.models.user import UserLanguageModel
@@ -43,7 +37,9 @@ class NextTokens(nn.Module):
         return self.model.lm_head(body.ln_f(states)[:, :-1])  # the last has nothing to predict
 
 
-class CausalLM(TextTask):
+class CausalLM(TokenPrediction):
+    accuracy_name = "accuracy"
+
     def build(self, config: ModelConfig) -> nn.Module:
         if config.file:
             return UserLanguageModel(config)
@@ -54,14 +50,8 @@ class CausalLM(TextTask):
     ) -> Content:
         return {"tokens": torch.from_numpy(rows)}
 
-    def loss(self, model: nn.Module, batch: Content) -> torch.Tensor:
-        return token_loss(model, model(batch["tokens"]), batch["tokens"][:, 1:])
-
-    def evaluate(self, model: nn.Module, batch: Content) -> list[TokenResults]:
-        return token_results(model(batch["tokens"]), batch["tokens"][:, 1:])
-
-    def score(self, results: Sequence[TokenResults], split: Tokens) -> Scores:
-        return token_scores(results, split, "accuracy")
+    def predict(self, model: nn.Module, batch: Content) -> tuple[torch.Tensor, torch.Tensor]:
+        return model(batch["tokens"]), batch["tokens"][:, 1:]
 
 
 TASK: Task = CausalLM()

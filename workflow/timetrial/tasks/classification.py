@@ -44,9 +44,8 @@ class Classification(ImageTask):
         return {"labels": torch.from_numpy(split.labels(indices))}
 
     def loss(self, model: nn.Module, batch: Content) -> torch.Tensor:
-        return (user_loss(model) or cross_entropy)(
-            model(normalised(batch["images"])), batch["labels"]
-        )
+        criterion = user_loss(model) or cross_entropy
+        return criterion(model(normalised(batch["images"])), batch["labels"])
 
     def evaluate(self, model: nn.Module, batch: Content) -> list[bool]:
         return (model(normalised(batch["images"])).argmax(1) == batch["labels"]).tolist()

@@ -67,7 +67,7 @@ class Detection(ImageTask):
         return _visible_boxes(found, views_of(windows, size))
 
     def loss_count(self, model: Any, batch: Content) -> torch.Tensor | None:
-        """Only DETR needs it. The others average over images or fixed numbers of proposals."""
+        """Count what DETR's loss averages over. The other detectors need no count."""
         return model.loss_count(batch["counts"]) if hasattr(model, "loss_count") else None
 
     def loss(self, model: nn.Module, batch: Content) -> torch.Tensor:

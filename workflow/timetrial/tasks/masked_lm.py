@@ -1,6 +1,5 @@
 """Masked-token prediction with BERT, scored by its accuracy on the hidden tokens."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,8 @@ from torch import nn
 from transformers import BertForMaskedLM
 
 from timetrial.data.store.tokens import Tokens
-from timetrial.tasks._shared.token_scores import (
-    TokenResults,
-    token_loss,
-    token_results,
-    token_scores,
-)
-from timetrial.tasks.base import Content, Scores, Task, TextTask
+from timetrial.tasks._shared.token_prediction import TokenPrediction
+from timetrial.tasks.base import Content, Task
 from timetrial.tasks.models.config import ModelConfig
 from timetrial.tasks.models.huggingface import language_model
 from timetrial.tasks.models.user import UserLanguageModel
@@ -38,13 +32,15 @@ class HiddenTokens(nn.Module):
         self.model = model
 
     def forward(self, tokens: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-        """Only the places that are predicted go through the costly head."""
-        body = self.model.bert  # compiled, its own pass makes a mask that rules out flash attention
+        """Predict the tokens at `places`. Only those go through the costly output head."""
+        body = self.model.bert  # call its layers: compiled, its forward rules out flash attention
         states = body.encoder(body.embeddings(input_ids=tokens)).last_hidden_state
         return self.model.cls(states.take_along_dim(places[..., None], dim=1))
 
 
-class MaskedLM(TextTask):
+class MaskedLM(TokenPrediction):
+    accuracy_name = "masked_accuracy"
+
     def build(self, config: ModelConfig) -> nn.Module:
         if config.file:
             return UserLanguageModel(config)
@@ -53,36 +49,28 @@ class MaskedLM(TextTask):
     def collate(
         self, rows: np.ndarray, seeds: np.ndarray, split: Tokens, training: bool
     ) -> Content:
-        """In training, one chosen token in ten is swapped and one is left, as in BERT's paper.
+        """Mask 15% of the tokens. As in BERT's paper, training keeps 10% of those and swaps 10%.
 
-        Evaluation hides them all, or copying the input would score.
+        Evaluation masks them all, so that a model cannot score by copying its input.
         """
         inner = rows.shape[1] - 2  # between [CLS] and [SEP]
         count = max(1, round(inner * PREDICTED_SHARE))
         # PCG64's raw numbers are the same in every version of NumPy.
-        raw = np.stack(
-            [np.random.PCG64(seed).random_raw(inner + 2 * count) for seed in seeds.tolist()]
-        )
+        draws = inner + 2 * count
+        raw = np.stack([np.random.PCG64(seed).random_raw(draws) for seed in seeds.tolist()])
         ranks, dice, swaps = np.split((raw >> 1).astype(np.int64), [inner, inner + count], axis=1)
         places = 1 + ranks.argsort(axis=1)[:, :count]
         truth = np.take_along_axis(rows, places, axis=1)
         shown = np.full_like(truth, split.mask_token)
         if training:
-            shown = np.select(
-                [dice % 10 == 0, dice % 10 == 1], [truth, swaps % len(split.counts)], shown
-            )
+            keep, swap = dice % 10 == 0, dice % 10 == 1
+            shown = np.select([keep, swap], [truth, swaps % len(split.counts)], shown)
         np.put_along_axis(rows, places, shown, axis=1)
         arrays = {"tokens": rows, "places": places, "truth": truth}
         return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
-    def loss(self, model: nn.Module, batch: Content) -> torch.Tensor:
-        return token_loss(model, model(batch["tokens"], batch["places"]), batch["truth"])
-
-    def evaluate(self, model: nn.Module, batch: Content) -> list[TokenResults]:
-        return token_results(model(batch["tokens"], batch["places"]), batch["truth"])
-
-    def score(self, results: Sequence[TokenResults], split: Tokens) -> Scores:
-        return token_scores(results, split, "masked_accuracy")
+    def predict(self, model: nn.Module, batch: Content) -> tuple[torch.Tensor, torch.Tensor]:
+        return model(batch["tokens"], batch["places"]), batch["truth"]
 
 
 TASK: Task = MaskedLM()

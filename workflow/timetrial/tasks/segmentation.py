@@ -31,9 +31,8 @@ MODELS = {  # the class, and its default backbone
 class UserSegmenter(UserModel):
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         samples, _, height, width = images.shape
-        return self.logits(
-            images, samples=samples, classes=self.classes, height=height, width=width
-        )
+        sides = {"samples": samples, "classes": self.classes, "height": height, "width": width}
+        return self.logits(images, **sides)
 
 
 def best_classes(logits: torch.Tensor, size: Size) -> np.ndarray:
@@ -52,11 +51,9 @@ def overlap(predicted: np.ndarray, truth: np.ndarray, classes: int) -> np.ndarra
     """For each class, the pixels in the intersection and in the union."""
     counted = truth != IGNORED_PIXEL
     predicted, truth = predicted[counted], truth[counted]
-    both, said, true = (
-        np.bincount(values, minlength=classes)
-        for values in (truth[predicted == truth], predicted, truth)
-    )
-    return np.stack([both, said + true - both])
+    both = np.bincount(truth[predicted == truth], minlength=classes)
+    either = np.bincount(predicted, minlength=classes) + np.bincount(truth, minlength=classes)
+    return np.stack([both, either - both])
 
 
 class Segmentation(ImageTask):
@@ -66,9 +63,8 @@ class Segmentation(ImageTask):
         with about("model: "):
             architecture, backbone = MODELS[require_choice(config.name, MODELS, "model")]
         with about("backbone: "):
-            backbone = require_choice(
-                config.backbone or backbone, smp.encoders.get_encoder_names(), "backbone"
-            )
+            known = smp.encoders.get_encoder_names()
+            backbone = require_choice(config.backbone or backbone, known, "backbone")
         config.require_known_args(signature(architecture).parameters)
         model = architecture(backbone, encoder_weights=None, classes=config.classes, **config.args)
         if config.weights:
@@ -97,13 +93,11 @@ class Segmentation(ImageTask):
         return summed / batch["divisor"]
 
     def evaluate(self, model: nn.Module, batch: Content) -> list[np.ndarray]:
-        results = []
-        for logits, mask in zip(model(normalised(batch["images"])), batch["masks"], strict=True):
-            results.append(overlap(best_classes(logits, mask.shape), mask, len(logits)))
-        return results
+        images = zip(model(normalised(batch["images"])), batch["masks"], strict=True)
+        return [overlap(best_classes(out, mask.shape), mask, len(out)) for out, mask in images]
 
     def score(self, overlaps: Sequence[np.ndarray], split: Split) -> Scores:
-        """The mean is over the classes that occur, in the truth or in the prediction."""
+        """The mean IoU over the classes that occur in the truth or in the prediction."""
         intersection, union = np.sum(overlaps, axis=0)
         present = union > 0
         ious = intersection[present] / union[present]

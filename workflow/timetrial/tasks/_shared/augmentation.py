@@ -38,7 +38,7 @@ class View(NamedTuple):
         return pixels[:, ::-1] if self.flip else pixels
 
     def mask(self, mask: np.ndarray) -> np.ndarray:
-        """By nearest pixel: class numbers must not be blended."""
+        """Resample a mask by nearest pixel, since class numbers must not be blended."""
         rows = nearest(self.top, self.height, mask.shape[0], self.size[0])
         columns = nearest(self.left, self.width, mask.shape[1], self.size[1])
         return mask[np.ix_(rows, columns[::-1] if self.flip else columns)]
@@ -58,9 +58,8 @@ def random_windows(draws: np.ndarray, crop: float, flip: bool) -> np.ndarray:
     aspect = WIDEST_CROP ** (2 * aspect_draw - 1) if crop < 1 else 1
     width, height = np.sqrt([area * aspect, area / aspect]).clip(max=1)
     flips = flip & (flip_draw < 0.5)
-    return np.stack(
-        [(1 - width) * left_draw, (1 - height) * top_draw, width, height, flips], axis=1
-    )
+    left, top = (1 - width) * left_draw, (1 - height) * top_draw
+    return np.stack([left, top, width, height, flips], axis=1)
 
 
 def views_of(windows: np.ndarray, size: Size) -> list[View]:
@@ -68,7 +67,7 @@ def views_of(windows: np.ndarray, size: Size) -> list[View]:
 
 
 def stacked(images: Sequence[Image.Image], views: Sequence[View]) -> torch.Tensor:
-    """uint8, so that a quarter of the bytes travel to the device. Channels are last in memory."""
+    """Stack the views as channels-last uint8, a quarter of the bytes to copy to the device."""
     pixels = np.stack([view.image(image) for image, view in zip(images, views, strict=True)])
     return torch.from_numpy(pixels).permute(0, 3, 1, 2)
 
@@ -83,7 +82,7 @@ def normalised(images: torch.Tensor) -> torch.Tensor:
 def _scale_and_shift(
     width: int, channels_first: bool, device: torch.device
 ) -> tuple[torch.Tensor, ...]:
-    """As whole rows in the batch's layout: a CPU cannot vectorise over three channels.
+    """Normalisation terms as whole image rows, since a CPU cannot vectorise over 3 channels.
 
     Cached, because copying them to a GPU in each step would wait for the GPU.
     """

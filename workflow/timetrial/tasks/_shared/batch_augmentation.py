@@ -18,7 +18,7 @@ _resize: Callable[..., torch.Tensor] = torch._C._nn.upsample_bilinear2d
 
 
 def snapped(windows: np.ndarray, stored: Size) -> tuple[np.ndarray, np.ndarray]:
-    """The crops nearest to these windows, and the same as shares again, for boxes to follow."""
+    """Round windows to whole pixels. Returns the crops, and the same as shares for the boxes."""
     sides = np.array(stored[::-1])
     extent = np.rint(windows[:, 2:4] * sides).clip(min=1)
     corner = np.minimum(np.rint(windows[:, :2] * sides), sides - extent)
@@ -30,7 +30,7 @@ def snapped(windows: np.ndarray, stored: Size) -> tuple[np.ndarray, np.ndarray]:
 def crop_one_by_one(
     images: np.ndarray, indices: Sequence[int], crops: torch.Tensor, size: Size
 ) -> torch.Tensor:
-    """For a CPU, where it reads only what is shown and stays in the cache and in uint8."""
+    """Crop and resize on a CPU, one image at a time so that it stays in the cache, in uint8."""
     seen = torch.empty(len(indices), *size, 3, dtype=torch.uint8).permute(0, 3, 1, 2)
     for out, index, crop in zip(seen.split(1), indices, crops.tolist(), strict=True):
         left, top, width, height, flip = crop
@@ -41,7 +41,7 @@ def crop_one_by_one(
 
 
 def crop_together(images: torch.Tensor, crops: torch.Tensor, size: Size) -> torch.Tensor:
-    """For a GPU: a few kernels for the batch, and nothing that waits for it."""
+    """Crop and resize the whole batch on a GPU, in a few kernels and with no synchronisation."""
     rows, columns = _centres(crops, size, inset=0.5)
     height, width = images.shape[2:]
     x, y = columns[:, None, :] * (2 / width) - 1, rows[:, :, None] * (2 / height) - 1
@@ -51,14 +51,14 @@ def crop_together(images: torch.Tensor, crops: torch.Tensor, size: Size) -> torc
 
 
 def crop_masks(masks: torch.Tensor, crops: torch.Tensor, size: Size) -> torch.Tensor:
-    """By nearest pixel: class numbers must not be blended."""
+    """Crop and resize masks by nearest pixel, since class numbers must not be blended."""
     rows, columns = (centres.long() for centres in _centres(crops, size, inset=0.25))
     samples = torch.arange(len(masks), device=masks.device)
     return masks[samples[:, None, None], rows[:, :, None], columns[:, None, :]]
 
 
 def flip_and_resize(images: torch.Tensor, crops: torch.Tensor, size: Size) -> torch.Tensor:
-    """For a CPU, when nothing is cropped. It changes `images`."""
+    """Flip and resize on a CPU, when nothing is cropped. It changes `images` in place."""
     for place in crops[:, 4].nonzero().ravel().tolist():
         images[place : place + 1] = images[place : place + 1].flip(3)
     return images if images.shape[2:] == size else interpolate(images, size, mode="bilinear")

@@ -26,13 +26,9 @@ def coco_scores(truth: Sequence[Objects], found: Sequence[Detections]) -> dict[s
         return dict.fromkeys(METRICS, 0.0)
     annotations = _entries(truth, "iscrowd")
     labels = sorted({entry["category_id"] for entry in (*annotations, *detections)})
-    reference = COCO(
-        {
-            "images": [{"id": index} for index in range(len(truth))],
-            "categories": [{"id": label} for label in labels],
-            "annotations": annotations,
-        }
-    )
+    images = [{"id": index} for index in range(len(truth))]
+    categories = [{"id": label} for label in labels]
+    reference = COCO({"images": images, "categories": categories, "annotations": annotations})
     evaluation = COCOeval_faster(reference, reference.loadRes(detections), "bbox")
     evaluation.evaluate()
     evaluation.accumulate()
@@ -45,14 +41,13 @@ def _entries(images: Sequence[Objects | Detections], last_field: str) -> list[di
     for image, columns in enumerate(images):
         for box, label, last in zip(*(column.tolist() for column in columns), strict=True):
             left, top, right, bottom = box
-            entries.append(
-                {
-                    "id": len(entries) + 1,  # COCO's matching takes 0 for "no match"
-                    "image_id": image,
-                    "category_id": label,
-                    "bbox": [left, top, right - left, bottom - top],
-                    "area": (right - left) * (bottom - top),
-                    last_field: last,
-                }
-            )
+            entry = {
+                "id": len(entries) + 1,  # COCO's matching takes 0 for "no match"
+                "image_id": image,
+                "category_id": label,
+                "bbox": [left, top, right - left, bottom - top],
+                "area": (right - left) * (bottom - top),
+                last_field: last,
+            }
+            entries.append(entry)
     return entries

@@ -1,4 +1,4 @@
-"""What our detectors and the user's share, on top of torchvision's."""
+"""Helpers that the built-in torchvision detectors and the user's detectors share."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from torch import nn
 
 
 def in_float32(module: nn.Module, inputs: Any, outputs: Any) -> Any:
-    """torchvision decodes boxes in the precision of its heads' outputs."""
+    """A forward hook that casts outputs to float32, since boxes are decoded in their precision."""
     if isinstance(outputs, dict):
         return {name: in_float32(module, inputs, value) for name, value in outputs.items()}
     if isinstance(outputs, list | tuple):

@@ -31,7 +31,7 @@ class Detr(nn.Module):
         return [self.detr.model]
 
     def loss_count(self, counts: list[int]) -> torch.Tensor:
-        """What the class loss and the box losses are means over."""
+        """Count what the class loss and the box losses are averaged over."""
         config = self.detr.config
         matched = sum(min(count, config.num_queries) for count in counts)
         unmatched = len(counts) * config.num_queries - matched
@@ -44,24 +44,19 @@ class Detr(nn.Module):
         targets: list[dict[str, Any]] | None = None,
         divisor: torch.Tensor | None = None,
     ) -> Any:
-        extent = self.extent
         if targets is None:
-            return self._detections(self.detr(images), extent)
-        labels = [
-            {
-                "class_labels": target["labels"],
-                "boxes": box_convert(target["boxes"] / extent, "xyxy", "cxcywh"),
-            }
-            for target in targets
-        ]
+            return self._detections(self.detr(images))
+        labels = []
+        for target in targets:
+            boxes = box_convert(target["boxes"] / self.extent, "xyxy", "cxcywh")
+            labels.append({"class_labels": target["labels"], "boxes": boxes})
         terms = self.detr(images, labels=labels).loss_dict
         local = self.loss_count([len(target["labels"]) for target in targets])
-        return self._global_loss(
-            terms, local / (local.clamp(min=1) if divisor is None else divisor)
-        )
+        shares = local / (local.clamp(min=1) if divisor is None else divisor)
+        return self._global_loss(terms, shares)
 
     def _global_loss(self, terms: dict[str, torch.Tensor], shares: torch.Tensor) -> torch.Tensor:
-        """transformers divides each term by this pass's count; use the global batch's."""
+        """Sum the loss terms, rescaled from means over this pass to means over the global batch."""
         config, (class_share, box_share) = self.detr.config, shares
         weights = {
             "loss_ce": class_share,
@@ -72,11 +67,8 @@ class Detr(nn.Module):
         named = ((name.rstrip("_0123456789"), term) for name, term in terms.items())
         return torch.stack([term * weights[name] for name, term in named if name in weights]).sum()
 
-    @staticmethod
-    def _detections(output: Any, extent: torch.Tensor) -> list[dict[str, torch.Tensor]]:
+    def _detections(self, output: Any) -> list[dict[str, torch.Tensor]]:
         scores, labels = output.logits.float().softmax(-1)[..., :-1].max(-1)  # the last is "none"
-        boxes = box_convert(output.pred_boxes.float(), "cxcywh", "xyxy").clamp(0, 1) * extent
-        return [
-            {"boxes": b, "labels": n, "scores": s}
-            for b, n, s in zip(boxes, labels, scores, strict=True)
-        ]
+        boxes = box_convert(output.pred_boxes.float(), "cxcywh", "xyxy").clamp(0, 1) * self.extent
+        images = zip(boxes, labels, scores, strict=True)
+        return [{"boxes": b, "labels": n, "scores": s} for b, n, s in images]

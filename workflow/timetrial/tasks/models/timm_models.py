@@ -1,4 +1,4 @@
-"""Classifiers and backbones from timm, which never reach for the network."""
+"""Build classifiers and backbones from timm, without downloading anything."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,26 +10,20 @@ from timetrial.tasks.models.config import ModelConfig
 from timetrial.tasks.models.weights import read_weights
 
 
-def require_timm_name(name: str, key: str) -> None:
+def timm_model(name: str, key: str, config: ModelConfig, **arguments: Any) -> Any:
     if ":" in name or not timm.is_model(name):
         hint = suggest(name, timm.list_models(), "Use a name from `timm.list_models()`.")
         raise InputError(f"{key}: timm has no model '{name}'. {hint}")
-
-
-def timm_model(name: str, key: str, config: ModelConfig, **arguments: Any) -> Any:
-    require_timm_name(name, key)
     if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
         height, width = config.image_size
         arguments = {"img_size": height if height == width else (height, width), **arguments}
-    offered = list(read_weights(config.weights)) if config.weights else []
-    if config.weights:
-        arguments |= {
-            "pretrained": True,
-            "pretrained_cfg_overlay": {"file": str(config.weights), "custom_load": False},
-        }
+    if not config.weights:
+        return timm.create_model(name, **arguments)
+    offered = list(read_weights(config.weights))
+    overlay = {"file": str(config.weights), "custom_load": False}
+    arguments |= {"pretrained": True, "pretrained_cfg_overlay": overlay}
     model = timm.create_model(name, **arguments)
-    if config.weights:
-        _require_loaded(model, offered)
+    _require_loaded(model, offered)
     return model
 
 

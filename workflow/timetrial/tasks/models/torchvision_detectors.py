@@ -57,7 +57,7 @@ class Pyramid(nn.Module):
 
 
 class ExactAnchors(AnchorGenerator):
-    """Under autocast, torchvision makes anchors in bf16, which has steps of 4 pixels above 512."""
+    """Keeps anchors in float32. Under autocast they would be bf16, in 4-pixel steps above 512."""
 
     def set_cell_anchors(self, dtype: torch.dtype, device: torch.device) -> Any:
         return super().set_cell_anchors(torch.float32, device)
@@ -74,7 +74,7 @@ class ExactAnchors(AnchorGenerator):
 
 
 def _as_one_batch(images: torch.Tensor, targets: Any) -> tuple[ImageList, Any]:
-    """In place of torchvision's transform, which copies each image into a new padded batch."""
+    """Pad the batch as a whole. torchvision's transform would copy each image separately."""
     height, width = images.shape[2:]
     margins = (0, -width % STRIDE, 0, -height % STRIDE)
     padded = pad(images, margins) if any(margins) else images
@@ -127,10 +127,8 @@ def retinanet(backbone: str, config: ModelConfig) -> Detector:
     arguments = dict(config.args)
     config.require_known_args([*signature(RetinaNet).parameters, "fpn_channels"])
     channels = arguments.pop("fpn_channels", 256)
-    anchors = tuple(
-        tuple(side * _scale(config) * 2 ** (third / 3) for third in range(3))
-        for side in ANCHOR_SIDES
-    )
+    scale = _scale(config)
+    anchors = tuple(tuple(side * scale * 2 ** (n / 3) for n in range(3)) for side in ANCHOR_SIDES)
     model = RetinaNet(
         Pyramid(backbone, config, 3, channels, LastLevelP6P7(channels, channels)),
         config.classes,

@@ -73,11 +73,8 @@ def builder_in(file: ModelFile) -> Callable[..., Any]:
         sys.path.append(folder)  # for the files beside it
     exec(compile(file.text, file.path, "exec"), vars(module))
     if not callable(function := getattr(module, file.function, None)):
-        defined = [
-            name
-            for name, value in vars(module).items()
-            if getattr(value, "__module__", "") == MODULE
-        ]
+        names = vars(module)
+        defined = [name for name in names if getattr(names[name], "__module__", "") == MODULE]
         hint = suggest(file.function, defined, None if defined else "Define it.")
         raise InputError(f"model: {file.path.name} has no function '{file.function}'. {hint}")
     return function

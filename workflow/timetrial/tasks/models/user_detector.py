@@ -67,7 +67,7 @@ def _is_torchvisions(part: nn.Module) -> bool:
 
 
 def _maps_in_float32(_: nn.Module, inputs: Any) -> Any:
-    """Anchors take only their shape and type from the feature maps."""
+    """A pre-hook that gives the anchor generator float32 maps. It reads only shape and type."""
     images, maps = inputs
     return images, [each.new_empty((), dtype=torch.float32).expand(each.shape) for each in maps]
 
@@ -75,7 +75,6 @@ def _maps_in_float32(_: nn.Module, inputs: Any) -> Any:
 def _is_found(found: Any) -> bool:
     if not isinstance(found, dict):
         return False
-    boxes, labels, scores = (
-        getattr(found.get(key), "shape", ()) for key in ("boxes", "labels", "scores")
-    )
+    keys = ("boxes", "labels", "scores")
+    boxes, labels, scores = (getattr(found.get(key), "shape", ()) for key in keys)
     return len(labels) == 1 and scores == labels and boxes == (*labels, 4)
