@@ -30,7 +30,7 @@ LAGGING = 0.85  # of the speedup on compute
 
 
 def breakdown_rows(cells: Cells) -> Iterator[Row]:
-    """The arithmetic mean of the runs that have a total, so that the phases add up to it."""
+    """Split each cell's mean job time into phases. Arithmetic means make the phases add up."""
     for cell, records in cells.items():
         runs = [run for run in finished(records) if run.clocks.total]
         if not runs:
@@ -52,22 +52,19 @@ def breakdown_rows(cells: Cells) -> Iterator[Row]:
 
 
 def step_shares(runs: Sequence[Record]) -> dict[str, float] | None:
-    """Of the training time, on the rank that sets the pace: the one that waits least for others.
+    """Each phase's share of the training time, on the rank that waits least for the others.
 
-    So a slow rank shows in the phase where it is slow, and not as the others' communication.
+    A slow rank then shows in the phase where it is slow, not as the others' communication.
     """
-    split = [run for run in runs if run.phases]
-    pacers = [min(run.phases, key=lambda laps: laps["communication"]) for run in split]
-    train = sum(run.clocks.train or 0 for run in split)
-    return (
-        {phase: sum(laps[phase] for laps in pacers) / train for phase in IN_A_STEP}
-        if split
-        else None
-    )
+    if not (profiled := [run for run in runs if run.phases]):
+        return None
+    slowest = [min(run.phases, key=lambda phases: phases["communication"]) for run in profiled]
+    train = sum(run.clocks.train or 0 for run in profiled)
+    return {phase: sum(phases[phase] for phases in slowest) / train for phase in IN_A_STEP}
 
 
 def explanation(runs: Sequence[Record], base: Sequence[Record]) -> Row:
-    """From the timed runs themselves, so the two ratios and the shares agree with each other."""
+    """The speedup on compute alone, and a sentence on what limits the end-to-end speedup."""
     mine, theirs = step_shares(runs), step_shares(base)
     if not mine or not theirs:
         return {}
@@ -111,7 +108,7 @@ def _computing(
 
 
 def _slow_rank(runs: Sequence[Record]) -> str:
-    waits = [[laps["communication"] for laps in run.phases] for run in runs if run.phases]
+    waits = [[phases["communication"] for phases in run.phases] for run in runs if run.phases]
     train = sum(run.clocks.train or 0 for run in runs if run.phases)
     share = sum(max(each) - min(each) for each in waits) / train
     if share < 2 * WORTH_NAMING:

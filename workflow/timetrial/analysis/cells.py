@@ -59,7 +59,3 @@ def mean_total(runs: Sequence[Record]) -> float:
 def mean_of(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None
-
-
-def word(flag: bool) -> str:
-    return str(flag).lower()

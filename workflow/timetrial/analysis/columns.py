@@ -76,3 +76,8 @@ _TYPES = {"": "str", "n": "Int64", "x": "float64"}  # text, a count, a measureme
 def column_types(table: str) -> dict[str, str]:
     entries = (entry.partition(":") for entry in COLUMNS[table].split())
     return {name: _TYPES[kind] for name, _, kind in entries}
+
+
+def true_or_false(flag: bool | None) -> str | None:
+    """A flag as the tables spell it. An unknown one stays empty."""
+    return None if flag is None else str(flag).lower()

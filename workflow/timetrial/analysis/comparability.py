@@ -23,7 +23,7 @@ def varies(aspect: Callable[[Record], object]) -> Check:
 
 
 def for_one_seed(check: Check) -> Check:
-    """On the way to a quality target, each repeat has a seed of its own."""
+    """Apply a check within each seed, since time-to-quality repeats use different seeds."""
 
     def in_any_group(records: Sequence[Record]) -> bool:
         groups = defaultdict(list)
@@ -78,7 +78,7 @@ def differing(records: Sequence[Record], checks: Checks) -> list[str]:
 
 
 def differing_libraries(records: Iterable[Record]) -> list[str]:
-    """Only among the runs that used each. timetrial's own version shows in the measuring code."""
+    """Name the libraries whose versions differ. timetrial's own is checked as "measuring code"."""
     versions = defaultdict[str, dict[str, None]](dict)
     for record in records:
         for name, version in record.libraries.items():

@@ -1,9 +1,10 @@
-"""What a trained model costs on each target, and the price at which it costs the baseline's."""
+"""What a trained model costs on each target, and the hourly price that would break even."""
 
 import math
 from collections.abc import Iterator
 
-from timetrial.analysis.cells import Cells, Row, finished_pair, mean_total, names, totals, word
+from timetrial.analysis.cells import Cells, Row, finished_pair, mean_total, names, totals
+from timetrial.analysis.columns import true_or_false
 from timetrial.analysis.notes import compare
 from timetrial.analysis.speedups import job_seconds
 from timetrial.analysis.statistics import mean_ratio
@@ -11,7 +12,7 @@ from timetrial.study.settings import Study
 
 
 def cost_rows(study: Study, cells: Cells) -> Iterator[Row]:
-    """From the whole job, since start-up and evaluation are paid for too."""
+    """Price the whole job, since start-up and evaluation are paid for too."""
     prices = {name: target.price_per_hour for name, target in (study.targets or {}).items()}
     for cell in cells if any(prices.values()) else ():
         workload, (runs, base) = study.workloads[cell[0]], finished_pair(study, cells, cell)
@@ -20,16 +21,13 @@ def cost_rows(study: Study, cells: Cells) -> Iterator[Row]:
             continue
         price, base_price = prices[cell[1]], prices[str(study.baseline)]
         row = names(cell) | {"baseline": study.baseline, "currency": study.currency}
-        row |= {
-            "price_per_hour": price,
-            "hours": seconds / 3600,
-            "cost": price and price * seconds / 3600,
-        }
+        row |= {"price_per_hour": price, "hours": seconds / 3600}
+        row["cost"] = price and price * seconds / 3600
         speedup = job_seconds(workload, base) / job_seconds(workload, runs)
         if base_price and cell[1] != study.baseline and not math.isnan(speedup):
             noise = mean_ratio([(totals(base), totals(runs))])
             break_even = noise.scaled(base_price * speedup / noise.value)
             row |= break_even.named("break_even_price", "break_even")
             row["cost_ratio"] = price and price / break_even.value
-            row["comparable"] = word(compare(study, cell, runs, base).comparable)
+            row["comparable"] = true_or_false(compare(study, cell, runs, base).comparable)
         yield row

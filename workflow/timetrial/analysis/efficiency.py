@@ -14,28 +14,25 @@ GIB = 2**30
 def efficiency_rows(cells: Cells, batch_probes: Cells) -> Iterator[Row]:
     peaks = defaultdict[str, float](float)
     for run in finished(record for records in cells.values() for record in records):
-        peaks[_arithmetic(run)] = max(
-            peaks[_arithmetic(run)], run.probes.matmul_flops_per_second or 0
-        )
+        key = _peak_key(run)
+        peaks[key] = max(peaks[key], run.probes.matmul_flops_per_second or 0)
     for cell, records in cells.items():
         runs, row = finished(records), names(cell)
         if probes := batch_probes[cell]:  # one that ran out of memory found no batch that fits
             row["largest_batch"] = min(probe.probes.largest_batch or 0 for probe in probes)
         if runs:
-            row |= _arithmetic_row(runs, max(peaks[_arithmetic(run)] for run in runs)) | _usage_row(
-                runs
-            )
+            peak = max(peaks[_peak_key(run)] for run in runs)
+            row |= _arithmetic_row(runs, peak) | _usage_row(runs)
         if runs or probes:
             yield row
 
 
-def _arithmetic(run: Record) -> str:
-    """Runs that agree in this share one peak: the best that any of them measured."""
+def _peak_key(run: Record) -> str:
+    """Runs with the same key share one peak FLOP/s: the best that any of them measured."""
     effective, hardware = run.effective, run.hardware
     # A language model has no convolutions, so their TF32 setting does not count for it.
-    tf32_cudnn = effective.tf32_cudnn and bool(
-        effective.tf32_matmul or not effective.sequence_length
-    )
+    cudnn_counts = bool(effective.tf32_matmul or not effective.sequence_length)
+    tf32_cudnn = effective.tf32_cudnn and cudnn_counts
     settings = effective.precision, effective.tf32_matmul, tf32_cudnn, effective.threads
     return str([run.target, hardware.cpu, hardware.gpus, settings])
 

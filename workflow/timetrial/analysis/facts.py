@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from timetrial.analysis.cells import Row, word
-from timetrial.analysis.columns import column_types
+from timetrial.analysis.cells import Row
+from timetrial.analysis.columns import column_types, true_or_false
 from timetrial.records.format import Record
 from timetrial.study.settings import Study
 
 
 def label_rows(study: Study) -> Iterator[Row]:
-    """`place` is empty for what `show` leaves out. The baseline is always shown."""
+    """Each name's label and position. `place` is empty for what `show` leaves out."""
     show, targets = study.show, list(study.targets or {})
     chosen = [name for name in show.targets or targets if name in targets]
     for kind, names, shown in [
@@ -39,32 +39,26 @@ def run_row(record: Record) -> Row:
         "tokens_per_second": rate and length and rate * length,
         "seed": workload["seed"] if effective.seed is None else effective.seed,
         "seconds_to_quality": record.evaluations[-1].seconds if record.reached else None,
-        **{
-            key: getattr(effective, key) for key in ("precision", "input", "data_in", "micro_batch")
-        },
-        "compile": word(effective.compile) if effective.compile is not None else None,
+        **{k: getattr(effective, k) for k in ("precision", "input", "data_in", "micro_batch")},
+        "compile": true_or_false(effective.compile),
     }
 
 
 def dataset_rows(runs: Sequence[Record]) -> Iterator[Row]:
-    """As the newest run of each dataset found it. A text has rows for each way to cut it."""
-    keys = [
-        (run.settings["workload"]["dataset"], run.dataset.annotation, _tokenizing(run))
-        for run in runs
-    ]
-    by_age = sorted(zip(keys, runs, strict=True), key=lambda pair: pair[1].started)
-    newest = {key: run.dataset for key, run in by_age}
-    for key in dict.fromkeys(keys):
+    """Describe each dataset as its newest run found it. A text has rows for each tokenisation."""
+    newest = {_dataset_key(run): run.dataset for run in sorted(runs, key=lambda run: run.started)}
+    for key in dict.fromkeys(map(_dataset_key, runs)):
         facts = newest[key]
         for split, counts in facts.splits.items():
             note = " ".join(facts.notes)
             yield {"dataset": key[0], "split": split, "note": note, **vars(facts), **vars(counts)}
 
 
-def _tokenizing(run: Record) -> str:
-    workload = run.settings["workload"]
+def _dataset_key(run: Record) -> tuple[str, str, str]:
+    workload, facts = run.settings["workload"], run.dataset
     settings = [workload.get(key) for key in ("task", "sequence_length", "weights")]
-    return str([*settings, run.dataset.classes]) if run.dataset.annotation == "text" else ""
+    tokenizing = str([*settings, facts.classes]) if facts.annotation == "text" else ""
+    return workload["dataset"], facts.annotation, tokenizing
 
 
 def system_rows(runs: Sequence[Record]) -> Iterator[Row]:
@@ -78,9 +72,8 @@ def system_rows(runs: Sequence[Record]) -> Iterator[Row]:
             "arch": run.hardware.arch,
             "memory_gib": round(run.hardware.memory_bytes / 2**30),
             "torch": run.libraries.get("torch"),
-        }
-        row |= {
-            k: getattr(run.effective, k) for k in ("device", "processes", "threads", "precision")
+            **{k: getattr(run.effective, k) for k in ("device", "processes", "threads")},
+            "precision": run.effective.precision,
         }
         systems.setdefault(str(row), row | {"runs": 0})["runs"] += 1
     return iter(systems.values())

@@ -1,4 +1,4 @@
-"""Projections of whole jobs from short stretches. They are compared only with each other."""
+"""Project whole jobs from short forecast runs, which are compared only with each other."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,13 +13,13 @@ from timetrial.study.settings import Study
 PROJECTED = ("samples_per_second", "speedup", "ci_low", "ci_high")
 
 
-def forecast_rows(study: Study, stretches: Cells, measured: Cells) -> Iterator[Row]:
-    """`stretches` holds those of every length."""
-    chosen = {cell: _of_one_length(study, records) for cell, records in stretches.items()}
+def forecast_rows(study: Study, forecasts: Cells, measured: Cells) -> Iterator[Row]:
+    """One row for each cell. `forecasts` holds the forecast runs of every length."""
+    chosen = {cell: _of_one_length(study, records) for cell, records in forecasts.items()}
     for cell, records in chosen.items() if study.forecast or any(chosen.values()) else ():
         workload, price = study.workloads[cell[0]], (study.targets or {})[cell[1]].price_per_hour
         runs, base = finished(records), finished(chosen[on_baseline(study, cell)])
-        # Stretches of unequal length have other order hashes, and are not compared.
+        # Forecast runs of unequal length see different samples, so they are not compared.
         base = [run for run in base if not runs or run.purpose == runs[0].purpose]
         row = throughput_row(study, cell, records, base)
         row = {f"projected_{key}" if key in PROJECTED else key: value for key, value in row.items()}
@@ -43,7 +43,7 @@ def forecast_rows(study: Study, stretches: Cells, measured: Cells) -> Iterator[R
 
 
 def _of_one_length(study: Study, records: Sequence[Record]) -> list[Record]:
-    """The study's `forecast`, or else the longest that there is."""
+    """Keep the runs of the length that the study's `forecast` sets, or else the longest."""
     share = study.forecast or max((record.purpose.forecast or 0 for record in records), default=0)
     return [record for record in records if record.purpose.forecast == share]
 

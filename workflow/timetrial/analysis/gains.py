@@ -7,16 +7,8 @@ software's step then changes the recipe. The two multiply to the combined gain.
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from timetrial.analysis.cells import (
-    Cells,
-    Row,
-    finished,
-    is_open,
-    mean_rate,
-    rates,
-    scaling_of,
-    word,
-)
+from timetrial.analysis.cells import Cells, Row, finished, is_open, mean_rate, rates, scaling_of
+from timetrial.analysis.columns import true_or_false
 from timetrial.analysis.comparability import SAME_SAMPLES, SAME_WORK, differing
 from timetrial.analysis.statistics import Ratio, mean_ratio
 from timetrial.records.format import Record
@@ -51,7 +43,7 @@ def _gains(routes: Sequence[Route], is_baseline: bool) -> Row:
         differing(start + middle, SAME_WORK) or differing(middle + end, SAME_SAMPLES)
         for start, middle, end in routes
     )
-    row: Row = {"workloads": len(routes), "comparable": word(not unlike)}
+    row: Row = {"workloads": len(routes), "comparable": true_or_false(not unlike)}
     for place, prefix in enumerate(["baseline_", "plain_", ""]):
         row[f"{prefix}samples_per_second"] = mean_rate(route[place] for route in routes)
     for step, (after, before) in STEPS.items():

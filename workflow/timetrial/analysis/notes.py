@@ -22,10 +22,9 @@ STALL_SECONDS, STALL_SHARE, STALL_FACTOR = 2, 0.05, 5
 
 
 def _stalled(record: Record) -> bool:
-    """One stretch of the loss curve took far longer than its steps take in the others."""
-    steps, seconds = (
-        np.diff([0, *each]) for each in (record.losses.curve_steps, record.losses.curve_seconds)
-    )
+    """Whether one segment of the loss curve took far longer per step than the others."""
+    steps = np.diff([0, *record.losses.curve_steps])
+    seconds = np.diff([0, *record.losses.curve_seconds])
     if len(steps) < 3:
         return False
     usual = np.median(seconds / steps) * steps
@@ -51,13 +50,15 @@ EVENTS: dict[str, Callable[[Record], object]] = {
 }
 
 
-class Verdict(NamedTuple):
+class Comparability(NamedTuple):
     comparable: bool
     notes: list[str]
 
 
-def compare(study: Study, cell: Cell, runs: Sequence[Record], base: Sequence[Record]) -> Verdict:
-    """For finished runs. What the user changed on purpose is named as such."""
+def compare(
+    study: Study, cell: Cell, runs: Sequence[Record], base: Sequence[Record]
+) -> Comparability:
+    """Check whether two groups of finished runs are comparable, and note how they differ."""
     (name, target, _), both = cell, [*runs, *base]
     workload, notes = study.workloads[name], []
     unlike = differing(both, comparability.SAME_WORK)
@@ -76,14 +77,15 @@ def compare(study: Study, cell: Cell, runs: Sequence[Record], base: Sequence[Rec
     if libraries := comparability.differing_libraries(both):
         notes.append(f"different versions of {', '.join(libraries)}")
     if gap := comparability.quality_gap(runs, base):
+        mine, theirs = gap
         notes.append(
-            "quality differs by more than the repeats do: {:.3f} against {:.3f}".format(*gap)
+            f"quality differs by more than the repeats do: {mine:.3f} against {theirs:.3f}"
         )
-    return Verdict(comparable, notes)
+    return Comparability(comparable, notes)
 
 
 def cell_notes(records: Sequence[Record], repeats: int) -> list[str]:
-    """About one workload, target and recipe by itself."""
+    """Warnings about the runs of one workload, target and recipe, apart from any comparison."""
     if not records:
         return ["not measured"]
     failed = Counter(FAILURES[record.status] for record in records if record.status != "ok")

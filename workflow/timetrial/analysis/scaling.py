@@ -1,4 +1,4 @@
-"""More of the same hardware: what each further device gives, and what one other GPU is worth."""
+"""Scaling efficiency over devices, and how many baseline GPUs one other GPU equals."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from timetrial.analysis.cells import Cells, Row, finished, is_open, names, rates, word
+from timetrial.analysis.cells import Cells, Row, finished, is_open, names, rates
+from timetrial.analysis.columns import true_or_false
 from timetrial.analysis.comparability import SAME_BATCHES, SAME_WORK, differing
 from timetrial.analysis.statistics import Ratio, geometric_mean, mean_ratio
 from timetrial.records.format import Record
@@ -29,7 +30,7 @@ class Entry(NamedTuple):
 
     @property
     def devices(self) -> int:
-        """GPUs, or else cores."""
+        """The number of GPUs, or of cores for a CPU target."""
         effective = self.runs[0].effective
         return (effective.processes or 1) * (1 if self.is_gpu else effective.threads or 1)
 
@@ -60,7 +61,7 @@ def scaling_rows(study: Study, cells: Cells) -> Iterator[Row]:
 
 
 def _of_a_kind(entries: Sequence[Entry], like: Entry, base: Entry | None) -> list[Entry]:
-    """The fewest devices first, and among equals the baseline."""
+    """The entries on the same hardware: fewest devices first, and the baseline among equals."""
     same = (e for e in entries if (e.is_gpu, e.hardware) == (like.is_gpu, like.hardware))
     return sorted(same, key=lambda entry: (entry.devices, entry is not base))
 
@@ -71,12 +72,11 @@ def _are_other_gpus(entry: Entry, base: Entry) -> bool:
 
 def _against(entry: Entry, reference: Entry, weak: bool = False) -> tuple[Ratio, Row]:
     ratio = mean_ratio([(rates(entry.runs), rates(reference.runs))])
-    unlike = set(differing(entry.runs + reference.runs, SAME_WORK)) - set(
-        SAME_BATCHES if weak else ()
-    )
+    ignored = set(SAME_BATCHES if weak else ())
+    unlike = set(differing(entry.runs + reference.runs, SAME_WORK)) - ignored
     row: Row = {"reference": reference.target, "reference_hardware": reference.hardware}
     row |= {"samples_per_second": entry.rate, "reference_samples_per_second": reference.rate}
-    return ratio, row | ratio.named("speedup", "ci") | {"comparable": word(not unlike)}
+    return ratio, row | ratio.named("speedup", "ci") | {"comparable": true_or_false(not unlike)}
 
 
 def _scaled(entry: Entry, reference: Entry, weak: bool) -> Row:
@@ -85,7 +85,7 @@ def _scaled(entry: Entry, reference: Entry, weak: bool) -> Row:
 
 
 def _worth(entry: Entry, others: Sequence[Entry]) -> Row:
-    """Read off the other hardware's measured curve, on logarithmic axes."""
+    """How many of the other GPUs this one equals, interpolated on their log-log speed curve."""
     curve = [others[0]]
     for other in others:
         if other.devices > curve[-1].devices and other.rate > curve[-1].rate:
@@ -100,6 +100,5 @@ def _worth(entry: Entry, others: Sequence[Entry]) -> Row:
     ratio, row = _against(entry, curve[0])
     equals = Ratio(devices_for(ratio.value), *(end and devices_for(end) for end in ratio[1:]))
     is_within = 0 <= math.log(ratio.value) <= speeds[-1] and len(curve) > 1
-    return (
-        row | equals.named("equals") | {"basis": "interpolated" if is_within else "perfect scaling"}
-    )
+    row["basis"] = "interpolated" if is_within else "perfect scaling"
+    return row | equals.named("equals")

@@ -23,13 +23,10 @@ class Score(NamedTuple):
 def score(times: Sequence[float], needed: int, dropped: int = 1) -> Score:
     misses = sum(time == MISSED for time in times)
     if misses > dropped:
-        return Score(
-            [], f"no score: {misses} of {len(times)} runs missed the target, and {dropped} may"
-        )
+        note = f"no score: {misses} of {len(times)} runs missed the target, and {dropped} may"
+        return Score([], note)
     if len(times) < needed:
         return Score([], f"no score: {counted(len(times), 'run')}, and it needs {needed}")
     ranked = sorted(range(len(times)), key=times.__getitem__)
-    note = (
-        f"{counted(misses, 'run')} missed the target, and counted as the slowest" if misses else ""
-    )
-    return Score(ranked[dropped:-dropped], note)
+    note = f"{counted(misses, 'run')} missed the target, and counted as the slowest"
+    return Score(ranked[dropped:-dropped], note if misses else "")

@@ -19,8 +19,8 @@ from timetrial.analysis.cells import (
     rates,
     scaling_of,
     totals,
-    word,
 )
+from timetrial.analysis.columns import true_or_false
 from timetrial.analysis.comparability import SAME_WORK, differing
 from timetrial.analysis.notes import cell_notes, compare
 from timetrial.analysis.statistics import geometric_mean, mean_ratio, repeats_to_settle
@@ -36,11 +36,9 @@ def speedup_rows(study: Study, cells: Cells) -> Iterator[Row]:
         workload, (runs, base) = study.workloads[cell[0]], finished_pair(study, cells, cell)
         row = throughput_row(study, cell, records, base)
         if runs:
-            row |= {
-                "total_seconds": mean_total(runs),
-                "quality_metric": runs[0].quality.metric,
-                "quality": mean_of(run.quality.value for run in runs),
-            }
+            row["total_seconds"] = mean_total(runs)
+            row["quality_metric"] = runs[0].quality.metric
+            row["quality"] = mean_of(run.quality.value for run in runs)
         if runs and base:
             row["speedup_total"] = job_seconds(workload, base) / job_seconds(workload, runs)
         if runs and base and cell[1] != study.baseline:
@@ -51,7 +49,7 @@ def speedup_rows(study: Study, cells: Cells) -> Iterator[Row]:
 def throughput_row(
     study: Study, cell: Cell, records: Sequence[Record], base: Sequence[Record]
 ) -> Row:
-    """One cell's throughput against the baseline's finished runs, checked."""
+    """Compare one cell's throughput with the baseline's finished runs, and add any warnings."""
     runs, workload = finished(records), study.workloads[cell[0]]
     notes = cell_notes(records, study.repeats_of(cell[0], records[0].purpose) if records else 0)
     row: Row = names(cell) | {"baseline": study.baseline, "task": workload.task}
@@ -60,24 +58,23 @@ def throughput_row(
         row["samples_per_second"] = rate = geometric_mean(rates(runs))
         row["tokens_per_second"] = workload.tokenizing and rate * workload.tokenizing.length
     if runs and base:
-        verdict = compare(study, cell, runs, base)
-        row |= {"speedup": 1, "comparable": word(verdict.comparable)}
+        comparison = compare(study, cell, runs, base)
+        row |= {"speedup": 1, "comparable": true_or_false(comparison.comparable)}
         if cell[1] != study.baseline:  # against itself, the baseline is exactly 1
             row |= _ratio([(runs, list(base))])
         if needed := row.get("repeats_needed"):
             notes.insert(0, no_difference(needed, min(len(runs), len(base))))
-        notes += verdict.notes
+        notes += comparison.notes
     elif runs:
         notes.append("the baseline has no finished run")
     return row | {"note": "; ".join(notes)}
 
 
 def job_seconds(workload: Workload, runs: Sequence[Record]) -> float:
-    """What one finished job takes, for a ratio. NaN where there is none."""
+    """The seconds that one finished job takes, for use in a ratio. NaN if none finished."""
     if workload.quality_target:  # the runs that missed are paid for too
-        return (
-            mean_total(runs) * len(runs) / (sum(bool(run.reached) for run in runs) or float("nan"))
-        )
+        reached = sum(bool(run.reached) for run in runs)
+        return mean_total(runs) * len(runs) / (reached or float("nan"))
     if workload.scaling == "weak" and totals(runs):  # more processes take more samples
         return mean_total(runs) / (runs[0].samples or 1)
     return mean_total(runs)
@@ -114,11 +111,8 @@ def group_rows(study: Study, cells: Cells) -> Iterator[Row]:
                     groups["family", family].append(name)
         for (by, group), shared in sorted(groups.items(), key=lambda item: item[0][0] != "task"):
             for target in (target for target in targets if target != study.baseline):
-                yield {
-                    "by": by,
-                    "group": group,
-                    **_average_row(study, cells, shared, target, recipe),
-                }
+                row = _average_row(study, cells, shared, target, recipe)
+                yield {"by": by, "group": group, **row}
 
 
 def _average_row(
@@ -131,7 +125,9 @@ def _average_row(
         "baseline": study.baseline,
         "workloads": len(pairs),
         "repeats": min(len(runs) for pair in pairs for runs in pair),
-        "comparable": word(not any(differing(runs + base, SAME_WORK) for runs, base in pairs)),
+        "comparable": true_or_false(
+            not any(differing(runs + base, SAME_WORK) for runs, base in pairs)
+        ),
         "scaling": scaling_of(study, workloads),
         "samples_per_second": mean_rate(runs for runs, _ in pairs),
         "baseline_samples_per_second": mean_rate(base for _, base in pairs),

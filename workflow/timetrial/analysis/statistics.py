@@ -28,12 +28,9 @@ class Ratio(NamedTuple):
         return Ratio(self.value * factor, low, high)
 
     def named(self, value: str, prefix: str | None = None) -> dict[str, float | None]:
-        """As three columns."""
-        return {
-            value: self.value,
-            f"{prefix or value}_low": self.low,
-            f"{prefix or value}_high": self.high,
-        }
+        """The value and the ends of its interval, as three columns of a table."""
+        prefix = prefix or value
+        return {value: self.value, f"{prefix}_low": self.low, f"{prefix}_high": self.high}
 
 
 def geometric_mean(values: Runs) -> float:
@@ -54,9 +51,9 @@ def mean_ratio(pairs: Sequence[tuple[Runs, Runs]]) -> Ratio:
 
 
 def repeats_to_settle(pairs: Sequence[tuple[Runs, Runs]]) -> int | None:
-    """Where the interval includes 1: the runs on each side that would show the difference.
+    """If the interval includes 1, the runs on each side that would show the difference.
 
-    That is, four times in five, if the difference and the noise are as large as they seem.
+    That is with 80% power, if the difference and the noise are as large as they seem.
     """
     ratio = mean_ratio(pairs)
     if ratio.low is None or ratio.high is None or not ratio.low <= 1 <= ratio.high:
@@ -87,7 +84,7 @@ def score_ratio(slower: Runs, faster: Runs) -> Ratio:
 
 
 def means_differ(one: Runs, other: Runs) -> bool:
-    """By Welch's test. Each side needs two different values."""
+    """Whether the means differ by Welch's test. Each side needs two different values."""
     sizes = np.array([len(one), len(other)])
     variances = np.array([np.var(one, ddof=1), np.var(other, ddof=1)]) / sizes
     return bool(abs(np.mean(one) - np.mean(other)) > _half_width(variances, sizes))

@@ -26,11 +26,9 @@ from timetrial.study.settings import LARGEST_BATCH, Study
 
 
 def build_tables(study: Study, records: Sequence[Record]) -> dict[str, pd.DataFrame]:
-    """Of the results, only `forecast` sees the stretches, so none can pass for a measurement."""
+    """Compute every table. Forecast runs are kept out of the tables of measured results."""
     cells, any_purpose = matching_records(study, records), matching_records(study, records, None)
-    stretches = {
-        cell: [r for r in found if r.purpose.forecast] for cell, found in any_purpose.items()
-    }
+    forecasts = {cell: [r for r in rs if r.purpose.forecast] for cell, rs in any_purpose.items()}
     runs = [r for cell in cells.values() for r in sorted(cell, key=lambda r: (r.repeat, r.started))]
     every_run = [record for found in any_purpose.values() for record in found]
     speedup, to_quality = list(speedup_rows(study, cells)), list(time_to_quality_rows(study, cells))
@@ -48,7 +46,7 @@ def build_tables(study: Study, records: Sequence[Record]) -> dict[str, pd.DataFr
         "efficiency": efficiency_rows(cells, matching_records(study, records, LARGEST_BATCH)),
         "scaling": scaling_rows(study, cells),
         "cost": cost_rows(study, cells),
-        "forecast": forecast_rows(study, stretches, cells),
+        "forecast": forecast_rows(study, forecasts, cells),
         "time_to_quality": to_quality,
         "evaluations": evaluation_rows(runs),
         "published": published,
@@ -62,47 +60,42 @@ def build_tables(study: Study, records: Sequence[Record]) -> dict[str, pd.DataFr
 
 def write_tables(tables: dict[str, pd.DataFrame], results: Path) -> None:
     for name, table in tables.items():
-        # A spreadsheet would run such a text as a formula.
-        table = _with_texts(table, name, r"^(?='*[-=+@])", "'")
+        # Put a quote before any text that a spreadsheet would run as a formula.
+        table = _replace_in_texts(table, name, r"^(?='*[-=+@])", "'")
         text = table.to_csv(index=False, float_format="%.10g", lineterminator="\n")
         write_atomically(results / "tables" / f"{name}.csv", text)
 
 
 def read_table(results: str | Path, name: str) -> pd.DataFrame:
-    """Names stay text, even a target called `4090` or `NA`. Empty text is "", not NaN."""
+    """Read a CSV table. Names such as `4090` or `NA` stay text, and empty text is "", not NaN."""
     types = column_types(name)
     empty_numbers = {column: [""] for column, kind in types.items() if kind != "str"}
     path = Path(results) / "tables" / f"{name}.csv"
     table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=empty_numbers)
-    return _with_texts(table, name, r"^'(?='*[-=+@])", "")
+    return _replace_in_texts(table, name, r"^'(?='*[-=+@])", "")
 
 
 def tables_digest(results: Path) -> str:
-    """A report carries this, to show which tables it was made from."""
+    """A hash of all tables. The report includes it, to show which tables it was made from."""
     return text_digest(results / "tables" / f"{name}.csv" for name in COLUMNS)
 
 
-def _with_texts(table: pd.DataFrame, name: str, pattern: str, new: str) -> pd.DataFrame:
-    texts = (column for column, kind in column_types(name).items() if kind == "str")
-    changes = {
-        column: {
-            text: re.sub(pattern, new, text)
-            for text in table[column].unique()
-            if re.match(pattern, text)
-        }
-        for column in texts
-    }
-    return table.replace({column: each for column, each in changes.items() if each})
+def _replace_in_texts(table: pd.DataFrame, name: str, pattern: str, new: str) -> pd.DataFrame:
+    table = table.copy()
+    for column, kind in column_types(name).items():
+        if kind == "str":
+            matching = [text for text in table[column].unique() if re.match(pattern, text)]
+            table[column] = table[column].replace({t: re.sub(pattern, new, t) for t in matching})
+    return table
 
 
 def _labelled(study: Study, rows: Iterable[Row]) -> Iterator[Row]:
-    """In one place, so that no table can show an open entry or weak scaling without saying so."""
+    """Add `division` and `scaling` to each row, so that no table hides an open or weak result."""
     for row in rows:
         if workload := study.workloads.get(row.get("workload", "")):
             division = "open" if is_open(study, row["workload"], row["target"]) else "closed"
-            yield row | {"division": division, "scaling": workload.scaling}
-        else:
-            yield row
+            row = row | {"division": division, "scaling": workload.scaling}
+        yield row
 
 
 def _frame(name: str, rows: Iterable[Row]) -> pd.DataFrame:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from timetrial.analysis.cells import Cells, Row, finished_pair, names, on_baseline, word
+from timetrial.analysis.cells import Cells, Row, finished_pair, names, on_baseline
+from timetrial.analysis.columns import true_or_false
 from timetrial.analysis.notes import MISSED_TARGET, cell_notes, compare
 from timetrial.analysis.scoring import MISSED, score
 from timetrial.analysis.statistics import score_ratio
@@ -11,7 +12,7 @@ from timetrial.study.settings import RUNS_FOR_A_SCORE, Study
 
 
 def seconds_to_quality(record: Record) -> float:
-    """A run that diverged or ran out of memory has missed, too."""
+    """The seconds until the target was reached, or MISSED, also for a run that failed."""
     return record.evaluations[-1].seconds if record.reached and record.status == "ok" else MISSED
 
 
@@ -26,18 +27,18 @@ def time_to_quality_rows(study: Study, cells: Cells) -> Iterator[Row]:
         notes = [mine["note"]] if cells[cell] else []
         notes += [note for note in cell_notes(cells[cell], 0) if not note.startswith(MISSED_TARGET)]
         if mine["seconds"] and theirs["seconds"]:
-            verdict = compare(study, cell, *finished_pair(study, cells, cell))
+            comparison = compare(study, cell, *finished_pair(study, cells, cell))
             row |= {
                 "speedup": theirs["seconds"] / mine["seconds"],
                 "from_samples": theirs["samples"] / mine["samples"],
                 "from_pace": theirs["seconds_per_sample"] / mine["seconds_per_sample"],
-                "comparable": word(verdict.comparable),
+                "comparable": true_or_false(comparison.comparable),
             }
             if cell[1] != study.baseline:
                 row |= score_ratio(theirs["times"], mine["times"]).named("speedup", "ci")
                 if row["ci_low"] <= 1 <= row["ci_high"]:
                     notes.insert(0, "no measurable difference")
-            notes += verdict.notes
+            notes += comparison.notes
         elif mine["seconds"]:
             notes.append("the baseline has no score")
         yield row | {"note": "; ".join(filter(None, notes))}

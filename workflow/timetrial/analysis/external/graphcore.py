@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from timetrial.analysis.columns import true_or_false
 from timetrial.analysis.external import mlperf
 from timetrial.common.errors import exit_on_input_error
 from timetrial.common.files import PROJECT
@@ -47,43 +48,32 @@ def comparison_rows() -> list[Row]:
         if round_name != NEW:
             continue
         time, old = row["minutes"], minutes(OLD, benchmark, division, system)
-        smallest, closed = (
-            minutes(NEW, benchmark, division, "IPU-POD16"),
-            minutes(NEW, benchmark, "closed", system),
-        )
+        pod16 = minutes(NEW, benchmark, division, "IPU-POD16") if system != DGX else None
+        closed = minutes(NEW, benchmark, "closed", system)
         dgx = minutes(NEW, benchmark, division, DGX)
-        rows.append(
-            row
-            | {
-                "system": system,
-                "previous_minutes": old,
-                "software_gain": old and 1 - time / old,
-                "over_dgx": dgx and dgx / time,
-                "scaling_efficiency": smallest * 16 / (time * row["accelerators"])
-                if smallest and system != DGX
-                else None,
-                "open_gain": 1 - time / closed if closed and division == "open" else None,
-                "accelerators_per_cpu": row["accelerators"] / row["host_cpus"],
-            }
-        )
-    return sorted(
-        rows, key=lambda r: (BENCHMARKS.index(r["benchmark"]), r["division"], r["accelerators"])
-    )
+        derived = {
+            "system": system,
+            "previous_minutes": old,
+            "software_gain": old and 1 - time / old,
+            "over_dgx": dgx and dgx / time,
+            "scaling_efficiency": pod16 * 16 / (time * row["accelerators"]) if pod16 else None,
+            "open_gain": 1 - time / closed if closed and division == "open" else None,
+            "accelerators_per_cpu": row["accelerators"] / row["host_cpus"],
+        }
+        rows.append(row | derived)
+    rows.sort(key=lambda r: (BENCHMARKS.index(r["benchmark"]), r["division"], r["accelerators"]))
+    return rows
 
 
 def announced_rows() -> Iterator[Row]:
-    """A figure is reproduced if ours, rounded to its digits, is the same."""
+    """Compare each announced figure with ours, rounded to the same number of digits."""
     ours = {(row["benchmark"], row["division"], row["system"]): row for row in comparison_rows()}
     for line in _read("announced.csv"):
-        value = ours.get((line["benchmark"], line["division"], line["system"]), {}).get(
-            line["quantity"]
-        )
+        result = ours.get((line["benchmark"], line["division"], line["system"]), {})
+        value = result.get(line["quantity"])
         digits = len(line["announced"].partition(".")[2])
-        same = value is not None and round(value, digits) == float(line["announced"])
-        yield line | {
-            "recomputed": value,
-            "reproduced": None if value is None else str(same).lower(),
-        }
+        same = None if value is None else round(value, digits) == float(line["announced"])
+        yield line | {"recomputed": value, "reproduced": true_or_false(same)}
 
 
 def extract(tree: Path) -> None:

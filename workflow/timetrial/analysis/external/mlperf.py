@@ -15,6 +15,7 @@ from timetrial.study.settings import RUNS_FOR_A_SCORE
 MARKER = ":::MLLOG"
 OUR_NAME = "timetrial"
 CUT_OFF = "cut off"
+DIVISION = "submission_division"
 # Where the rules ask for other than five runs. Source: mlperf-logging 4.1.68, benchmark_meta.py.
 RUNS_NEEDED = {
     **dict.fromkeys(["gpt3", "llama31_405b", "deepseekv3_671b", "qwen35_397b_grpo"], 3),
@@ -59,12 +60,8 @@ def logs_in(tree: Path) -> list[Path]:
 def read_runs(tree: Path) -> Iterator[Run]:
     for folder, paths in groupby(logs_in(tree.absolute()), key=lambda path: path.parent):
         events = {path.name: _events(path) for path in paths}
-        stated = (
-            each["submission_division"].get("value")
-            for each in events.values()
-            if "submission_division" in each
-        )
-        entry = _entry(folder, next(stated, None))
+        divisions = (each[DIVISION].get("value") for each in events.values() if DIVISION in each)
+        entry = _entry(folder, next(divisions, None))
         for name, each in events.items():
             yield Run(entry, name, *_outcome(each))
 
@@ -88,9 +85,9 @@ def scored(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:
 
 
 def _events(log: Path) -> dict[str, dict[str, Any]]:
-    """The first of each that matters. Lines may have a rank's prefix, and others lie between."""
+    """Read a log's first start, stop and division events. Lines may have a rank's prefix."""
     found: dict[str, dict[str, Any]] = {}
-    wanted = re.compile(rf'{MARKER}\s*(\{{.*"(?:run_start|run_stop|submission_division)".*)')
+    wanted = re.compile(rf'{MARKER}\s*(\{{.*"(?:run_start|run_stop|{DIVISION})".*)')
     with log.open(encoding="utf-8", errors="replace") as lines:
         for match in filter(None, map(wanted.search, lines)):
             try:
@@ -113,23 +110,18 @@ def _outcome(events: dict[str, dict[str, Any]]) -> tuple[float | None, str]:
 
 
 def _entry(folder: Path, division: str | None) -> Entry:
-    """SYSTEM is the folder below `results`. Without its description, the counts stay empty."""
+    """Describe a folder of logs from its system's JSON file. Without one, counts stay empty."""
     submission = next((p for p in folder.parents if p.parent.name == "results"), folder.parent)
     submitter = submission.parent.parent
     system = _json(submitter / "systems" / f"{submission.name}.json")
     nodes = _count(system.get("number_of_nodes"))
-    accelerators, cpus = (
-        nodes and each and nodes * each
-        for each in map(
-            _count, map(system.get, ["accelerators_per_node", "host_processors_per_node"])
-        )
-    )
+    accelerators = _count(system.get("accelerators_per_node"))
+    cpus = _count(system.get("host_processors_per_node"))
     rounds = re.findall(r"results_(v\d+\.\d+)", str(folder))
-    factor = _json(folder / "scaling.json").get("scaling_factor", 1)
+    scaling_file = folder / "scaling.json"
+    factor = _json(scaling_file).get("scaling_factor", 1)
     if not isinstance(factor, int | float) or factor <= 0:
-        raise InputError(
-            f"{folder / 'scaling.json'} has no usable 'scaling_factor'. Get a new copy."
-        )
+        raise InputError(f"{scaling_file} has no usable 'scaling_factor'. Get a new copy.")
     return Entry(
         round=rounds[-1] if rounds else "",
         submitter=str(system.get("submitter") or submitter.name),
@@ -138,8 +130,8 @@ def _entry(folder: Path, division: str | None) -> Entry:
         benchmark=folder.name,
         division=str(division or system.get("division") or "").lower(),
         accelerator=str(system.get("accelerator_model_name") or ""),
-        accelerators=accelerators,
-        host_cpus=cpus,
+        accelerators=nodes and accelerators and nodes * accelerators,
+        host_cpus=nodes and cpus and nodes * cpus,
         scaling_factor=factor,
     )
 

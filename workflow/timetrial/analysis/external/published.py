@@ -1,6 +1,7 @@
 """Results that others published. They have tables of their own, and enter none of our ratios."""
 
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ Row = dict[str, Any]
 
 
 def published_rows(study: Study) -> list[Row]:
-    """A source that is not here is left out; `missing_sources` names it."""
+    """Read every published source that exists. `missing_sources` names the others."""
     rows = graphcore.published_rows() if study.graphcore else []
     for name, source in study.published.items():
         if source.path.exists():
@@ -28,7 +29,7 @@ def missing_sources(study: Study) -> dict[str, Path]:
 
 
 def require_readable(study: Study) -> None:
-    """Before any run. Only a report from the records alone may do without a source."""
+    """Refuse an unreadable source before any run starts. `measure=none` allows a missing one."""
     for name, source in study.published.items():
         with about(f"published.{name}.path: {shown(source.path)}: "):
             if source.path.is_dir():
@@ -38,7 +39,7 @@ def require_readable(study: Study) -> None:
 
 
 def signature(study: Study) -> list[tuple[str, int, int]]:
-    """Changes when a source does. A whole MLPerf round is too large to read in every call."""
+    """The size and time stamp of each source file, to notice changes without reading them."""
     paths = [source.path for source in study.published.values()]
     files = [f for path in paths for f in (path, *path.rglob("*.txt"), *path.rglob("*.json"))]
     stats = {str(file): file.stat() for file in files if file.is_file()}
@@ -48,21 +49,14 @@ def signature(study: Study) -> list[tuple[str, int, int]]:
 def comparison_rows(
     published: Sequence[Row], speedup: Sequence[Row], to_quality: Sequence[Row]
 ) -> Iterator[Row]:
-    """Each typed time beside ours: the time to quality, where the workload has a target."""
-    ours = {
-        (row["workload"], row["target"], row["recipe"]): (row.get(column), kind)
-        for rows, column, kind in [
-            (speedup, "total_seconds", "whole job"),
-            (to_quality, "seconds", "time to quality"),
-        ]
-        for row in rows
-    }
+    """Pair each typed time with ours: the time to quality if there is one, else the whole job."""
+    cell = itemgetter("workload", "target", "recipe")
+    ours = {cell(row): (row.get("total_seconds"), "whole job") for row in speedup}
+    ours |= {cell(row): (row.get("seconds"), "time to quality") for row in to_quality}
     for row in (row for row in published if row["origin"] == "typed"):
+        theirs = row["benchmark"].lower(), row["system"].lower()
         for (workload, target, recipe), (seconds, kind) in ours.items():
-            if (workload.lower(), target.lower()) == (
-                row["benchmark"].lower(),
-                row["system"].lower(),
-            ):
+            if (workload.lower(), target.lower()) == theirs:
                 minutes = seconds and seconds / 60
                 yield {
                     "source": row["source"],

@@ -112,7 +112,7 @@ def _count(name: str, text: str) -> int | None:
 
 
 def _clear_decimal_mark(text: str) -> str | None:
-    """None also for 1,234 and 1.234, where the mark could separate thousands."""
+    """The decimal mark of a number, or None if it has none or is ambiguous, as 1,234 is."""
     marks = re.findall(r"[.,]", text)
     if not marks or re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
         return None
