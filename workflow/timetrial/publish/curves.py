@@ -12,18 +12,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from timetrial.common.messages import shortened
-from timetrial.publish.style import (
-    COLUMN,
-    GREY,
-    PAGE,
-    SMALL,
-    Frame,
-    characters,
-    fitted,
-    say_nothing_finished,
-    target_handles,
-    target_looks,
-)
+from timetrial.publish import style
+from timetrial.publish.style import COLUMN, GREY, PAGE, SMALL, Frame, target_looks
 from timetrial.publish.text.wording import metric_name, weak_scaling
 
 DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
@@ -63,7 +53,7 @@ def scaling_figure(speedup: pd.DataFrame, scaling: pd.DataFrame, width: float = 
     for workload, axes in panels.items():
         rows = scaled[scaled.workload == workload]
         if rows.empty:
-            say_nothing_finished(axes)
+            style.say_nothing_finished(axes)
             continue
         counts = set(rows.devices)
         for (reference, recipe), line in rows.groupby(["reference", "recipe"], sort=False):
@@ -94,7 +84,7 @@ def _panels(
     count, dashes = workloads.ngroups, _dashes(cells)
     across = 2 + (count > 16) if width <= COLUMN else 3 + (count > 9) + (count > 20)
     across, recipes = min(across, count), dashes.items() if len(dashes) > 1 else ()
-    handles = target_handles(target_looks(cells))
+    handles = style.target_handles(target_looks(cells))
     handles += [Line2D([], [], color="black", ls=dash, lw=1, label=name) for name, dash in recipes]
     frame, down = Frame(width, handles, caption), math.ceil(count / across)
     inches = min(2, 0.85 * width / across, frame.room / down)
@@ -106,27 +96,22 @@ def _panels(
         if "quality_target" in cells and cells.quality_metric.nunique() > 1:
             added.append(metric_name(rows.quality_metric.iloc[0]))
         axes = panels[workload] = figure.add_subplot(down, across, place)
-        title = fitted(workload, added, characters((width - 0.3) / across - 0.3), 1 + (inches > 1))
+        most = style.characters((width - 0.3) / across - 0.3)
+        title = style.fitted(workload, added, most, 1 + (inches > 1))
         axes.set_title(title, size=SMALL if count > 9 else None, linespacing=0.95)
         axes.tick_params(labelsize=SMALL)
-        axes.xaxis.set_major_locator(
-            MaxNLocator(max(2, round(2 * width / across) - 1), steps=[1, 2, 5, 10])
-        )
-        axes.yaxis.set_major_locator(MaxNLocator(max(2, int(2.5 * inches)), steps=[1, 2, 5, 10]))
+        for axis, bins in (axes.xaxis, round(2 * width / across) - 1), (axes.yaxis, 2.5 * inches):
+            axis.set_major_locator(MaxNLocator(max(2, int(bins)), steps=[1, 2, 5, 10]))
     return figure, panels
 
 
 def _draw_runs(
-    panels: Mapping[str, Axes],
-    cells: pd.DataFrame,
-    points: pd.DataFrame,
-    column: str,
+    panels: Mapping[str, Axes], cells: pd.DataFrame, points: pd.DataFrame, column: str
 ) -> None:
     looks, dashes = target_looks(cells), _dashes(cells)
     for workload, axes in panels.items():
-        runs = points[points.workload == workload].groupby(
-            ["target", "recipe", "run_id"], sort=False
-        )
+        rows = points[points.workload == workload]
+        runs = rows.groupby(["target", "recipe", "run_id"], sort=False)
         for (target, recipe, _), run in runs:
             colour, marker, _ = looks[target]
             (line,) = axes.plot(run.seconds, run[column], dashes[recipe], color=colour, lw=0.8)
@@ -135,7 +120,7 @@ def _draw_runs(
             axes.set_xlim(left=0)
             axes.grid()
         else:
-            say_nothing_finished(axes)
+            style.say_nothing_finished(axes)
 
 
 def _dashes(cells: pd.DataFrame) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def text_tables(
 
 
 def documents(study: Study, records: Sequence[Record], results: Path) -> dict[str, str]:
-    """By file name, from the CSV tables in `results`."""
+    """The text of each file, by file name, made from the CSV tables in `results`."""
     paragraph = methods(study, records)
     files = {
         "numbers.tex": numbers_file(study.name, results),

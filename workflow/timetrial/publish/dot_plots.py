@@ -16,7 +16,7 @@ from timetrial.publish.rows import BAND, MARKS, Line, Rows, mark_of
 from timetrial.publish.style import COLUMN, GREY, PAGE, SMALL
 from timetrial.publish.text.wording import number, ratio
 
-RUNS_BELOW = 0.3  # of a line, so that the runs show beside their mean
+RUNS_BELOW = 0.3  # single runs are drawn this far below their mean, as a share of a line
 WIDEST_INTERVAL = 4  # two noisy runs can give an interval that would flatten every other row
 MARK_POINTS = 9  # across, for each mark in the margin
 
@@ -131,7 +131,7 @@ def _explain_gap(axes: Axes, rows: Rows, line: Line, mark: str) -> None:
 
 
 def _marks_in_margin(axes: Axes, rows: Rows, mark_for: Callable[[Line], str]) -> None:
-    """Where targets share a line: each mark once, followed by the markers of its targets."""
+    """Where targets share a line, draw each warning mark and the markers that it applies to."""
 
     def at(points: float) -> Transform:
         figure = axes.get_figure(root=True)
@@ -145,10 +145,9 @@ def _marks_in_margin(axes: Axes, rows: Rows, mark_for: Callable[[Line], str]) ->
                 axes.text(1, y, text, transform=at(points), size=SMALL, va="center_baseline")
                 for line in marked if len(marked) < len(group) else ():
                     points += 5
-                    look = {"color": line.look.colour, "marker": line.look.marker, "ms": 3}
-                    axes.add_artist(Line2D([1], [y], transform=at(points + 4), clip_on=False)).set(
-                        **look
-                    )
+                    marker = Line2D([1], [y], transform=at(points + 4), clip_on=False)
+                    marker.set(color=line.look.colour, marker=line.look.marker, ms=3)
+                    axes.add_artist(marker)
                 points += MARK_POINTS
 
 
@@ -163,7 +162,7 @@ def _log_axis(axes: Axes, values: list[float], label: Callable[[float], str], ro
 
 
 def _ticks(low: float, high: float, room: int) -> list[float]:
-    """The most round values that fit; but two at least, or the scale could not be read."""
+    """Choose as many round tick values as fit, and at least two so that the scale is readable."""
     choices = [ticks for ticks in _tick_choices(low, high) if len(ticks) > 1]
     sparse = choices[-1][:: math.ceil(len(choices[-1]) / room)]
     fitting = (ticks for ticks in choices if len(ticks) <= room)

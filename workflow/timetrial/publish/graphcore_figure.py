@@ -26,27 +26,22 @@ def graphcore_figure(graphcore: pd.DataFrame, width: float = PAGE) -> Figure:
     frame = Frame(width, handles, "Published in MLPerf Training; not measured here")
     figure = frame.figure(1.7 * down)
     *upper, efficiency, hosts = figure.subplots(down, 4 // down).flat
-    for axes, (benchmark, rows) in zip(
-        upper, graphcore.groupby("benchmark", sort=False), strict=True
-    ):
+    for axes, (name, rows) in zip(upper, graphcore.groupby("benchmark", sort=False), strict=True):
         _times(axes, rows)
-        axes.set_title(BENCHMARKS[benchmark])
-    pods = graphcore[graphcore.system != DGX].groupby(["benchmark", "division"], sort=False)
-    for ((benchmark, division), rows), colour, marker in zip(
-        pods, COLOURS[1:], "oD^", strict=False
-    ):
+        axes.set_title(BENCHMARKS[name])
+    ipus = graphcore[graphcore.system != DGX]
+    pods = ipus.groupby(["benchmark", "division"], sort=False)
+    for ((name, division), rows), colour, marker in zip(pods, COLOURS[1:], "oD^", strict=False):
         look = {"color": colour, "marker": marker, "markersize": 4, "linewidth": 1}
-        look |= {"label": f"{BENCHMARKS[benchmark]}, {division}"}
+        look |= {"label": f"{BENCHMARKS[name]}, {division}"}
         look |= {"linestyle": "--" if division == "open" else "-"}
         efficiency.plot(rows.accelerators, rows.scaling_efficiency * 100, **look)
         hosts.plot(rows.accelerators, rows.accelerators_per_cpu, **look)
     dgx = graphcore[graphcore.system == DGX].accelerators_per_cpu.iloc[0]
     hosts.axhline(dgx, color=GREY, linewidth=1, linestyle=":", label=DGX)
-    counts = sorted(set(graphcore.accelerators[graphcore.system != DGX]))
-    for axes, title in [
-        (efficiency, "Scale-out efficiency (%)"),
-        (hosts, "Accelerators for each host CPU"),
-    ]:
+    counts = sorted(set(ipus.accelerators))
+    titles = {efficiency: "Scale-out efficiency (%)", hosts: "Accelerators for each host CPU"}
+    for axes, title in titles.items():
         axes.set(xscale="log", xlabel="IPUs (log scale)", title=title, ylim=(0, None))
         axes.set_xticks(counts, list(map(str, counts)))
         axes.minorticks_off()

@@ -17,9 +17,8 @@ def run_notebook(source: Path, executed: Path, results: Path) -> None:
         kernel = Path(folder) / "kernels" / KERNEL / "kernel.json"
         kernel.parent.mkdir(parents=True)
         command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        kernel.write_text(
-            json.dumps({"argv": command, "display_name": KERNEL, "language": "python"})
-        )
+        spec = {"argv": command, "display_name": KERNEL, "language": "python"}
+        kernel.write_text(json.dumps(spec))
         os.environ["JUPYTER_PATH"] = folder
         papermill.execute_notebook(
             source,
@@ -32,9 +31,6 @@ def run_notebook(source: Path, executed: Path, results: Path) -> None:
             progress_bar=False,
         )
     notebook = json.loads(executed.read_bytes())
-    notebook["metadata"]["kernelspec"] = {
-        "name": "python3",
-        "display_name": "Python 3",
-        "language": "python",
-    }
+    usual_kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    notebook["metadata"]["kernelspec"] = usual_kernel
     executed.write_text(json.dumps(notebook, indent=1))

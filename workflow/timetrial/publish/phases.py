@@ -11,16 +11,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from timetrial.common.messages import shortened
-from timetrial.publish.style import (
-    COLUMN,
-    LINE,
-    PAGE,
-    SMALL,
-    Frame,
-    label_rows,
-    row_label,
-    say_nothing_finished,
-)
+from timetrial.publish import style
+from timetrial.publish.style import COLUMN, LINE, PAGE, SMALL, Frame
 from timetrial.publish.text.wording import labels, number, weak_scaling
 
 CELL = ["workload", "target", "recipe"]
@@ -46,7 +38,7 @@ DARK = ("backward", "optimiser", "training", "evaluation", "other")
 
 
 def breakdown_figure(breakdown: pd.DataFrame, width: float = PAGE) -> Figure:
-    """Where a bar for each would be too tall for a page, a workload's targets go side by side."""
+    """Draw a bar for each workload and target, side by side if one each would overflow a page."""
     parts = breakdown.dropna(subset="share").copy()
     parts["left"] = parts.groupby(CELL).share.cumsum() - parts.share
     handles = [
@@ -62,7 +54,7 @@ def breakdown_figure(breakdown: pd.DataFrame, width: float = PAGE) -> Figure:
     if lines:
         _one_below_another(figure.subplots(), parts, width)
     else:
-        say_nothing_finished(figure.subplots())
+        style.say_nothing_finished(figure.subplots())
     return figure
 
 
@@ -75,7 +67,7 @@ def _one_below_another(axes: Axes, parts: pd.DataFrame, width: float) -> None:
         for (target, recipe), phases in bars.groupby(["target", "recipe"], sort=False):
             parts.loc[phases.index, "y"] = y
             added = [recipe] * several + labels(phases.iloc[0])
-            ticks[y] = row_label(target, added, width, 1).replace("\n", " ")
+            ticks[y] = style.row_label(target, added, width, 1).replace("\n", " ")
             axes.text(1.01, y, f"{number(phases.seconds.sum())} s", va="center_baseline")
             y += 1
     _draw(axes, parts)
@@ -91,35 +83,32 @@ def _one_below_another(axes: Axes, parts: pd.DataFrame, width: float) -> None:
             bbox={"facecolor": "white", "linewidth": 0, "pad": 0} if LOOKS[row.phase][1] else None,
             in_layout=False,
         )
-    label_rows(axes, ticks, {})
+    style.label_rows(axes, ticks, {})
     axes.set(xlim=(0, 1), ylim=(y - 0.4, -0.4))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
 
 
 def _side_by_side(parts: pd.DataFrame, frame: Frame) -> Figure:
     is_open, several = parts.division == "open", parts.recipe.nunique() > 1
-    caption = "Each bar is a whole job. Empty: no finished run." + " O: open entry." * bool(
-        is_open.any()
-    )
+    caption = "Each bar is a whole job. Empty: no finished run."
+    caption += " O: open entry." if is_open.any() else ""
     frame, targets = frame._replace(caption=caption), _targets_in_order(parts)
     rows = parts.groupby(["workload", "recipe"], sort=False)
     inches = max(TIGHTEST_LINE, min(2 * LINE, (frame.room - 0.9) / rows.ngroups))
     figure = frame.figure(rows.ngroups * inches + 0.9)
     axes, place = figure.subplots(), parts.target.map(targets.index)
-    _draw(
-        axes,
-        parts.assign(y=rows.ngroup(), left=place + 0.88 * parts.left, share=0.88 * parts.share),
-    )
+    left, share = place + 0.88 * parts.left, 0.88 * parts.share
+    _draw(axes, parts.assign(y=rows.ngroup(), left=left, share=share))
     for y, x in set(zip(rows.ngroup()[is_open], place[is_open], strict=True)):
         axes.text(
             x + 0.44, y, "O", size=SMALL, ha="center", va="center_baseline", backgroundcolor="white"
         )
     lines = int(inches / LINE)
     names = (
-        row_label(workload, [recipe] * several + weak_scaling(bars), frame.width, lines)
+        style.row_label(workload, [recipe] * several + weak_scaling(bars), frame.width, lines)
         for (workload, recipe), bars in rows
     )
-    label_rows(axes, dict(enumerate(names)), {})
+    style.label_rows(axes, dict(enumerate(names)), {})
     axes.set_xticks([x + 0.44 for x in range(len(targets))], [shortened(t, 17) for t in targets])
     axes.tick_params(axis="x", length=0, labelrotation=90)
     axes.set(xlim=(0, len(targets)), ylim=(rows.ngroups - 0.5, -0.5))
@@ -128,7 +117,7 @@ def _side_by_side(parts: pd.DataFrame, frame: Frame) -> Figure:
 
 
 def _targets_in_order(parts: pd.DataFrame) -> list[str]:
-    """From the workload that has the most of them, since some may lack one."""
+    """All targets, in the order of the workload that has the most, since others may lack some."""
     orders = (list(bars.target.unique()) for _, bars in parts.groupby("workload", sort=False))
     return list(dict.fromkeys([*max(orders, key=len), *parts.target]))
 
@@ -136,13 +125,11 @@ def _targets_in_order(parts: pd.DataFrame) -> list[str]:
 def _draw(axes: Axes, parts: pd.DataFrame) -> None:
     for phase, bars in parts.groupby("phase", sort=False):
         left, right, top, bottom = bars.left, bars.left + bars.share, bars.y - 0.42, bars.y + 0.42
-        corners = np.transpose(
-            [(left, top), (right, top), (right, bottom), (left, bottom)], (2, 0, 1)
-        )
-        axes.add_collection(PolyCollection(list(corners), **_look(phase)))
+        corners = [(left, top), (right, top), (right, bottom), (left, bottom)]
+        axes.add_collection(PolyCollection(list(np.transpose(corners, (2, 0, 1))), **_look(phase)))
 
 
 def _look(phase: str) -> dict[str, Any]:
-    """White edges keep neighbours apart in greyscale."""
+    """A phase's fill. White edges keep neighbouring phases apart in greyscale."""
     colour, hatch = LOOKS[phase]
     return {"facecolor": colour, "hatch": hatch, "edgecolor": "white", "linewidth": 0.3}

@@ -67,7 +67,7 @@ def write_report(study: Study, caveats: Sequence[str]) -> None:
 
 
 def _remove_leftovers(results: Path, notebooks: Iterable[str]) -> None:
-    """A figure that the study no longer draws would still show its old numbers."""
+    """Delete the notebooks and figures that the study no longer makes, as they would be stale."""
     for notebook in notebooks:
         (results / "notebooks" / f"{notebook}.ipynb").unlink(missing_ok=True)
         for figure, ending in product(FIGURES_BY_NOTEBOOK[notebook], FIGURE_ENDINGS):

@@ -6,15 +6,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from timetrial.publish.style import (
-    LINE,
-    Frame,
-    Look,
-    label_rows,
-    row_label,
-    target_handles,
-    target_looks,
-)
+from timetrial.publish import style
+from timetrial.publish.style import LINE, Frame, Look
 from timetrial.publish.text.wording import task_name, weak_scaling
 
 BAND = "#f3f3f3"
@@ -42,9 +35,9 @@ class Rows:
     def __init__(
         self, speedup: pd.DataFrame, runs: pd.DataFrame, width: float, caption: str, used: set[str]
     ) -> None:
-        self.looks, self.width = target_looks(speedup), width
+        self.looks, self.width = style.target_looks(speedup), width
         groups, tasks = speedup.groupby(["workload", "recipe"]).ngroups, speedup.task.nunique()
-        handles = target_handles(self.looks)
+        handles = style.target_handles(self.looks)
         self.frame = Frame(width, handles, caption + "\n† not like for like" * ("†" in used))
         self.height = groups * (len(self.looks) + 0.5) + 1.3 * tasks
         self.is_shared = self.height * TIGHTEST_LINE > self.frame.room
@@ -52,9 +45,8 @@ class Rows:
         if self.is_shared:
             key = "; ".join(f"{mark} {words}" for mark, words in MARKS.items() if mark in used)
             caption = caption.replace(" Dots: single runs.", "")
-            self.frame = Frame(
-                width, handles, f"{caption}\nIn the margin: {key}." if key else caption
-            )
+            caption += f"\nIn the margin: {key}." if key else ""
+            self.frame = Frame(width, handles, caption)
             self.height = groups + 0.7 * tasks
             self.inches = max(TIGHTEST_LINE, min(ROOMY_SHARED_LINE, self.frame.room / self.height))
         self.groups: list[list[Line]] = []
@@ -72,7 +64,7 @@ class Rows:
 
     def decorate(self, axes: Axes) -> None:
         axes.set_ylim(self.height, 0)
-        label_rows(axes, self._labels, self._headings)
+        style.label_rows(axes, self._labels, self._headings)
         for top, bottom in self._bands:
             axes.axhspan(top, bottom, color=BAND, linewidth=0, zorder=0)
         axes.grid(axis="x")
@@ -88,18 +80,17 @@ class Rows:
                 rows, group = {row.target: row for row in cells.itertuples()}, []
                 for offset, (target, look) in enumerate(self.looks.items()):
                     own = finished.get((workload, target, recipe), runs[:0])
-                    group.append(
-                        Line(y + (offset + 0.5) * tall / len(rows), rows[target], look, own)
-                    )
+                    middle = y + (offset + 0.5) * tall / len(rows)
+                    group.append(Line(middle, rows[target], look, own))
                 added = [recipe] * several + weak_scaling(cells)
-                self._labels[y + tall / 2] = row_label(workload, added, self.width, lines)
+                self._labels[y + tall / 2] = style.row_label(workload, added, self.width, lines)
                 self._bands.append((y, y + tall))
                 self.groups.append(group)
                 y += tall + gap
 
 
 def mark_of(row: Any, has_value: bool) -> str:
-    """A key of MARKS, or nothing."""
+    """The key in MARKS of the warning that applies to this row, or "" if none does."""
     if has_value:
         return "O" if row.division == "open" else "†" * (row.comparable == "false")
     if row.repeats:

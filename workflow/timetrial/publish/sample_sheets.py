@@ -52,9 +52,8 @@ def _drawn_on(sample: Sample, classes: Sequence[str]) -> Image.Image:
     how = Image.Resampling.NEAREST if zoom > 2 else Image.Resampling.BILINEAR
     picture = sample.image.resize((width, height), how)
     if sample.mask is not None:
-        small = Image.fromarray(sample.mask.astype(np.int32)).resize(
-            picture.size, Image.Resampling.NEAREST
-        )
+        mask = Image.fromarray(sample.mask.astype(np.int32))
+        small = mask.resize(picture.size, Image.Resampling.NEAREST)
         colours = np.array([*map(_colour, range(len(classes))), _colour(IGNORED_PIXEL)], np.uint8)
         picture = Image.blend(picture, Image.fromarray(colours[np.asarray(small)]), 0.55)
     pen = ImageDraw.Draw(picture)
@@ -71,15 +70,13 @@ def _colour(label: int) -> tuple[int, ...]:
     if label == IGNORED_PIXEL:
         return 0, 0, 0
     brightness = 0.6 if label // 5 % 2 else 1  # every fifth hue is a near neighbour
-    return tuple(
-        round(255 * each)
-        for each in colorsys.hsv_to_rgb(label * GOLDEN_ANGLE % 1, 0.85, brightness)
-    )
+    rgb = colorsys.hsv_to_rgb(label * GOLDEN_ANGLE % 1, 0.85, brightness)
+    return tuple(round(255 * each) for each in rgb)
 
 
 @cache
 def _font(size: int = 12) -> ImageFont.FreeTypeFont:
-    """Matplotlib's, found without importing it: Pillow's own has no accents."""
+    """Load matplotlib's font without importing matplotlib. Pillow's own font has no accents."""
     spec = importlib.util.find_spec("matplotlib")
     folder = Path(str(spec and spec.origin)).parent / "mpl-data" / "fonts" / "ttf"
     return ImageFont.truetype(folder / "DejaVuSans.ttf", size)

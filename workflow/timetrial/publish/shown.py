@@ -15,7 +15,10 @@ CELL = ("workload", "target", "recipe")
 
 
 def shown_table(results: str | Path, name: str, *, whole: bool = False) -> pd.DataFrame:
-    """With `whole`, the rows that `show` leaves out come last. `cell` has each row's names."""
+    """Read a table with `show` applied, and add `cell`, each row's unlabelled names.
+
+    With `whole`, the rows that `show` leaves out are kept, and come last.
+    """
     table, labels = read_table(results, name), read_table(results, "labels")
     if set(CELL) <= set(table):
         table["cell"] = ["/".join(names) for names in table[list(CELL)].values]

@@ -68,12 +68,12 @@ class Look(NamedTuple):
 
 
 def paper_style() -> AbstractContextManager[None]:
-    """From matplotlib's defaults, whatever the user's own settings are."""
+    """Apply our style on top of matplotlib's defaults, ignoring the user's own settings."""
     return matplotlib.style.context(["default", SETTINGS])
 
 
 def target_looks(speedup: pd.DataFrame) -> dict[str, Look]:
-    """The baseline is grey. A target keeps its look in every figure."""
+    """Give each target a colour and marker, the same in every figure. The baseline is grey."""
     baseline, targets = speedup.baseline.iloc[0], list(speedup.target.unique())
     others = [target for target in targets if target != baseline]
     looks = {each.label: each for each in map(Look, cycle(COLOURS), cycle(MARKERS), others)}
@@ -134,7 +134,7 @@ def characters(inches: float) -> int:
 
 
 def fitted(name: str, added: Iterable[str], most: int, lines: int) -> str:
-    """On so many lines. Only the name is shortened: what is added must not be left unsaid."""
+    """Wrap "name (added)" to at most `lines` lines, shortening only the name."""
     ending = f" ({text})" if (text := ", ".join(added)) else ""
     for length in range(len(name), 0, -1):
         wrapped = textwrap.wrap(shortened(name, max(length, 7)) + ending, most)
@@ -157,16 +157,8 @@ def label_rows(axes: Axes, rows: Mapping[float, str], headings: Mapping[float, s
 
 def say_nothing_finished(axes: Axes) -> None:
     axes.set(xticks=[], yticks=[])
-    axes.text(
-        0.5,
-        0.5,
-        "no finished run",
-        color=GREY,
-        style="italic",
-        ha="center",
-        size=SMALL,
-        in_layout=False,
-    )
+    text = "no finished run"
+    axes.text(0.5, 0.5, text, color=GREY, style="italic", ha="center", size=SMALL, in_layout=False)
 
 
 def save_figure(

@@ -50,7 +50,7 @@ def paragraph(text: str) -> str:
 
 
 def table(frame: pd.DataFrame, caption: str, study: str, name: str) -> str:
-    """Whole floats: one, or several for a table that is longer than a page."""
+    """A table as a LaTeX float, or as several if it is longer than a page."""
     if frame.empty:
         return "% This study has no such results.\n"
     own = f"\\caption{name.replace('_', '')}"
@@ -75,15 +75,13 @@ def _pages(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
 
 
 def _float(frame: pd.DataFrame, title: str) -> list[str]:
-    """Notes become footnotes, and a name is given only once in a run of rows."""
+    """The lines of one float. Notes become footnotes, and a repeated first cell is left blank."""
     notes = list(frame.get("Note", [""] * len(frame)))
     marks = {note: _letters(n) for n, note in enumerate(filter(None, dict.fromkeys(notes)))}
     frame = frame.drop(columns="Note", errors="ignore")
     cells = {name: [_wrapped(text, name) for text in frame[name]] for name in frame}
     widths = {name: max(len(line) for lines in cells[name] for line in lines) for name in frame}
-    header = {
-        name: textwrap.wrap(name, max(widths[name], *map(len, name.split()))) for name in frame
-    }
+    header = {n: textwrap.wrap(n, max(widths[n], *map(len, n.split()))) for n in frame}
     width = sum(max(widths[name], *map(len, header[name])) + 2 for name in frame)
     sides = ["r" if is_numeric(name) else "l" for name in frame]
     rows, firsts = [], list(frame.iloc[:, 0])
@@ -95,24 +93,20 @@ def _float(frame: pd.DataFrame, title: str) -> list[str]:
             rows.append(r"\addlinespace[2pt]")
         if note:
             named = list(frame).index("Target") if "Target" in frame else 0
-            texts[named if texts[named] else -1] += f"$^{{\\mathrm{{{marks[note]}}}}}$"
+            texts[named if texts[named] else -1] += _superscript(marks[note])
         rows.append(" & ".join(texts) + r" \\")
     kind = "table" if width <= CHARACTERS_IN_A_COLUMN else "table*"
-    footnotes = (
-        f"$^{{\\mathrm{{{mark}}}}}$\\,{_breakable(note)}\\par" for note, mark in marks.items()
-    )
+    footnotes = (f"{_superscript(mark)}\\,{_breakable(note)}\\par" for note, mark in marks.items())
+    headings = (_stacked(header[name], side, "b") for name, side in zip(frame, sides, strict=True))
+    gap = "4pt" if width < CHARACTERS_ON_A_PAGE else "2.5pt"
     return [
         f"\\begin{{{kind}}}[!tp]",
         title,
-        r"\centering\footnotesize\setlength{\tabcolsep}{"
-        + ("4pt}" if width < CHARACTERS_ON_A_PAGE else "2.5pt}"),
+        rf"\centering\footnotesize\setlength{{\tabcolsep}}{{{gap}}}",
         rf"\sbox{BOX}{{%",
         f"\\begin{{tabular}}{{@{{}}{''.join(sides)}@{{}}}}",
         r"\toprule",
-        " & ".join(
-            _stacked(header[name], side, "b") for name, side in zip(frame, sides, strict=True)
-        )
-        + r" \\",
+        " & ".join(headings) + r" \\",
         r"\midrule",
         *rows,
         r"\bottomrule",
@@ -122,6 +116,10 @@ def _float(frame: pd.DataFrame, title: str) -> list[str]:
         r"\end{minipage}",
         f"\\end{{{kind}}}",
     ]
+
+
+def _superscript(mark: str) -> str:
+    return f"$^{{\\mathrm{{{mark}}}}}$"
 
 
 def _wrapped(text: str, column: str) -> list[str]:
@@ -136,7 +134,7 @@ def _stacked(lines: list[str], side: str, edge: str) -> str:
 
 
 def _breakable(text: str) -> str:
-    """A name can be longer than a line."""
+    """Escape text, and let LaTeX break any word that could be longer than a line."""
     words = (re.findall(".{1,12}", word) if len(word) > 24 else [word] for word in text.split())
     return " ".join(r"\allowbreak{}".join(map(escaped, parts)) for parts in words)
 

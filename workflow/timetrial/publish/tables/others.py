@@ -14,7 +14,11 @@ QUANTITIES = {
     "software_gain": f"time saved since {OLD}",
     "accelerators_per_cpu": "accelerators for each host CPU",
 }
-VERDICTS = {"true": "yes", "false": "no: the logs do not give this", "": "outside MLPerf: no logs"}
+REPRODUCED = {
+    "true": "yes",
+    "false": "no: the logs do not give this",
+    "": "outside MLPerf: no logs",
+}
 
 
 def published_table(published: pd.DataFrame) -> pd.DataFrame:
@@ -63,7 +67,7 @@ def announced_table(announced: pd.DataFrame) -> pd.DataFrame:
             percent(r.announced) if r.quantity == "software_gain" else f"{r.announced:g}"
         ),
         "Recomputed": recomputed,
-        "Reproduced": lambda row: VERDICTS[row.reproduced],
+        "Reproduced": lambda row: REPRODUCED[row.reproduced],
     }
     return text_table(announced, columns)
 

@@ -1,4 +1,4 @@
-"""The tables as people read them: frames of text, less the columns that say nothing."""
+"""Format the tables as text for people to read, leaving out the columns that are empty."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -6,16 +6,7 @@ from typing import Any
 import pandas as pd
 
 from timetrial.publish.text import wording
-from timetrial.publish.text.wording import (
-    MISSING,
-    change,
-    interval,
-    number,
-    percent,
-    ratio,
-    whole,
-    with_span,
-)
+from timetrial.publish.text.wording import MISSING, interval, number, ratio, whole, with_span
 
 Columns = Mapping[str, Callable[[Any], str]]
 
@@ -33,11 +24,11 @@ def is_numeric(column: str) -> bool:
 
 def text_table(frame: pd.DataFrame, columns: Columns, keep: tuple[str, ...] = ()) -> pd.DataFrame:
     cells = {name: [write(row) for row in frame.itertuples()] for name, write in columns.items()}
-    says_something = {
-        name: texts for name, texts in cells.items() if name in keep or set(texts) - {MISSING, ""}
+    filled = {
+        name: each for name, each in cells.items() if name in keep or set(each) - {MISSING, ""}
     }
-    table = pd.DataFrame(says_something)
-    table.attrs["cells"] = list(frame.get("cell", []))  # by which the report finds the records
+    table = pd.DataFrame(filled)
+    table.attrs["cells"] = list(frame.get("cell", []))  # the report links rows to records by these
     return table
 
 
@@ -53,6 +44,10 @@ def _by_cell(frame: pd.DataFrame, columns: Columns, keep: tuple[str, ...] = ()) 
 
 def _unless_baseline(write: Callable[[Any], str], text: str = MISSING) -> Callable[[Any], str]:
     return lambda row: text if row.target == row.baseline else write(row)
+
+
+def _spanned(column: str, prefix: str = "", unit: str = "×") -> Callable[[Any], str]:
+    return lambda row: wording.column_with_span(row, column, prefix, unit)
 
 
 def _unlike(row: Any) -> str:
@@ -82,11 +77,9 @@ def gains_table(gains: pd.DataFrame) -> pd.DataFrame:
         "Samples/s: baseline": lambda row: number(row.baseline_samples_per_second),
         "Samples/s: target": _unless_baseline(lambda row: number(row.plain_samples_per_second)),
         "Samples/s: with recipe": lambda row: number(row.samples_per_second),
-        "Hardware gain": _unless_baseline(
-            lambda row: with_span(row.hardware, row.hardware_low, row.hardware_high)
-        ),
-        "Software gain": lambda row: with_span(row.software, row.software_low, row.software_high),
-        "Both": lambda row: with_span(row.combined, row.combined_low, row.combined_high),
+        "Hardware gain": _unless_baseline(_spanned("hardware")),
+        "Software gain": _spanned("software"),
+        "Both": _spanned("combined"),
         "Note": _unlike,
     }
     ordered = each.sort_values("workload", key=lambda names: names.map(order), kind="stable")
@@ -100,7 +93,7 @@ def _group(row: Any) -> str:
 
 
 def averages_table(groups: pd.DataFrame) -> pd.DataFrame:
-    """For overall.csv or groups.csv."""
+    """Format overall.csv or groups.csv."""
     columns: Columns = {
         "Group": _group,
         "Target": lambda row: wording.target_name(row, groups.recipe.nunique() > 1),
@@ -121,7 +114,7 @@ def efficiency_table(efficiency: pd.DataFrame) -> pd.DataFrame:
         "Input alone": lambda row: number(row.input_samples_per_second),
         "Forward GFLOPs": lambda row: number(row.forward_flops_per_sample / 1e9),
         "Peak TFLOP/s": lambda row: number(row.peak_flops_per_second / 1e12),
-        "Utilisation": lambda row: percent(row.utilisation),
+        "Utilisation": lambda row: wording.percent(row.utilisation),
         "GPU GiB": lambda row: number(row.peak_device_gib),
         "Host GiB": lambda row: number(row.peak_host_gib),
         "Energy (Wh)": lambda row: number(row.joules / 3600),
@@ -139,8 +132,8 @@ def scaling_table(scaling: pd.DataFrame) -> pd.DataFrame:
         "Against": lambda row: row.reference,
         "Its samples/s": lambda row: number(row.reference_samples_per_second),
         "Speedup": ratio,
-        "Efficiency": lambda r: with_span(r.efficiency, r.efficiency_low, r.efficiency_high, "%"),
-        "Equals": lambda row: with_span(row.equals, row.equals_low, row.equals_high, ""),
+        "Efficiency": _spanned("efficiency", unit="%"),
+        "Equals": _spanned("equals", unit=""),
         "Note": lambda row: "; ".join(filter(None, [row.basis, _unlike(row)])),
     }
     return _by_cell(scaling, columns)
@@ -152,26 +145,22 @@ def cost_table(cost: pd.DataFrame) -> pd.DataFrame:
         "Hours": lambda row: number(row.hours),
         "Cost": lambda row: number(row.cost),
         "Over baseline": lambda row: with_span(row.cost_ratio, None, None),
-        "Break-even price": lambda row: with_span(
-            row.break_even_price, row.break_even_low, row.break_even_high, ""
-        ),
+        "Break-even price": _spanned("break_even_price", "break_even", unit=""),
         "Note": _unlike,
     }
     return _by_cell(cost, columns)
 
 
 def forecast_table(forecast: pd.DataFrame) -> pd.DataFrame:
+    speedup = _spanned("projected_speedup", "projected_ci")
     columns: Columns = {
         "Stretches": lambda row: whole(row.repeats),
         "Steps timed": lambda row: MISSING if pd.isna(row.share) else f"{row.share * 100:g}%",
         "Projected samples/s": lambda row: number(row.projected_samples_per_second),
         "Projected hours": lambda row: number(row.projected_hours),
         "Projected cost": lambda row: number(row.projected_cost),
-        "Projected speedup": _unless_baseline(
-            lambda r: with_span(r.projected_speedup, r.projected_ci_low, r.projected_ci_high),
-            "baseline",
-        ),
-        "Error in hours": lambda row: change(row.error),
+        "Projected speedup": _unless_baseline(speedup, "baseline"),
+        "Error in hours": lambda row: wording.change(row.error),
         "Note": lambda row: row.note,
     }
     return _by_cell(forecast, columns)
@@ -183,9 +172,7 @@ def time_to_quality_table(to_quality: pd.DataFrame) -> pd.DataFrame:
         "Reached": lambda row: f"{row.reached} of {row.runs}",
         "Seconds": lambda row: number(row.seconds),
         "Samples": lambda row: whole(row.samples),
-        "Speedup": _unless_baseline(
-            lambda r: with_span(r.speedup, r.ci_low, r.ci_high), "baseline"
-        ),
+        "Speedup": _unless_baseline(_spanned("speedup", "ci"), "baseline"),
         "From samples": _unless_baseline(lambda row: ratio(row, "from_samples")),
         "From pace": _unless_baseline(lambda row: ratio(row, "from_pace")),
         "Note": lambda row: row.note,
@@ -199,6 +186,6 @@ def comparison_table(comparison: pd.DataFrame) -> pd.DataFrame:
         "Published minutes": lambda row: number(row.published_minutes),
         "Measured minutes": lambda row: number(row.measured_minutes),
         "Measured as": lambda row: row.measured_as,
-        "Difference": lambda row: change(row.difference),
+        "Difference": lambda row: wording.change(row.difference),
     }
     return _by_cell(comparison, columns, keep=("Measured minutes",))

@@ -39,27 +39,22 @@ def workloads_table(study: Study, records: Sequence[Record]) -> pd.DataFrame:
         for record in found
         if target not in study.workloads[name].open
     }
-    entries = [
-        (
-            study.label(name) + (f" (open, on {study.label(target)})" if target else ""),
-            workload.on(target).without_paths(),
-            None if target else sizes.get(name),
-        )
-        for name, workload in study.workloads.items()
-        for target in ("", *workload.open)
-    ]
-    return pd.DataFrame(
-        {
-            "Workload": name,
-            "Model": _model(each),
-            "Dataset": each.dataset,
-            "Sample": _sample(each, size),
-            "Global batch": f"{each.batch_size}{' a process' if each.scaling == 'weak' else ''}",
-            "Length": ("up to " if each.quality_target else "")
-            + counted(each.steps or each.epochs or 1, "step" if each.steps else "epoch"),
-        }
-        for name, each, size in entries
-    )
+    rows = []
+    for name, workload in study.workloads.items():
+        for target in ("", *workload.open):
+            each = workload.on(target).without_paths()
+            length = counted(each.steps or each.epochs or 1, "step" if each.steps else "epoch")
+            row = {
+                "Workload": study.label(name)
+                + (f" (open, on {study.label(target)})" if target else ""),
+                "Model": _model(each),
+                "Dataset": each.dataset,
+                "Sample": _sample(each, None if target else sizes.get(name)),
+                "Global batch": f"{each.batch_size}{' a process' * (each.scaling == 'weak')}",
+                "Length": f"up to {length}" if each.quality_target else length,
+            }
+            rows.append(row)
+    return pd.DataFrame(rows)
 
 
 def _sample(workload: Workload, recorded: Shape | None) -> str:
@@ -71,9 +66,8 @@ def _sample(workload: Workload, recorded: Shape | None) -> str:
 
 def _model(workload: Workload) -> str:
     arguments = [f"{key}={value}" for key, value in workload.model_args.items()]
-    return ", ".join(
-        filter(None, [workload.model, workload.backbone, workload.weights, *arguments])
-    )
+    parts = [workload.model, workload.backbone, workload.weights, *arguments]
+    return ", ".join(filter(None, parts))
 
 
 def datasets_table(datasets: pd.DataFrame, study: Study) -> pd.DataFrame:
@@ -83,14 +77,13 @@ def datasets_table(datasets: pd.DataFrame, study: Study) -> pd.DataFrame:
         name = train.dataset
         named = None if study.dataset(name).path else named_datasets().get(name)
         described = named.description if named else ""
-        rows.append(
-            {
-                "Dataset": name,
-                "Training": f"{train.samples:,}",
-                "Validation": f"{val.samples:,}",
-                "Classes": train.classes,
-                "Skipped": train.skipped + val.skipped,
-                "Note": f"{described} {train.note}".strip(),
-            }
-        )
+        row = {
+            "Dataset": name,
+            "Training": f"{train.samples:,}",
+            "Validation": f"{val.samples:,}",
+            "Classes": train.classes,
+            "Skipped": train.skipped + val.skipped,
+            "Note": f"{described} {train.note}".strip(),
+        }
+        rows.append(row)
     return pd.DataFrame(rows).astype(str)

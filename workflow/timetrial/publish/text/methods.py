@@ -17,8 +17,8 @@ def methods(study: Study, records: Sequence[Record]) -> str:
     cells = matching_records(study, records)
     measured = [record for found in cells.values() for record in found]
     every = all_matching(study, records)
-    stretches = finished(record for record in every if record.purpose.forecast)
-    if not (runs := finished(measured) + stretches):
+    forecasts = finished(record for record in every if record.purpose.forecast)
+    if not (runs := finished(measured) + forecasts):
         return "No run of this study has finished yet."
     sentences = [_scope(study, runs), _software(study, runs), *_work(study, runs)]
     if counts := [len(found) for found in map(finished, cells.values()) if found]:
@@ -45,8 +45,8 @@ def methods(study: Study, records: Sequence[Record]) -> str:
             "another seed in each run, and is the mean without the fastest and the slowest run; "
             "its ratios have Yuen's 95% interval."
         )
-    if stretches:
-        shares = _range(100 * (run.purpose.forecast or 0) for run in stretches)
+    if forecasts:
+        shares = _range(100 * (run.purpose.forecast or 0) for run in forecasts)
         sentences.append(f"Values marked as projected come from the first {shares}% of the steps.")
     return " ".join(sentences)
 

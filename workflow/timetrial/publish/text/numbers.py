@@ -45,7 +45,7 @@ def numbers_file(study: str, results: Path) -> str:
 
 
 def row_names(frame: pd.DataFrame, table: str) -> list[str]:
-    """Unique. An average over workloads is called `all`, and other empty parts are left out."""
+    """A unique name for each row. An empty workload is `all`; other empty parts are dropped."""
     names: dict[str, None] = {}
     for _, row in frame[ROW_NAMES[table].split()].astype(str).iterrows():
         parts = (text or ("all" if column == "workload" else "") for column, text in row.items())

@@ -9,11 +9,12 @@ import pandas as pd
 from timetrial.analysis.statistics import geometric_mean
 from timetrial.common.messages import counted
 from timetrial.publish.shown import shown_table
+from timetrial.publish.text import wording
 from timetrial.publish.text.wording import interval, number, quality, ratio, target_name, with_span
 
 
 def headlines(results: str | Path) -> list[str]:
-    """Time to quality first, then throughput, then what is only projected."""
+    """The study's main sentences: time to quality, then throughput, then projections."""
     read = partial(shown_table, results, whole=True)
     overall, speedup = read("overall"), read("speedup")
     before, after = quality_sentences(read("time_to_quality")), forecast_sentences(read("forecast"))
@@ -38,12 +39,7 @@ def _answer(row: Any, speedup: pd.DataFrame) -> str:
         scope = f"on average over {row.workloads}{of_all} workloads"
     if speedup.recipe.nunique() > 1:
         scope += f" with the {row.recipe} recipe"
-    if pd.isna(row.ci_low):
-        certainty = "too few runs for an interval"
-    else:
-        certainty = f"95% interval {interval(row)}"
-        if row.ci_low <= 1 <= row.ci_high:
-            certainty += ", so no measurable difference"
+    certainty = "too few runs for an interval" if pd.isna(row.ci_low) else _certainty(row)
     if row.scaling != "strong":
         scope += ", with weak scaling" if row.scaling == "weak" else ", some with weak scaling"
     caveat = ", but the runs were not like for like" if row.comparable == "false" else ""
@@ -53,6 +49,13 @@ def _answer(row: Any, speedup: pd.DataFrame) -> str:
     return (
         f"{row.target} trains {ratio(row)} as fast as {row.baseline} {scope} "
         f"({certainty}){caveat}.{advice}"
+    )
+
+
+def _certainty(row: Any) -> str:
+    includes_one = row.ci_low <= 1 <= row.ci_high
+    return f"95% interval {interval(row)}" + (
+        ", so no measurable difference" if includes_one else ""
     )
 
 
@@ -73,22 +76,19 @@ def gain_sentences(gains: pd.DataFrame) -> list[str]:
         scope = f"over {counted(row.workloads, 'workload')}"
         if row.comparable == "false":
             scope += " (not like for like)"
+        gain = partial(wording.column_with_span, row)
         if row.target == row.baseline:
             sentences.append(
-                f"On {row.target}, {row.recipe} trains {_gain(row, 'software')} as fast as "
+                f"On {row.target}, {row.recipe} trains {gain('software')} as fast as "
                 f"{row.baseline_recipe} {scope}, from software alone."
             )
         else:
             sentences.append(
-                f"{row.target} with {row.recipe} trains {_gain(row, 'combined')} as fast as "
-                f"{row.baseline} with {row.baseline_recipe} {scope}: {_gain(row, 'hardware')} from "
-                f"hardware, times {_gain(row, 'software')} from software."
+                f"{row.target} with {row.recipe} trains {gain('combined')} as fast as "
+                f"{row.baseline} with {row.baseline_recipe} {scope}: {gain('hardware')} from "
+                f"hardware, times {gain('software')} from software."
             )
     return sentences
-
-
-def _gain(row: Any, step: str) -> str:
-    return with_span(*(getattr(row, step + end) for end in ("", "_low", "_high")))
 
 
 def quality_sentences(to_quality: pd.DataFrame) -> list[str]:
@@ -101,12 +101,10 @@ def quality_sentences(to_quality: pd.DataFrame) -> list[str]:
         elif pd.isna(row.speedup) or (to_quality.speedup.count() == 1):
             sentences.append(f"{name} reaches {goal} in {number(row.seconds)} s.")
         elif row.target != row.baseline:
-            certainty = f"95% interval {interval(row)}"
-            certainty += ", so no measurable difference" if row.ci_low <= 1 <= row.ci_high else ""
             caveat = " The runs were not like for like." if row.comparable == "false" else ""
             sentences.append(
                 f"{name} reaches {goal} {ratio(row)} as fast as {row.baseline} "
-                f"({certainty}): {ratio(row, 'from_samples')} from the samples needed, times "
+                f"({_certainty(row)}): {ratio(row, 'from_samples')} from the samples needed, times "
                 f"{ratio(row, 'from_pace')} from the time for each.{caveat}"
             )
     return sentences

@@ -18,12 +18,12 @@ def number(value: Any) -> str:
 
 
 def times(ratio: Any) -> str:
-    """For a ratio that is exact, such as one of published times."""
+    """Format a ratio that has no interval, such as one of published times."""
     return MISSING if pd.isna(ratio) else f"{_fixed(ratio, _most_decimals(ratio))}×"
 
 
 def supported(value: Any, low: Any, high: Any, unit: str = "×") -> Callable[..., str]:
-    """Writes numbers to the digit that this value's interval leaves uncertain.
+    """Return a function that formats numbers to the first digit that the interval makes uncertain.
 
     That is the first digit of the interval's shorter side, or the second if the first is 1 or 2.
     With no interval, the value gets two significant digits.
@@ -53,7 +53,7 @@ def supported(value: Any, low: Any, high: Any, unit: str = "×") -> Callable[...
 
 
 def ratio(row: Any, column: str = "speedup") -> str:
-    """A row's speedup; or another of its ratios, to the same place but with two digits at least."""
+    """Format a row's speedup, or another of its ratios to the same place (two digits or more)."""
     write = supported(row.speedup, row.ci_low, row.ci_high)
     return write(getattr(row, column), 1 if column == "speedup" else 2)
 
@@ -65,6 +65,12 @@ def interval(row: Any) -> str:
 def with_span(value: Any, low: Any, high: Any, unit: str = "×") -> str:
     text = supported(value, low, high, unit)(value)
     return text if pd.isna(low) else f"{text} ({_span(value, low, high, unit)})"
+
+
+def column_with_span(row: Any, column: str, prefix: str = "", unit: str = "×") -> str:
+    """Format a column with its interval, which is in `<prefix or column>_low` and `_high`."""
+    low, high = (getattr(row, f"{prefix or column}_{end}") for end in ("low", "high"))
+    return with_span(getattr(row, column), low, high, unit)
 
 
 def _span(value: float, low: float, high: float, unit: str) -> str:
@@ -100,9 +106,8 @@ def whole(count: Any) -> str:
 def quality(metric: str, value: Any) -> str:
     if pd.isna(value):
         return MISSING
-    return (
-        f"{metric_name(metric)} {f'{value:.3f}' if METRICS[metric].is_fraction else number(value)}"
-    )
+    text = f"{value:.3f}" if METRICS[metric].is_fraction else number(value)
+    return f"{metric_name(metric)} {text}"
 
 
 def metric_name(metric: str) -> str:
@@ -114,7 +119,7 @@ def task_name(task: str) -> str:
 
 
 def labels(row: Any) -> list[str]:
-    """What must never be left unsaid about a row."""
+    """The warnings that must appear wherever this row does: open entry, and weak scaling."""
     marks = {"open": getattr(row, "division", "") == "open"}
     marks["weak scaling"] = getattr(row, "scaling", "") in ("weak", "mixed")
     return [label for label, applies in marks.items() if applies]
