@@ -28,9 +28,8 @@ def submit(settings: Path, script: Path) -> str:
     assert line, "Snakemake writes this line into every job script"
     call = Path(os.environ[CALL_VARIABLE])
     with about(f"{settings}: "):
-        job = job_manifest(
-            validated(Cluster, read_yaml(settings)), script, json.loads(line[1]), call.name
-        )
+        cluster = validated(Cluster, read_yaml(settings))
+        job = job_manifest(cluster, script, json.loads(line[1]), call.name)
     (call / SUBMITTED).touch()
     try:
         kubectl("create", "--filename=-", stdin=json.dumps(job))
@@ -77,16 +76,14 @@ def _after_failure(job: Any, pods: list[Any]) -> str:
 
 
 def _why_ended(state: Any) -> str:
-    ends = [
-        container["state"].get("terminated") for container in state.get("containerStatuses", [])
-    ]
+    ends = [each["state"].get("terminated") for each in state.get("containerStatuses", [])]
     reasons = [state.get("reason"), state.get("message")]
     reasons += [f"{end.get('reason', 'exit')} (code {end['exitCode']})" for end in ends if end]
     return ", ".join(filter(None, reasons))
 
 
 def _save_logs(pod: Any, run_log: Path) -> Path:
-    """The pod will be deleted, and Snakemake clears the run's own log when it resubmits."""
+    """Save the pod's log and the run's, since both are deleted when Snakemake resubmits."""
     name = pod["metadata"]["name"]
     try:
         text = kubectl("logs", name)
@@ -99,7 +96,7 @@ def _save_logs(pod: Any, run_log: Path) -> Path:
 
 
 def _report_waiting(job: Any, pods: list[Any]) -> None:
-    """Once for each new reason. The Job itself remembers the last one."""
+    """Say why a Job is waiting, once for each reason. An annotation holds the last reason."""
     name, reason = job["metadata"]["name"], _why_waiting(job, pods)
     if reason and reason != job["metadata"]["annotations"].get(WAITING_NOTE):
         _say(f"Job {name} is waiting: {reason}")
@@ -115,9 +112,8 @@ def _why_waiting(job: Any, pods: list[Any]) -> str | None:
         return None
     for condition in state.get("conditions", []):
         if condition["type"] == "PodScheduled" and condition["status"] == "False":
-            return str(condition.get("message", "")).partition(". ")[
-                0
-            ]  # the rest is about preemption
+            message = str(condition.get("message", ""))
+            return message.partition(". ")[0]  # the rest is about preemption
     for container in state.get("containerStatuses", []):
         if (waiting := container["state"].get("waiting", {})).get("message"):
             return f"{waiting.get('reason')}: {waiting['message']}"

@@ -13,7 +13,7 @@ from typing import Any
 TRIES = 4
 PAUSE_SECONDS = 1
 CALL_LABEL = "timetrial/call"
-# The server has understood and said no. Anything else, such as a lost connection, may pass.
+# Errors that are not worth retrying. Any other, such as a lost connection, may be temporary.
 REFUSAL = re.compile(r"\((NotFound|AlreadyExists|Forbidden|BadRequest|Invalid)\)|is invalid")
 DELETE_JOBS = ("delete", "job", "--wait=false", "--ignore-not-found")
 
@@ -52,7 +52,7 @@ def cancel() -> None:
 
 
 def delete_jobs_of(call: str) -> None:
-    """Snakemake forgets the jobs that it is just then asking about, so they are found by label."""
+    """Delete this call's Jobs by label, since Snakemake forgets those that it is polling."""
     selector = f"--selector={CALL_LABEL}={call}"
     try:
         kubectl(*DELETE_JOBS, selector)

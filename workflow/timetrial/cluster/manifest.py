@@ -77,17 +77,14 @@ def _pod(cluster: Cluster, script: Path, wanted: Mapping[str, Any]) -> dict[str,
     amounts = {"cpu": str(wanted["cpus_per_task"]), "memory": f"{wanted['mem_mb']}M"}
     selector = {"kubernetes.io/arch": arch, **cluster.node_selector}
     if wanted.get("gpus"):
-        resource = cluster.gpu_resources.get(
-            wanted.get("gpu_type", ""), cluster.default_gpu_resource
-        )
+        gpu_type = wanted.get("gpu_type", "")
+        resource = cluster.gpu_resources.get(gpu_type, cluster.default_gpu_resource)
         amounts[resource] = str(wanted["gpus"])
         selector[cluster.gpu_product_label] = wanted.get("gpu_product")
     variables = {"PYTHONPATH": str(PACKAGE.parent)}
+    claim = {"persistentVolumeClaim": {"claimName": cluster.volume_claim}}
     volumes: dict[str, tuple[str, dict[str, Any]]] = {
-        "work": (
-            str(cluster.mount_path),
-            {"persistentVolumeClaim": {"claimName": cluster.volume_claim}},
-        ),
+        "work": (str(cluster.mount_path), claim),
         "shm": ("/dev/shm", {"emptyDir": {"medium": "Memory"}}),
     }
     if cluster.stage_gb:
@@ -103,15 +100,14 @@ def _pod(cluster: Cluster, script: Path, wanted: Mapping[str, Any]) -> dict[str,
         "resources": {"requests": amounts, "limits": amounts},
         "volumeMounts": [{"name": name, "mountPath": path} for name, (path, _) in volumes.items()],
     }
+    secret = cluster.image_pull_secret
     return {
         "restartPolicy": "Never",
         "activeDeadlineSeconds": wanted["runtime"] * 60,  # on the pod, so queueing is not counted
         "terminationGracePeriodSeconds": cluster.grace_seconds,
         "automountServiceAccountToken": False,
         "priorityClassName": cluster.priority_class,
-        "imagePullSecrets": [{"name": cluster.image_pull_secret}]
-        if cluster.image_pull_secret
-        else [],
+        "imagePullSecrets": [{"name": secret}] if secret else [],
         "nodeSelector": {label: value for label, value in selector.items() if value},
         "tolerations": cluster.tolerations.get(arch or "", []),
         "containers": [container],

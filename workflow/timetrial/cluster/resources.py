@@ -10,7 +10,7 @@ GB_PER_CORE = 4
 
 
 def resources_for(target: Target, scheduler: str) -> dict[str, int | str]:
-    """Cores, memory and GPUs are for each node."""
+    """The resources to request for one run. Cores, memory and GPUs are for each node."""
     cores, gpus = target.cores_to_request, target.processes if target.device == "cuda" else 0
     gpu_type = target.gpu_type or re.sub(r"\W+", "_", target.expect or "").lower()
     wanted: dict[str, int | str | None] = {
@@ -24,11 +24,9 @@ def resources_for(target: Target, scheduler: str) -> dict[str, int | str]:
     else:
         wanted |= {"nodes": target.nodes, "slurm_partition": target.partition}
         if gpus:
-            # No tasks for each GPU, or Slurm would start the job once for each. torchrun fans out.
-            wanted |= {
-                "gres": ":".join(filter(None, ["gpu", gpu_type, str(gpus)])),
-                "tasks_per_gpu": 0,
-            }
+            wanted["gres"] = ":".join(filter(None, ["gpu", gpu_type, str(gpus)]))
+            # Otherwise Slurm starts the job once for each GPU, which is torchrun's work.
+            wanted["tasks_per_gpu"] = 0
         if target.nodes > 1:
             # As an MPI job it starts once, on the first node, and calls srun itself.
             wanted |= {"mpi": "srun", "tasks": target.nodes}

@@ -99,12 +99,11 @@ def write_archive(typed: Study, output: Path | None) -> Path:
 
 
 def _require_current_report(study: Study) -> None:
-    """By content, since a clone has no time stamps to go by."""
+    """Refuse a report made from other tables. A clone has no time stamps, so compare hashes."""
     report = study.results / "report.html"
     page = report.read_text(encoding="utf-8") if report.exists() else ""
-    if tables_digest(study.results) not in page or (
-        not study.show.samples and "image/jpeg" in page
-    ):
+    has_unwanted_samples = not study.show.samples and "image/jpeg" in page
+    if tables_digest(study.results) not in page or has_unwanted_samples:
         raise InputError(f"{report} is missing or out of date. Run Snakemake to its end first.")
 
 
@@ -112,7 +111,7 @@ def _of_study(study: Study, has_own_targets: bool) -> Iterator[tuple[str, bytes]
     brought: dict[str, Path] = {}
 
     def moved(keys: Keys, path: str) -> str:
-        """Small files come along. Data, weights and trees of logs only keep a place."""
+        """A path's place in the archive. Small files are copied; data, weights and logs are not."""
         file, kind = Path(path), "weights" if keys[-1] == "weights" else keys[0]
         if kind in ("datasets", "weights") or not file.is_file():
             return f"data/{kind}/{keys[1]}" + (f"/{file.name}" if kind == "weights" else "")
@@ -121,10 +120,8 @@ def _of_study(study: Study, has_own_targets: bool) -> Iterator[tuple[str, bytes]
         return name
 
     settings = _settings(study) | ({} if has_own_targets else {"targets": "auto"})
-    yield (
-        "study.yaml",
-        yaml.safe_dump(with_paths(settings, moved), sort_keys=False, allow_unicode=True).encode(),
-    )
+    settings = with_paths(settings, moved)
+    yield "study.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode()
     for name, file in brought.items():
         yield name, _without_outputs(file) if file.suffix == ".ipynb" else file.read_bytes()
         for module in _imported_from_beside(file) if file.suffix == ".py" else ():
@@ -149,7 +146,7 @@ def _imported_from_beside(model_file: Path) -> set[Path]:
 
 
 def _without_outputs(notebook: Path) -> bytes:
-    """Outputs often hold paths."""
+    """A notebook with its outputs cleared, since they often hold private paths."""
     content = json.loads(notebook.read_bytes())
     for cell in (cell for cell in content["cells"] if "outputs" in cell):
         cell.update(outputs=[], execution_count=None)
@@ -157,7 +154,7 @@ def _without_outputs(notebook: Path) -> bytes:
 
 
 def _settings(study: Study) -> dict[str, Any]:
-    """A site's partitions and images may be named after its users."""
+    """The study's settings without the scheduler's, which may be named after a site's users."""
     queues = {"__all__": QUEUE_KEYS - {"price_per_hour"}}
     left_out: Any = {"measure": True, "data_dir": True, "targets": queues}
     settings = study.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
@@ -189,7 +186,7 @@ def _installed_versions() -> Iterator[str]:
 
 
 def _software() -> Iterator[tuple[str, bytes]]:
-    """Laid out as in a wheel."""
+    """timetrial's own files, by their path in the archive, laid out as in a wheel."""
     for path in files_in(PACKAGE):
         if (name := path.relative_to(PACKAGE)).parts[0] != "project":
             yield f"software/timetrial/{name.as_posix()}", path.read_bytes()
@@ -199,7 +196,7 @@ def _software() -> Iterator[tuple[str, bytes]]:
 
 
 def _write_zip(files: Mapping[str, bytes], output: Path, top: str) -> None:
-    """With no dates or owners, so that the same files give the same bytes."""
+    """Write a zip with no dates or owners, so that the same files give the same bytes."""
     try:
         with atomic_file(output) as file, zipfile.ZipFile(file, "w") as archive:
             for name in sorted(files):

@@ -22,10 +22,8 @@ from timetrial.study.targets import with_targets
 def status(typed: Study) -> str:
     typed = typed.model_copy(update={"measure": None})
     stored, machine = read_records(typed.runs_dir), this_machine()
-    study, unserved = (
-        with_targets(typed, stored, machine),
-        plan_runs(typed, stored, machine).unserved,
-    )
+    study = with_targets(typed, stored, machine)
+    unserved = plan_runs(typed, stored, machine).unserved
     sources = sources_of(study)
     stale = {record.run_id: changed for record, changed in find_stale(study, stored, sources)}
     rows, done = [], "projected" if study.forecast else "measured"
@@ -35,9 +33,8 @@ def status(typed: Study) -> str:
         runs = f"{len(records)} of {study.repeats_of(cell[0], study.purposes[0])}"
         rows.append([*cell, runs, findings[0][0], reasons])
     table = console.aligned(["Workload", "Target", "Recipe", "Runs", "State", "Why"], rows)
-    tally = ", ".join(
-        f"{count} {state}" for state, count in Counter(row[4] for row in rows).items()
-    )
+    states = Counter(row[4] for row in rows)
+    tally = ", ".join(f"{count} {state}" for state, count in states.items())
     changed = (source.name for source in sources.values() if source.has_changed_files())
     unchecked = (
         f"'{name}' will be prepared again. That shows whether its records are stale."

@@ -5,6 +5,7 @@ import math
 import re
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
 
@@ -66,7 +67,7 @@ def verify(typed: Study) -> str:
 
 
 def as_published(typed: Study, stored: StoredRecords) -> Study:
-    """With `targets: auto`, the tables may also list targets of the machine that wrote them."""
+    """Resolve `targets: auto` to the targets in the stored tables, which another machine wrote."""
     if typed.targets is None:
         recorded = recorded_targets(typed, stored)
         labels = _stored(typed.results, "labels")
@@ -97,11 +98,8 @@ def _table_differences(name: str, path: Path, results: Path) -> Iterator[str]:
         yield f"{path} is missing"
         return
     found, right = (_rows(each, name) for each in (path, results / "tables" / path.name))
-    if absent := [
-        column
-        for column in next(iter(right.values()), {})
-        if column not in next(iter(found.values()), {})
-    ]:
+    expected, present = (next(iter(rows.values()), {}) for rows in (right, found))
+    if absent := [column for column in expected if column not in present]:
         yield f"{path} lacks {listed(absent, 5)}"
     for key in {**right, **found}:
         if key not in found or key not in right:
@@ -117,20 +115,17 @@ def _table_differences(name: str, path: Path, results: Path) -> Iterator[str]:
 
 def _rows(path: Path, name: str) -> dict[str, dict[str, str]]:
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        rows = [
-            {str(k): str(v) for k, v in row.items()} for row in csv.DictReader(file, restval="")
-        ]
+        reader = csv.DictReader(file, restval="")
+        rows = [{str(k): str(v) for k, v in row.items()} for row in reader]
     frame = pd.DataFrame(rows, columns=list(column_types(name))).fillna("")
     return dict(zip(row_names(frame, name), rows, strict=True))
 
 
 def _same(one: str, other: str) -> bool:
-    try:
-        return one == other or math.isclose(
-            float(one), float(other), rel_tol=TOLERANCE, abs_tol=1e-12
-        )
-    except ValueError:
-        return False
+    with suppress(ValueError):  # text, or an empty cell
+        if math.isclose(float(one), float(other), rel_tol=TOLERANCE, abs_tol=1e-12):
+            return True
+    return one == other
 
 
 def _text_differences(path: Path, right: str) -> Iterator[str]:

@@ -1,1 +1,1 @@
-"""Settings, the plan of runs, fingerprints and the record format."""
+"""What the user asked for: the settings, their fingerprints, and the plan of runs."""

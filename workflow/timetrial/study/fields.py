@@ -47,7 +47,7 @@ def _not_boolean(value: object) -> object:
 
 
 def one_of(what: str, *choices: str) -> GetPydanticSchema:
-    """With a suggestion for a near miss, and with the choices in the JSON schema."""
+    """Accept only these choices. A near miss gets a suggestion, and the schema lists them."""
     check = AfterValidator(lambda value: require_choice(value, choices, what))
     return GetPydanticSchema(
         check.__get_pydantic_core_schema__, lambda *_: {"type": "string", "enum": list(choices)}

@@ -20,7 +20,7 @@ Keys = tuple[str, ...]
 
 
 def default_study() -> Path:
-    """That of the clone or the study folder that this is; anywhere else, the one that ships."""
+    """The current study folder's config file, or else the one that comes with timetrial."""
     snakefile = Path("Snakefile")
     is_ours = snakefile.is_file() and b"timetrial" in snakefile.read_bytes()
     return DEFAULT_STUDY if is_ours and DEFAULT_STUDY.exists() else PROJECT / DEFAULT_STUDY
@@ -56,7 +56,7 @@ def parsed_overrides(settings: Sequence[str]) -> dict[str, Any]:
 
 
 def _anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """Paths made absolute, starting from the folder of the file that gives them."""
+    """Make every path in the settings absolute, relative to the folder of their file."""
 
     def anchor(keys: Keys, typed: str) -> str:
         expanded = os.path.expanduser(os.path.expandvars(typed))  # noqa: PTH111 (never raises)

@@ -34,13 +34,13 @@ class Modality(ABC):
 
     @abstractmethod
     def size_setting(self, shape: Shape) -> dict[str, Any]:
-        """That shape under the name that records and the user's model function have for it."""
+        """The shape as a keyword, as records and the user's model function name it."""
 
     @abstractmethod
     def describe(self, shape: Shape) -> str: ...
 
     def pixels(self, shape: Shape) -> int:
-        """How much work a sample is, as the pixels of an image that would be as much."""
+        """A sample's cost, as the pixels of an image that would take as much work."""
         return math.prod(shape)
 
     def tokenizing(self, workload: "Workload") -> Tokenizing | None:

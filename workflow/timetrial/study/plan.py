@@ -1,4 +1,4 @@
-"""A study and its records, compared: what is measured, what is stale, and what is left to run."""
+"""Compare a study with its records, to find the runs that are left to do."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,13 +8,7 @@ from timetrial.common.errors import InputError, about, require_choice
 from timetrial.common.machine import Machine, why_not
 from timetrial.records.matching import matching_records
 from timetrial.records.store import StoredRecords
-from timetrial.study.settings import (
-    NO_RUNS,
-    Purpose,
-    Study,
-    Target,
-    uneven_batch,
-)
+from timetrial.study.settings import NO_RUNS, Purpose, Study, Target, uneven_batch
 from timetrial.study.spec import Cell, Spec
 from timetrial.study.targets import automatic_targets, with_targets
 
@@ -26,17 +20,13 @@ class Plan:
 
 
 def selected_cells(study: Study, names: Sequence[str]) -> set[Cell]:
-    """A union within workloads or within targets, and an intersection across the two."""
+    """The cells of the named workloads on the named targets. Naming none of a kind means all."""
     targets = study.targets or {}
     for name in names:
         require_choice(name, [*study.workloads, *targets], "workload or target")
-    return set(
-        product(
-            [name for name in names if name in study.workloads] or study.workloads,
-            [name for name in names if name in targets] or targets,
-            study.recipes,
-        )
-    )
+    chosen_workloads = [name for name in names if name in study.workloads] or study.workloads
+    chosen_targets = [name for name in names if name in targets] or targets
+    return set(product(chosen_workloads, chosen_targets, study.recipes))
 
 
 def plan_runs(
@@ -67,9 +57,8 @@ def plan_runs(
             elif reason := _obstacle(target, machine, scheduler):
                 plan.unserved[cell[1]] = reason
             elif uneven_batch(workload, cell[1], target):
-                plan.unserved[f"{cell[0]} on {cell[1]}"] = (
-                    f"batch_size {workload.batch_size} does not divide by {target.processes}"
-                )
+                reason = f"batch_size {workload.batch_size} does not divide by {target.processes}"
+                plan.unserved[f"{cell[0]} on {cell[1]}"] = reason
             else:
                 taken = {record.repeat for record in records}
                 free = (repeat for repeat in count(1) if repeat not in taken)

@@ -68,7 +68,7 @@ def built_in(name: str) -> Recipe:
 
 
 def by_name(recipes: Any) -> dict[str, Any]:
-    """From names, from names with settings, or from a list of both."""
+    """Turn `recipes` into a dict. It may be names, names with settings, or a list of both."""
     entries = as_list(recipes)
     named: dict[str, Any] = {}
     for entry in entries if isinstance(entries, list | tuple) else [entries]:
@@ -80,7 +80,7 @@ def by_name(recipes: Any) -> dict[str, Any]:
 
 
 def require_unchanged_built_in(name: str, recipe: Recipe) -> None:
-    """Or `tuned` would mean one thing in one paper, and another in the next."""
+    """Refuse changes to a built-in recipe, so that its name means the same in every study."""
     if name in BUILT_IN and recipe != built_in(name):
         raise InputError(
             f"a built-in recipe cannot be changed. Give yours another name, and `base: {name}`."

@@ -112,7 +112,7 @@ class Target(Settings):
 
     @property
     def cores_to_request(self) -> int:
-        """From a scheduler, for each node."""
+        """The cores to request from a scheduler for each node."""
         return self.processes * (self.threads or (CORES_PER_GPU if self.device == "cuda" else 1))
 
     def hardware_settings(self, *, exclude_defaults: bool = False) -> dict[str, Any]:
@@ -226,9 +226,7 @@ class Study(Settings):
 
     @model_validator(mode="after")
     def _within_the_limit(self) -> Self:
-        repeats = sum(
-            self.repeats_of(name, each) for name in self.workloads for each in self.purposes
-        )
+        repeats = sum(self.repeats_of(w, each) for w in self.workloads for each in self.purposes)
         if (runs := repeats * len(self.targets or [1]) * len(self.recipes)) > MOST_RUNS:
             raise InputError(
                 f"the study has {runs:,} runs, over the limit of {MOST_RUNS:,}. Lower 'repeats', "
@@ -250,7 +248,7 @@ class Study(Settings):
 
     @property
     def purposes(self) -> list[Purpose]:
-        """Of the runs that the study asks for."""
+        """The kinds of run that the study asks for: timed or forecast, and largest batch."""
         return [Purpose(forecast=self.forecast), *([LARGEST_BATCH] if self.largest_batch else [])]
 
     @property
@@ -275,14 +273,14 @@ def uneven_batch(workload: Workload, target_name: str, target: Target) -> str | 
 
 
 def micro_batch(workload: Workload, target: Target) -> int:
-    """Samples in one forward pass: a process's share, in the fewest equal parts allowed."""
+    """The samples in one forward pass: the largest allowed divisor of a process's batch."""
     share = workload.global_batch(target.ranks) // target.ranks
     most = min(filter(None, [share, workload.micro_batch, target.micro_batch]))
     return next(size for size in range(most, 0, -1) if share % size == 0)
 
 
 def require_distinct(names: Iterable[str]) -> None:
-    """Letter case does not count, because some file systems ignore it."""
+    """Refuse names that are equal apart from letter case, which some file systems ignore."""
     seen = set()
     for name in names:
         if name.lower() == NO_RUNS:

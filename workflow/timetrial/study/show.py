@@ -15,7 +15,7 @@ _ACCENTS = "\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327"
 
 
 def is_typesettable(character: str) -> bool:
-    """By plain pdfLaTeX, with no further package, and by the figures' font."""
+    """Whether plain pdfLaTeX, with no further package, and the figures' font can show it."""
     parts = unicodedata.normalize("NFD", character)
     is_accented = character <= "ž" and re.fullmatch(f"[A-Za-z][{_ACCENTS}]", parts)
     return " " <= character <= "~" or character in SYMBOLS or bool(is_accented)
@@ -56,7 +56,7 @@ class Show(Settings):
     def require_known(
         self, workloads: Collection[str], targets: Collection[str] | None, recipes: Collection[str]
     ) -> None:
-        """With `targets: auto`, any name might be another machine's."""
+        """Refuse unknown names. With `targets: auto`, any name might be another machine's."""
         with about("show.workloads: "):
             for name in self.workloads or ():
                 require_choice(name, workloads, "workload")

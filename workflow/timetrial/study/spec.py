@@ -45,19 +45,11 @@ class Spec(Settings):
     trial: bool = False  # a few steps for `timetrial check`; its record never joins a study
 
     @model_validator(mode="after")
-    def _known_recipe(self) -> Self:
+    def _check_settings(self) -> Self:
         with about("recipe: "):
             require_unchanged_built_in(self.recipe, self.software)
-        return self
-
-    @model_validator(mode="after")
-    def _even_batch(self) -> Self:
         if problem := uneven_batch(self.workload, self.target_name, self.target):
             raise InputError(f"workload.batch_size: {problem}")
-        return self
-
-    @model_validator(mode="after")
-    def _one_entry(self) -> Self:
         if self.workload.open:
             raise InputError("workload.open: a spec is for one target. Make the changes in place.")
         return self
@@ -131,16 +123,14 @@ def fingerprint(
     dataset: Dataset,
     purpose: Purpose = MEASUREMENT,
 ) -> str:
-    """A hash of what the user chose. Defaults are left out, so a new key orphans no record."""
+    """A hash of what the user chose. Defaults are left out, so new keys keep old records valid."""
     work = workload.without_paths().model_dump(mode="json", exclude_defaults=True)
     if file := read_model_file(workload.model):
         work["model"] = [file.function, file.text]
-    return digest(
-        {
-            "workload": work,
-            "target": target.hardware_settings(exclude_defaults=True),
-            "recipe": recipe.chosen(),
-            "dataset": dataset.reading_options(),
-            **purpose.model_dump(mode="json", exclude_defaults=True),
-        }
-    )
+    chosen = {
+        "workload": work,
+        "target": target.hardware_settings(exclude_defaults=True),
+        "recipe": recipe.chosen(),
+        "dataset": dataset.reading_options(),
+    }
+    return digest(chosen | purpose.model_dump(mode="json", exclude_defaults=True))

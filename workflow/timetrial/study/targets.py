@@ -47,15 +47,12 @@ def recorded_targets(study: Study, stored: StoredRecords) -> dict[str, Target]:
     for record in stored.live:
         known = {k: v for k, v in record.settings["target"].items() if k in Target.model_fields}
         target = Target(**known)
-        workload = study.workloads.get(record.workload)
+        if not (workload := study.workloads.get(record.workload)):
+            continue
         chosen = {k: v for k, v in record.settings["recipe"].items() if k in Recipe.model_fields}
-        if workload and record.fingerprint == fingerprint(
-            workload.on(record.target),
-            target,
-            Recipe(**chosen),
-            study.dataset(workload.dataset),
-            record.purpose,
-        ):
+        work, dataset = workload.on(record.target), study.dataset(workload.dataset)
+        recipe = Recipe(**chosen)
+        if record.fingerprint == fingerprint(work, target, recipe, dataset, record.purpose):
             targets[record.target] = target
     return targets
 

@@ -15,7 +15,7 @@ from timetrial.study.modalities import Modality, Size, Tokenizing
 from timetrial.study.tasks import METRICS, TASKS
 from timetrial.study.user_files import WEIGHTS_SUFFIXES, file_and_function, is_local
 
-# These define the quality that every entry has to reach.
+# An open entry cannot change these, since they define the quality that every entry must reach.
 CLOSED_KEYS = ("task", "dataset", "quality_target", "sequence_length", "seed", "open")
 
 
@@ -161,7 +161,7 @@ class Workload(Settings):
         return bool(file_and_function(self.model))
 
     def without_paths(self) -> "Workload":
-        """For records and reports: each file by its name alone."""
+        """A copy with each path reduced to its file name, for records and reports."""
         changes = {"model": Path(self.model).name} if self.has_model_file else {}
         if self.weights and is_local(self.weights):
             changes["weights"] = Path(self.weights).name

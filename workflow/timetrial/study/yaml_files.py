@@ -54,9 +54,7 @@ def _retag(node: Node, in_model_args: bool) -> None:
             _retag(item, in_model_args)
     elif not in_model_args and re.fullmatch(r"0\d+", node.value):
         node.tag = TEXT
-    elif (
-        in_model_args
-        and not cast(ScalarNode, node).style
-        and YAML_1_1_BOOLEANS.fullmatch(node.value)
-    ):
-        node.tag = BOOLEAN
+    elif in_model_args and YAML_1_1_BOOLEANS.fullmatch(node.value):
+        is_quoted = cast(ScalarNode, node).style
+        if not is_quoted:
+            node.tag = BOOLEAN
