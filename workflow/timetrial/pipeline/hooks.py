@@ -23,8 +23,11 @@ def is_worth_showing(invocation: Invocation, record: logging.LogRecord) -> bool:
     """Filter Snakemake's log, by a message's level and origin and never by its words."""
     if record.levelno >= logging.WARNING:  # `on_error` says why, in the user's terms
         return not (invocation.interrupted or invocation.published.problem_file.exists())
-    # The scheduler's routine lines would break up a run's progress line.
-    return invocation.interrupted or (record.levelno, record.funcName) != (logging.INFO, "schedule")
+    # Routine lines about scheduling would break up a run's progress line.
+    is_routine = record.funcName in ("schedule", "update_checkpoint_dependencies") or (
+        record.funcName == "log_info" and not getattr(record, "event", None)
+    )
+    return invocation.interrupted or not (is_routine and record.levelno == logging.INFO)
 
 
 def on_start(invocation: Invocation) -> None:

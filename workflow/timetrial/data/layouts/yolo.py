@@ -14,6 +14,7 @@ from timetrial.data.layouts._shared.pairing import Images
 ANNOTATION = "boxes"
 FIRST_LINE = rb"^\s*\d+(\.0*)?([ \t]+[-+\d.,eE]+){4}"
 NAME_LISTS = ("classes.txt", "class_names.txt", "labels.txt", "*.names", "*.labels")
+VISIBLE = 2  # the flag that follows a visible keypoint
 LARGEST_FRACTION = 2  # a box may pass the edge, but beyond this the numbers are pixels
 
 
@@ -69,7 +70,7 @@ def _boxes(text: str, names: dict[int, str], has_keypoints: bool, file: File) ->
             raise ValueError(f"line {number} is neither a box nor an outline")
         if not all(abs(value) <= LARGEST_FRACTION for value in values):
             raise ValueError(f"line {number} has pixels, not shares of the image")
-        if not is_box and LARGEST_FRACTION in values:
+        if not is_box and VISIBLE in values:
             raise ValueError(f"line {number} has keypoints, and no data.yaml has 'kpt_shape'")
         if names and int(label) not in names:
             raise InputError(
