@@ -10,7 +10,7 @@ from benchmarks.bench import Bench
 from timetrial.common.machine import this_machine
 
 USUAL = ["training", "input", "overhead", "startup", "scale"]
-LONG = ["quality", "forecast"]
+LONG = ["quality", "forecast", "verdicts"]
 
 
 def main() -> None:

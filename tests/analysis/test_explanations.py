@@ -71,22 +71,24 @@ HALF = {"forward": 1.5, "backward": 3, "optimizer": 0.5}
         (
             laps(input=0.4),
             [laps(3, **HALF)],
-            "2.0× on compute, 1.3× end to end: the GPU waits for input 38% of the time.",
+            "2.0× on compute, 1.3× in training throughput: "
+            "the GPU waits for input 38% of the time.",
         ),
         (
             laps(input=10),
             [laps(**HALF)],
-            "2.0× on compute, 4.0× end to end: the baseline's GPU waits for input 50% of the time.",
+            "2.0× on compute, 4.0× in training throughput: "
+            "the baseline's GPU waits for input 50% of the time.",
         ),
         (
             laps(input=10),
             [laps(5, **HALF)],
-            "2.0× end to end: the GPU waits for input 50% of the time, and the baseline 50%.",
+            "throughput: the GPU waits for input 50% of the time, and the baseline 50%.",
         ),
         (
             laps(),
             [laps(**HALF)],
-            "2.0× on compute, 2.0× end to end: compute takes 100% of the time.",
+            "2.0× on compute, 2.0× in training throughput: compute takes 100% of the time.",
         ),
         (
             laps(),
@@ -95,21 +97,32 @@ HALF = {"forward": 1.5, "backward": 3, "optimizer": 0.5}
         ),
         (
             laps(),
-            [laps(communication=5, **HALF)] * 2,
-            "1.0× end to end: the GPUs wait for communication 50% of the time.",
+            [laps(communication=15, **HALF)] * 2,
+            "0.5× in training throughput: the GPUs wait for communication 75% of the time.",
         ),
         (
             laps(),
-            [laps(communication=5, **HALF), laps(5, **HALF)],
-            "input 50% of the time. Rank 1 is slow: others wait for it up to 50% of the time.",
+            [laps(communication=15, **HALF), laps(15, **HALF)],
+            "input 75% of the time. Rank 1 is slow: others wait for it up to 75% of the time.",
         ),
     ],
 )
 def test_a_sentence_names_the_cause(base, ranks, cause):
     study = made_up.study()
-    timed(study, "slow", base)
-    timed(study, "fast", *ranks)
-    assert aggregate(study)["fast"]["cause"].endswith(cause)
+    for is_established in (False, True):  # one run of each gives no interval
+        timed(study, "slow", base)
+        timed(study, "fast", *ranks)
+        found = aggregate(study)["fast"]["cause"]
+        assert found.endswith(cause) if is_established else found == ""
+
+
+def test_an_old_record_gets_no_utilisation_above_the_peak():
+    probes = {"forward_flops_per_sample": 1e9, "matmul_flops_per_second": 3e11 / 4.26}
+    made_up.record(study := made_up.study(), probes=probes)
+    aggregate(study)
+    (row,) = table("made-up", "efficiency")
+    assert (row["utilisation"], row["flops_per_second"]) == ("", "")
+    assert "would exceed the measured peak" in row["note"]
 
 
 def test_utilisation_is_against_the_best_peak_of_the_target_in_that_precision():

@@ -79,7 +79,7 @@ def test_records_of_other_settings_are_left_out():
         ({"probes": {"untrained_output": [3.0, 4.001]}}, "true", ""),
         (
             {"probes": {"untrained_output": None}},
-            "true",
+            "",
             "the untrained output was not checked in 1 run",
         ),
         ({"libraries": {"torch": "1", "timm": "5"}}, "true", "different versions of torch (1, 0)"),
@@ -95,9 +95,17 @@ def test_records_of_other_settings_are_left_out():
             "true",
             "evaluation failed in 1 run",
         ),
-        ({"protocol": None}, "true", "different measuring code"),
-        ({"clocks": {"train_by_events": 9}}, "true", "device events and the wall clock disagree"),
-        ({"effective": {"device": "cuda", "pinned": False}}, "true", "batches were not pinned"),
+        ({"protocol": None}, "true", "older measuring code was used in 1 run"),
+        (
+            {"clocks": {"train_by_events": 9}},
+            "true",
+            "device events and the wall clock disagree in 1 run",
+        ),
+        (
+            {"effective": {"device": "cuda", "pinned": False}},
+            "true",
+            "batches were not pinned in 1 run",
+        ),
     ],
 )
 def test_unlike_runs_are_flagged(change, comparable, note):
@@ -160,22 +168,33 @@ def test_quality_is_flagged_when_it_differs_by_more_than_the_repeats(slow, fast,
     assert ("quality differs" in row["note"], row["comparable"]) == (is_flagged, "true")
 
 
-def test_an_interval_that_includes_one_says_how_many_repeats_would_settle_it():
-    """A gap of one standard deviation needs 17 a side for a power of 0.8 (Cohen, 1988)."""
+def test_an_inconclusive_interval_says_how_many_repeats_would_settle_it():
+    """2 × (0.05 × 2.776 / (ln 1.05 / 2))² is 64.7, where 2.776 is Student's t for 4 degrees."""
     study = made_up.study()
     for noise in (-0.05, 0, 0.05):
         made_up.record(study, rate=100 * np.exp(noise))
         made_up.record(study, target="fast", rate=100 * np.exp(0.05 + noise))
     row = aggregate(study)["fast"]
-    assert row["note"] == "no measurable difference (about 17 repeats would settle it)"
-    assert row["repeats_needed"] == table("made-up", "overall")[0]["repeats_needed"] == "17"
+    assert (row["verdict"], row["note"]) == ("inconclusive", "up to 65 repeats would settle it")
+    assert row["repeats_needed"] == table("made-up", "overall")[0]["repeats_needed"] == "65"
+
+
+def test_the_first_releases_language_models_are_not_averaged_as_cnns():
+    llama = {"task": "causal-lm", "model": "gpt2", "dataset": "wikitext103"}
+    study = made_up.study(workloads={"net": RESNET, "llama": llama}, repeats=1)
+    for name in study.workloads:
+        for target in study.targets:
+            made_up.record(study, name, target, effective={"family": "CNN"})
+    aggregate(study)
+    families = [row for row in table("made-up", "groups") if row["by"] == "family"]
+    assert [(row["group"], row["workloads"]) for row in families] == [("CNN", "1")]
 
 
 def test_runs_on_different_numbers_of_cores_are_flagged():
     study = made_up.study(repeats=1)
     for threads in (4, 64):
         made_up.record(study, effective={"threads": threads})
-    assert "different numbers of cores" in aggregate(study)["slow"]["note"]
+    assert aggregate(study)["slow"]["doubts"] == "mixed hardware"
 
 
 def test_names_that_look_like_values_stay_names():

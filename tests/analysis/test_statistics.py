@@ -5,7 +5,9 @@ import pytest
 from scipy import stats
 
 from timetrial.analysis.scoring import MISSED, score
-from timetrial.analysis.statistics import mean_ratio, repeats_to_settle, score_ratio
+from timetrial.analysis.statistics import Ratio, mean_ratio, repeats_to_settle, score_ratio, verdict
+from timetrial.study.repeats import runs_for_margin
+from timetrial.study.settings import PILOT_RUNS
 
 TRIALS = 3000
 NOISES = {  # of the logarithm, on each side
@@ -81,21 +83,93 @@ def test_ratios_obey_their_symmetries(seed):
         (1 / ratio.value, 1 / ratio.high, 1 / ratio.low)
     )
     assert mean_ratio([(3 * a, b) for a, b in pairs]) == pytest.approx(ratio.scaled(3))
-    assert mean_ratio([(60 * a[::-1], 60 * b) for a, b in pairs[::-1]]) == pytest.approx(ratio)
-    doubled = mean_ratio([(np.tile(a, 2), np.tile(b, 2)) for a, b in pairs])
+    assert mean_ratio([(60 * a, 60 * b) for a, b in pairs[::-1]]) == pytest.approx(ratio)
+    doubled = mean_ratio([(np.repeat(a, 2), np.repeat(b, 2)) for a, b in pairs])
     assert ratio.low < doubled.low < doubled.high < ratio.high
-    assert (repeats_to_settle(pairs) is None) == (not ratio.low <= 1 <= ratio.high)
+    assert repeats_to_settle(pairs, 0.05) > max(len(runs) for pair in pairs for runs in pair)
 
 
-@pytest.mark.parametrize("gap", [0.03, 0.08])
-def test_the_repeats_asked_for_settle_it_four_times_in_five(gap):
-    spread, random = np.array([-0.06, 0, 0.06]), np.random.RandomState(0)
-    needed = repeats_to_settle([(np.exp(gap + spread), np.exp(spread))])
-    trials = (
-        [(random.lognormal(gap, 0.06, needed), random.lognormal(0, 0.06, needed))]
-        for _ in range(1000)
-    )
-    assert 0.76 <= np.mean([mean_ratio(pairs).low > 1 for pairs in trials]) <= 0.87
+def test_the_interval_of_an_average_is_welchs_on_the_means_of_its_rounds():
+    runs, base = np.random.RandomState(0).normal(0, 0.1, (2, 6, 4))
+    expected = stats.ttest_ind(runs.mean(axis=0), base.mean(axis=0), equal_var=False)
+    ratio = mean_ratio(list(zip(np.exp(runs), np.exp(base), strict=True)))
+    assert ratio[1:] == pytest.approx(np.exp(expected.confidence_interval()))
+
+
+def rounds_of_a_study(random, workloads, noise, shift, drift):
+    """Twelve rounds of two equal targets, in shuffled order.
+
+    All runs drift together by `drift` a round, and each machine's share a shift in each round.
+    """
+    spreads = noise * np.linspace(0.5, 1.5, workloads + 2)[1:-1, None]
+    is_second = random.rand(workloads, 12) < 0.5
+    times = np.arange(12) + np.array([is_second, ~is_second]) / (2 * workloads)
+    logs = spreads * random.randn(2, workloads, 12) + shift * random.randn(2, 1, 12)
+    return np.exp(logs + drift * random.randn() * times)
+
+
+@pytest.mark.parametrize("repeats", [3, 5, "auto"])
+@pytest.mark.parametrize(
+    ("workloads", "noise", "shift", "drift"),
+    [(1, 0.02, 0, 0.002), (1, 0.05, 0.01, 0.003), (14, 0.02, 0.01, 0.001), (6, 0.04, 0.02, 0.003)],
+)
+def test_intervals_cover_the_truth_under_drift_and_shared_shifts(
+    repeats, workloads, noise, shift, drift
+):
+    random, pilot, covered, trials = np.random.RandomState(0), None, 0, 1500
+    if repeats == "auto":
+        pilot = PILOT_RUNS
+    for _ in range(trials):
+        sides = [
+            [runs[: runs_for_margin(runs[:pilot], 0.05) if pilot else repeats] for runs in side]
+            for side in rounds_of_a_study(random, workloads, noise, shift, drift)
+        ]
+        ratio = mean_ratio(list(zip(*sides, strict=True)), pilot)
+        covered += ratio.low <= 1 <= ratio.high
+    print(f"covered: {covered / trials:.3f}")
+    assert 0.93 <= covered / trials <= 0.98
+
+
+def test_the_second_stage_reaches_about_the_margin():
+    random, reaches = np.random.RandomState(0), []
+    for _ in range(500):
+        sides = random.lognormal(0, 0.05, (2, 100))
+        pair = [runs[: runs_for_margin(runs[:PILOT_RUNS], 0.05)] for runs in sides]
+        reaches.append(mean_ratio([pair], PILOT_RUNS).high / mean_ratio([pair]).value - 1)
+    assert 0.045 < np.median(reaches) < 0.06
+
+
+@pytest.mark.parametrize("noise", [0.02, 0.06])
+@pytest.mark.parametrize("gap", [0, 0.025, 0.05])
+def test_the_repeats_asked_for_after_three_runs_settle_it_at_least_four_times_in_five(gap, noise):
+    random, settled = np.random.RandomState(0), []
+    while len(settled) < 400:
+        first = random.lognormal(gap, noise, 3), random.lognormal(0, noise, 3)
+        if verdict(mean_ratio([first]), 0.05) == "inconclusive":
+            more = repeats_to_settle([first], 0.05) - 3
+            pair = [
+                [*a, *random.lognormal(m, noise, more)]
+                for a, m in zip(first, (gap, 0), strict=True)
+            ]
+            settled.append(verdict(mean_ratio([pair]), 0.05) != "inconclusive")
+    print(f"settled: {np.mean(settled):.3f}")
+    assert np.mean(settled) >= 0.8
+
+
+@pytest.mark.parametrize(
+    ("ratio", "expected"),
+    [
+        (Ratio(1.2, 1.01, 1.4), "faster"),
+        (Ratio(0.9, 0.86, 0.97), "slower"),
+        (Ratio(1, 0.96, 1.04), "equivalent"),
+        (Ratio(1.02, 1.01, 1.03), "equivalent"),
+        (Ratio(1.02, 0.99, 1.06), "inconclusive"),
+        (Ratio(3, 0.3, 30), "inconclusive"),
+        (Ratio(3), "inconclusive"),
+    ],
+)
+def test_a_verdict_follows_from_the_interval(ratio, expected):
+    assert verdict(ratio, 0.05) == expected
 
 
 @pytest.mark.parametrize("seed", range(25))

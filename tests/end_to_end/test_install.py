@@ -112,7 +112,7 @@ def test_from_a_git_url_the_workflow_runs_as_a_module(repository):
     python = installed(f"git+{repository.as_uri()}")
     shutil.rmtree(repository)
     save("Snakefile", MODULE)
-    write_study({"other": 1, "study": SMALL}, "outer.yaml")
+    write_study({"other": 1, "study": SMALL | {"disturbed": "keep"}}, "outer.yaml")
     command(python, "-m", "snakemake", "--cores", "all")
     assert Path("paper.done").exists()
     assert "from 1 record" in Path("results/small/report.html").read_text(encoding="utf-8")

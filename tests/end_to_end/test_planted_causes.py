@@ -8,6 +8,8 @@ import made_up
 from made_up import ONE_THREAD, TINY_VIT, TWO_PROCESSES, class_folders, noise, save
 from running import in_each_rank, needs_two_cores, notes, run, table
 from studies import aggregate
+from timetrial.analysis.breakdown import explanation
+from timetrial.records.store import read_record
 
 pytestmark = [needs_two_cores, pytest.mark.slow]
 
@@ -73,7 +75,8 @@ def test_a_delay_shows_in_its_phase_at_its_size(sound, fault, target, phase, cau
     study = made_up.study(workloads={"net": WORK}, targets={"slow": ONE_THREAD, "odd": target})
     save(*sound)
     record = measure(study, "odd", SLOWED + fault, probes=True)
-    row = aggregate(study)["odd"]
+    # One run cannot establish a difference, so the table has no cause. This is the one it would be.
+    row = aggregate(study)["odd"] | explanation([record], [read_record(sound[0])], True)
     seconds = {
         r["phase"]: float(r["seconds"])
         for r in table("made-up", "breakdown")

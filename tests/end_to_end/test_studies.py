@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 import yaml
@@ -53,11 +54,25 @@ def test_the_committed_example_follows_from_its_records():
         )
 
 
+def test_the_examples_tables_keep_the_first_releases_columns_and_values():
+    """Apart from what was wrong: the averages' intervals, the advice on repeats, and some words."""
+    for path in (PROJECT / "tests/fixtures/released-tables").iterdir():
+        then, now = (
+            pd.read_csv(each, dtype=str)
+            for each in (path, PROJECT / "results/example/tables" / path.name)
+        )
+        corrected = ["repeats_needed", "note", "cause"] * (path.stem != "datasets")
+        corrected += ["ci_low", "ci_high"] * (path.stem in ("overall", "groups"))
+        assert list(now)[: len(list(then))] == list(then)
+        kept = [column for column in then if column not in corrected]
+        pd.testing.assert_frame_equal(now[kept], then[kept], obj=path.name)
+
+
 @pytest.mark.slow
 @needs_two_cores
 def test_the_default_study_runs_offline_and_raises_no_false_alarm():
     """On one core, on all cores, and then with DDP."""
-    options = "--config", "repeats=1"
+    options = "--config", "repeats=1", "disturbed=keep"
     snakemake(*options, env={"HF_HUB_OFFLINE": "1"})
     runs = table("default", "runs")
     assert len(runs) == 6 * len({row["target"] for row in runs}) >= 12

@@ -86,12 +86,9 @@ def measured(first_call):
 
 def test_a_study_runs_to_its_report(first_call, measured):
     output = first_call[1]
-    assert re.findall(r"Run (\d) of 4: (\w+) on (\w+)", output) == [
-        ("1", "first", "one"),
-        ("2", "first", "two"),
-        ("3", "second", "one"),
-        ("4", "second", "two"),
-    ]
+    turns = sorted(table("mini", "runs"), key=lambda row: (row["workload"], row["place"]))
+    order = [(row["workload"], row["target"]) for row in turns]
+    assert re.findall(r"Run \d of 4: (\w+) on (\w+)", output) == order
     assert output.count("Prepared pets") == output.count("Decoded pets") == 1
     assert "Not measured here: h9000" in output
     assert re.search(r"second +two +1 +[\d,.]+ +[\d.]+×", output)
@@ -99,7 +96,7 @@ def test_a_study_runs_to_its_report(first_call, measured):
     assert len(measured) == len(table("mini", "runs")) == 4
     assert [notes(row) for row in table("mini", "speedup")] == [[], [], ["not measured"]] * 2
     assert [row["samples"] for row in table("mini", "datasets")] == ["12", "3"]
-    assert "<h1>two trains" in REPORT.read_text(encoding="utf-8")
+    assert "<h1>Inconclusive: two trains" in REPORT.read_text(encoding="utf-8")
     assert len(list(Path("results/mini/figures").iterdir())) == 24
     assert 'alt="Samples of pets, with their labels' in REPORT.read_text(encoding="utf-8")
     assert "image/png" in Path("results/mini/notebooks/speedup.ipynb").read_text()
@@ -170,7 +167,7 @@ def test_a_forecast_stands_apart_and_prices_and_sources_retrain_nothing(measured
     targets = STUDY["targets"] | {"one": ONE_THREAD | {"price_per_hour": 2}}
     write_study(STUDY | {"targets": targets, "published": {"paper": {"path": "times.csv"}}})
     output = call("--config", "forecast=0.5", "measure=first")
-    assert "Run 2 of 2: first on two (tuned, forecast 1)" in output
+    assert "of 2: first on two (tuned, forecast 1)" in output
     assert "Projected, not measured: two needs" in output
     assert measured.items() <= records().items()
     assert (table("mini", "speedup"), len(table("mini", "runs"))) == (speedup, 4)

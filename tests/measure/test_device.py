@@ -20,9 +20,11 @@ def test_a_cpu_only_torch_is_named(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("percent", "used_gib", "busy"), [(0, 1, False), (90, 1, True), (0, 40, True)]
+    ("name", "percent", "used_gib", "busy"),
+    [("A100", 0, 1, False), ("A100", 90, 1, True), ("A100", 0, 40, True), ("GH200", 0, 40, False)],
 )
-def test_a_busy_gpu_is_noticed(monkeypatch, percent, used_gib, busy):
+def test_a_busy_gpu_is_noticed(monkeypatch, name, percent, used_gib, busy):
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: f"NVIDIA {name}")
     monkeypatch.setattr(torch.cuda, "utilization", lambda _: percent)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: ((80 - used_gib) << 30, 80 << 30))
     assert GPU.device.is_busy() == busy

@@ -65,6 +65,20 @@ def test_figures_fit_their_page_at_any_size_of_study(size):
                 assert all(one.x1 <= other.x0 for one, other in pairwise(labels)), case
 
 
+def test_a_very_wide_interval_is_drawn_across_one_as_its_table_has_it():
+    study = made_up.study(repeats=2)
+    for target, rate in [("slow", 100), ("slow", 100.1), ("fast", 1.9), ("fast", 4.1)]:
+        made_up.record(study, target=target, rate=rate)
+    row = aggregate(study)["fast"]
+    assert float(row["ci_low"]) < 0.0003 < 3 < float(row["ci_high"])
+    tables = (shown_table(study.results, name) for name in ("speedup", "runs"))
+    (axes,) = dot_plots.speedup_figure(*tables).axes
+    (bar,) = (line for line in axes.lines if line.get_linewidth() == 1.1)
+    assert list(bar.get_xdata()) == list(axes.get_xlim())
+    assert bar.get_xdata()[0] < 1 < bar.get_xdata()[1]
+    assert {"<", ">"} <= {line.get_marker() for line in axes.lines}
+
+
 def test_show_sets_labels_order_and_subsets_and_leaves_the_csv_whole():
     show = {"workloads": ["c", "a"], "targets": ["z", "y"], "labels": {"c": "Sea", "x": "Base"}}
     settings = {
@@ -145,6 +159,25 @@ def everything_of(study, texts):
     yield r"\clearpage"
     yield from (f"\\input{{{tables}/{name}}}" for name in CAPTIONS)
     yield r"\clearpage"
+
+
+def test_a_cited_number_that_is_in_doubt_gets_a_star_and_a_warning():
+    if not os.environ.get("CI") and not (shutil.which("pdflatex") and shutil.which("pdftotext")):
+        pytest.skip("needs pdflatex and Poppler")
+    made_up.record(study := made_up.study(repeats=1), hardware={"lock_failed": True})
+    made_up.record(study, target="fast", rate=200)
+    made_up.save("numbers.tex", texts_of(study)["numbers.tex"])
+    speedup, rate = (
+        f"\\result{{speedup/net/fast/tuned/{c}}}" for c in ("speedup", "samples_per_second")
+    )
+    body = rf"A{speedup}B{rate}C${speedup}$D\renewcommand{{\timetrialdoubt}}[2]{{}}{speedup}E"
+    made_up.save(
+        "p.tex",
+        rf"\documentclass{{article}}\input{{numbers}}\begin{{document}}{body}\end{{document}}",
+    )
+    log = command("pdflatex", "-interaction=nonstopmode", "-halt-on-error", "p").stdout
+    assert log.replace("\n", "").count("speedup/net/fast/tuned/speedup is in doubt: no lock") == 2
+    assert "A2.0*B200C2.0*D2.0E" in command("pdftotext", "p.pdf", "-").stdout.replace(" ", "")
 
 
 @pytest.mark.slow

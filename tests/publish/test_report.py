@@ -47,7 +47,15 @@ def tables(study, *names):
             {"slow": [100], "fast": [50]},
             "0.50× as fast as slow on net (too few runs for an interval).",
         ),
-        ({"slow": [90, 110], "fast": [95, 115]}, "difference). About 126 repeats would settle it."),
+        (
+            {"slow": [100, 101], "fast": [100, 101]},
+            "(95% interval 0.97–1.03×, so they are equivalent within 5%).",
+        ),
+        (
+            {"slow": [50, 200], "fast": [150, 600]},
+            "Inconclusive: fast trains 0.04–204× as fast as slow on net (95% interval; the "
+            "estimate is 3.0×). Up to 59,784 repeats would settle it.",
+        ),
         ({"fast": [1]}, "There is no speedup yet: the baseline, slow, has no finished run."),
         ({"slow": [1]}, "no other target has finished a workload that slow has."),
         ({}, "There is no speedup yet: no run has finished."),
@@ -66,7 +74,7 @@ def test_an_average_says_how_many_workloads_it_covers():
     made_up.record(study, "b", "fast", rate=800, effective={"precision": "bf16"})
     (answer,) = answers(*tables(study, "overall", "speedup"))
     assert "4.0× as fast as slow on average over 2 of 3 workloads" in answer
-    assert answer.endswith("but the runs were not like for like.")
+    assert answer.endswith("but the runs were not like for like. Doubt: different precision.")
 
 
 @pytest.mark.parametrize(
@@ -122,7 +130,7 @@ def test_a_partial_study_is_published_with_its_gaps(rates):
 
 def test_the_report_is_one_page_that_opens_with_the_answer():
     page = publish(measured({"slow": [100], "fast": [200]}))
-    assert re.search(r"<body>\s*<h1>fast trains 2.0× as fast as slow", page)
+    assert re.search(r"<body>\s*<h1>Inconclusive: fast trains 2.0× as fast as slow", page)
     assert re.findall(r'(?:src|srcset)="(.{10})', page) == ["data:image"] * 8
     links = set(re.findall(r'href="(.*?)"', page))
     files = {link for link in links if not link.startswith("#")}

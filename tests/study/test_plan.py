@@ -16,11 +16,9 @@ def planned(study, machine=LAPTOP):
 
 
 def test_every_first_repeat_comes_before_any_second():
-    assert planned(made_up.study(workloads=TWO_WORKLOADS, repeats=2)) == [
-        (workload, target, repeat)
-        for repeat in (1, 2)
-        for workload in ("net", "other")
-        for target in ("slow", "fast")
+    runs = planned(made_up.study(workloads=TWO_WORKLOADS, repeats=2))
+    assert [run[::2] for run in runs] == [
+        (workload, repeat) for repeat in (1, 2) for workload in ("net", "net", "other", "other")
     ]
 
 
@@ -45,7 +43,7 @@ def test_every_matching_record_counts_whatever_its_number_or_status():
 )
 def test_measure_is_a_union_within_a_kind_and_an_intersection_across(measure, cells):
     study = made_up.study(workloads=TWO_WORKLOADS, repeats=1, measure=measure)
-    assert [run[:2] for run in planned(study)] == cells
+    assert sorted(run[:2] for run in planned(study)) == sorted(cells)
 
 
 @pytest.mark.parametrize("key", ["measure", "baseline"])

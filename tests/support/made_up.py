@@ -101,7 +101,11 @@ def record(
         "clocks": {"train": seconds, "total": seconds + 10},
         "quality": {"metric": "top1", "scores": {"top1": 0.5}},
         "settings": spec.all_settings(),
-        "effective": {"device": "cpu", "processes": 1, "threads": 1, "precision": "fp32"},
+        "effective": {
+            **{"device": "cpu", "processes": 1, "threads": 1, "global_batch": 32},
+            **{"precision": "fp32", "tf32_matmul": False, "tf32_cudnn": False},
+        },
+        "usage": {"cpu_share_of_others": 0},
         "dataset": {
             "layout": "class-folders",
             "annotation": work.annotation,

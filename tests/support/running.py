@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -52,7 +53,7 @@ def command(*words, cwd=None, env=None, ok=True):
         text=True,
         timeout=1500,
     )
-    assert (done.returncode == 0) == ok, done.stdout
+    assert ok is None or (done.returncode == 0) == ok, done.stdout
     return done
 
 
@@ -61,7 +62,8 @@ def snakemake(*words, **options):
 
 
 def write_study(settings, path="study.yaml"):
-    Path(path).write_text(yaml.safe_dump(settings, sort_keys=False))
+    """Tests run side by side and disturb each other, so such runs are kept unless it says not."""
+    Path(path).write_text(yaml.safe_dump({"disturbed": "keep"} | settings, sort_keys=False))
     return path
 
 
@@ -111,8 +113,10 @@ def without(*modules):
 
 
 def notes(row):
-    """Less the one that tests running side by side give each other."""
-    return [note for note in row["note"].split("; ") if note and "kept the CPU busy" not in note]
+    """Less those that come from timing tiny runs, side by side with other tests."""
+    of_timing = "CPU busy|stolen|too short to time|median of its repeats|would settle it|emulated"
+    found = row["note"].split("; ")
+    return [note for note in found if note and not re.search(of_timing, note)]
 
 
 def verified(ok=True):

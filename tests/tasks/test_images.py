@@ -131,7 +131,7 @@ def test_enlarging_a_few_classes_at_a_time_changes_nothing():
 )
 def test_models_are_told_apart(settings, family):
     workload = Workload(**RESNET | settings)
-    assert family_of(model_for(workload, 2, (64, 64))) == family
+    assert family_of(model_for(workload, 2, (64, 64)), has_pixels=True) == family
 
 
 def test_detr_trains_its_whole_backbone():

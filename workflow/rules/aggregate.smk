@@ -6,7 +6,7 @@ from timetrial.publish.contents import DOCUMENTS
 # rebuild the report each time. So they stop here, and the report depends on this rule's digest.
 rule collect:
     input:
-        runs=RECEIPTS,
+        runs=lambda wildcards: receipts_up_to(math.inf),
     output:
         SCRATCH.outcome_file,
     log:

@@ -1,3 +1,4 @@
+import math
 from functools import partial
 
 from snakemake.logging import logger
@@ -30,6 +31,15 @@ def decoded_images(wildcards):
     for source in INVOCATION.missing_stores.values():
         checkpoints.prepare_store.get(dataset=source.folder_name, version=source.store.name)
     return INVOCATION.missing_decoded()
+
+
+def receipts_up_to(wave):
+    """The receipts of the first waves of runs. Snakemake waits here until each wave is planned."""
+    receipts, latest, number = list(RECEIPTS), RECEIPTS, 1
+    while latest and number < wave:
+        latest = INVOCATION.add_runs(checkpoints.replan.get(wave=number).output[0])
+        receipts, number = receipts + latest, number + 1
+    return receipts
 
 
 def figure_files(name):

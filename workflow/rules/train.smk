@@ -36,11 +36,28 @@ rule train:
         **INVOCATION.resources(),
     params:
         python=PYTHON,
-        runs=len(INVOCATION.runs),
+        runs=lambda wildcards: len(INVOCATION.runs),
     message:
         "Training {wildcards.run} of {params.runs}"
     shell:
         "{params.python} -m timetrial.pipeline.stages.train {log:q} {wildcards.run:q} {log:q}"
+
+
+# After each wave of runs, this adds those that `repeats: auto` or a disturbance calls for.
+checkpoint replan:
+    input:
+        runs=lambda wildcards: receipts_up_to(int(wildcards.wave)),
+    output:
+        SCRATCH.wave_file("{wave}"),
+    log:
+        LOGS / "replan" / "{wave}.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        python=PYTHON,
+    shell:
+        "{params.python} -m timetrial.pipeline.stages.replan {log:q} {wildcards.wave:q}"
 
 
 # With this as the goal, the plan holds short trials in place of the runs.

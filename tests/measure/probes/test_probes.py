@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,9 +16,10 @@ from feeding import CPU, model_for, pipeline_for
 from made_up import RESNET, TINY_VIT, class_folders, save, scenes, source
 from running import run
 from timetrial.analysis.comparability import OUTPUT_TOLERANCE, output_distance
-from timetrial.measure.probes import energy, usage
+from timetrial.measure.probes import disturbance, energy
+from timetrial.measure.probes.disturbance import Watch
+from timetrial.measure.probes.flops import forward_flops
 from timetrial.measure.probes.largest_batch import LARGEST, largest_that
-from timetrial.measure.probes.throughput import forward_flops
 from timetrial.measure.probes.untrained import sketch, untrained_output
 from timetrial.measure.probes.usage import Meter
 from timetrial.study.loading import load_study
@@ -92,7 +94,7 @@ def test_rapl_counts_each_package_once_and_across_its_wrap(monkeypatch):
     for name, kind in kinds.items():
         zone(name, kind, 90_000_000)
     monkeypatch.setattr(energy.Packages, "follow", lambda _: None)
-    meter = Meter(CPU)
+    meter = Meter(CPU, Watch(CPU))
     assert meter.usage().joules is None  # a counter that stands still
     for name, kind in kinds.items():
         zone(name, kind, 5_000_000 if name == "intel-rapl:0" else 97_000_000)
@@ -106,7 +108,7 @@ def test_rapl_counts_each_package_once_and_across_its_wrap(monkeypatch):
 
 def test_without_a_counter_there_is_no_energy(monkeypatch):
     monkeypatch.setattr(energy, "POWERCAP", Path("absent"))
-    used = Meter(CPU).usage()
+    used = Meter(CPU, Watch(CPU)).usage()
     assert (used.joules, used.energy_scope, used.peak_device_bytes) == (None, None, None)
     assert 100e6 < used.peak_host_bytes < 100e9
 
@@ -117,15 +119,18 @@ def test_the_load_of_others_is_all_use_of_our_cores_less_our_own(monkeypatch):
     cores, now = len(os.sched_getaffinity(0)), SimpleNamespace(wall=0, each_core=0, own=0)
 
     def per_core(percpu):
-        return [SimpleNamespace(user=now.each_core, nice=0, system=0)] * os.cpu_count()
+        return [
+            SimpleNamespace(user=now.each_core, nice=0, system=0, steal=now.each_core / 18)
+        ] * os.cpu_count()
 
     monkeypatch.setattr(psutil, "cpu_times", per_core)
     monkeypatch.setattr(psutil.Process, "cpu_times", lambda _: (now.own, 0, 0, 0))
     monkeypatch.setattr(psutil.Process, "children", lambda *_, **__: [])
-    monkeypatch.setattr(usage, "time", SimpleNamespace(monotonic=lambda: now.wall))
-    with (meter := Meter(CPU)).watching_the_cpu():
+    clock = SimpleNamespace(**vars(time) | {"monotonic": lambda: now.wall})
+    monkeypatch.setattr(disturbance, "time", clock)
+    with (watch := Watch(CPU)).training():
         now.wall, now.each_core, now.own = 10, 9, 6 * cores
-    assert meter.usage().cpu_share_of_others == 0.3
+    assert watch.shares() == (0.3 + 0.05, 0.05)
 
 
 @pytest.mark.parametrize("limit", [2, 3, 17, 64, 1000, 10**6])
@@ -145,6 +150,8 @@ def test_a_gpu_run_is_explained():
         3 * probes.forward_flops_per_sample * record.samples_per_second
         < probes.matmul_flops_per_second
     )
+    assert probes.backward_flops_per_sample == pytest.approx(4 * 4.089e9, rel=0.03)
+    assert record.hardware.native_bf16 is not None
     assert 1e9 < record.usage.peak_device_bytes < record.hardware.gpu_memory_bytes
     assert 20 < record.usage.joules / record.clocks.total < 1500
 

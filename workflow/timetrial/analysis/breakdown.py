@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
-from timetrial.analysis.cells import Cells, Row, finished, names, rates
+from timetrial.analysis.cells import Row, names, rates
+from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.statistics import geometric_mean
 from timetrial.records.format import Record
 
@@ -29,10 +30,10 @@ WORTH_NAMING = 0.05  # of the training time
 LAGGING = 0.85  # of the speedup on compute
 
 
-def breakdown_rows(cells: Cells) -> Iterator[Row]:
+def breakdown_rows(evidence: Evidence) -> Iterator[Row]:
     """Split each cell's mean job time into phases. Arithmetic means make the phases add up."""
-    for cell, records in cells.items():
-        runs = [run for run in finished(records) if run.clocks.total]
+    for cell in evidence.records:
+        runs = [run for run in evidence.runs(cell) if run.clocks.total]
         if not runs:
             continue
         mean = {
@@ -48,7 +49,8 @@ def breakdown_rows(cells: Cells) -> Iterator[Row]:
         seconds[OTHER] = mean["total"] - sum(filter(None, seconds.values()))
         for name, value in seconds.items():
             share = None if value is None else value / mean["total"]
-            yield names(cell) | {"phase": name, "seconds": value, "share": share}
+            row = {"phase": name, "seconds": value, "share": share, "doubts": evidence.doubts(cell)}
+            yield names(cell) | row
 
 
 def step_shares(runs: Sequence[Record]) -> dict[str, float] | None:
@@ -63,15 +65,17 @@ def step_shares(runs: Sequence[Record]) -> dict[str, float] | None:
     return {phase: sum(phases[phase] for phases in slowest) / train for phase in IN_A_STEP}
 
 
-def explanation(runs: Sequence[Record], base: Sequence[Record]) -> Row:
-    """The speedup on compute alone, and a sentence on what limits the end-to-end speedup."""
+def explanation(runs: Sequence[Record], base: Sequence[Record], is_established: bool) -> Row:
+    """The speedup on compute alone, and, for an established difference, a sentence on why."""
     mine, theirs = step_shares(runs), step_shares(base)
     if not mine or not theirs:
         return {}
     speedup = geometric_mean(rates(runs)) / geometric_mean(rates(base))
     compute = speedup * sum(theirs[p] for p in COMPUTE) / sum(mine[p] for p in COMPUTE)
+    if not is_established:
+        return {"speedup_compute": compute}
     cause = _waiting(mine, theirs, runs[0], base[0]) or _computing(mine, theirs, speedup, compute)
-    sentence = f"{_rough(compute)} on compute, {_rough(speedup)} end to end: {cause}."
+    sentence = f"{_rough(compute)} on compute, {_rough(speedup)} in training throughput: {cause}."
     return {"speedup_compute": compute, "cause": sentence + _slow_rank(runs)}
 
 

@@ -1,4 +1,4 @@
-"""What every table starts from: the records of each workload, target and recipe."""
+"""Small helpers for the records of one cell: a workload on a target under a recipe."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +12,6 @@ from timetrial.study.spec import Cell
 
 Row = dict[str, Any]
 Cells = Mapping[Cell, Sequence[Record]]
-Pair = tuple[list[Record], list[Record]]  # a target's finished runs, and the baseline's
 
 
 def names(cell: Cell) -> Row:
@@ -21,14 +20,6 @@ def names(cell: Cell) -> Row:
 
 def finished(records: Iterable[Record]) -> list[Record]:
     return [record for record in records if record.status == "ok"]
-
-
-def on_baseline(study: Study, cell: Cell) -> Cell:
-    return cell[0], str(study.baseline), cell[2]
-
-
-def finished_pair(study: Study, cells: Cells, cell: Cell) -> Pair:
-    return finished(cells[cell]), finished(cells[on_baseline(study, cell)])
 
 
 def is_open(study: Study, workload: str, *targets: str | None) -> bool:

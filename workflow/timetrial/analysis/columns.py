@@ -6,47 +6,53 @@ COLUMNS = {
     "samples:n train_seconds:x total_seconds:x samples_per_second:x first_loss:x last_loss:x "
     "quality_metric quality:x startup_seconds:x warmup_seconds:x evaluation_seconds:x ap50:x "
     "precision compile input data_in micro_batch:n tokens_per_second:x perplexity:x seed:n "
-    "seconds_to_quality:x division scaling",
+    "seconds_to_quality:x division scaling doubts round:n place:n",
+    "disturbed": "run_id workload target recipe repeat:n cause left_out samples_per_second:x "
+    "cpu_share_of_others:x cpu_share_stolen:x suspended_seconds:x",
     "speedup": "workload target recipe baseline repeats:n baseline_repeats:n speedup:x ci_low:x "
     "ci_high:x speedup_total:x comparable note task samples_per_second:x total_seconds:x "
     "quality_metric quality:x tokens_per_second:x repeats_needed:n speedup_compute:x cause "
-    "division scaling",
+    "division scaling verdict margin:x left_out:n doubts own_doubts",
     "overall": "target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable "
-    "repeats:n repeats_needed:n scaling samples_per_second:x baseline_samples_per_second:x",
+    "repeats:n repeats_needed:n scaling samples_per_second:x baseline_samples_per_second:x "
+    "verdict margin:x note doubts own_doubts",
     "groups": "by group target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable "
-    "repeats:n repeats_needed:n scaling samples_per_second:x baseline_samples_per_second:x",
+    "repeats:n repeats_needed:n scaling samples_per_second:x baseline_samples_per_second:x "
+    "verdict margin:x note doubts own_doubts",
     "gains": "workload target recipe baseline baseline_recipe workloads:n hardware:x "
     "hardware_low:x hardware_high:x software:x software_low:x software_high:x combined:x "
     "combined_low:x combined_high:x comparable scaling samples_per_second:x "
-    "plain_samples_per_second:x baseline_samples_per_second:x",
+    "plain_samples_per_second:x baseline_samples_per_second:x note doubts own_doubts",
     "datasets": "dataset split samples:n classes:n objects:n skipped:n annotation layout note",
     "systems": "target recipe device gpu cpu arch memory_gib:x processes:n threads:n precision "
-    "torch runs:n",
+    "torch runs:n instruction_set environment",
     "curves": "run_id workload target recipe step:n seconds:x loss:x division scaling",
-    "breakdown": "workload target recipe phase seconds:x share:x division scaling",
+    "breakdown": "workload target recipe phase seconds:x share:x division scaling doubts",
     "efficiency": "workload target recipe samples_per_second:x compute_samples_per_second:x "
     "input_samples_per_second:x forward_flops_per_sample:x flops_per_second:x "
     "peak_flops_per_second:x utilisation:x peak_device_gib:x peak_host_gib:x joules:x energy_scope "
-    "largest_batch:n division scaling",
+    "largest_batch:n division scaling backward_flops_per_sample:x note doubts",
     "scaling": "workload target recipe scaling hardware devices:n global_batch:n reference "
     "reference_hardware speedup:x efficiency:x efficiency_low:x efficiency_high:x equals:x "
     "equals_low:x equals_high:x basis comparable samples_per_second:x "
-    "reference_samples_per_second:x ci_low:x ci_high:x",
+    "reference_samples_per_second:x ci_low:x ci_high:x note doubts own_doubts",
     "cost": "workload target recipe baseline currency price_per_hour:x hours:x cost:x cost_ratio:x "
-    "break_even_price:x break_even_low:x break_even_high:x comparable division scaling",
+    "break_even_price:x break_even_low:x break_even_high:x comparable division scaling "
+    "note doubts own_doubts",
     "forecast": "workload target recipe baseline task share:x repeats:n baseline_repeats:n "
     "projected_samples_per_second:x projected_hours:x projected_cost:x projected_speedup:x "
     "projected_ci_low:x projected_ci_high:x projected_speedup_total:x spent_hours:x error:x "
-    "comparable note division scaling",
+    "comparable note division scaling verdict margin:x doubts own_doubts",
     "time_to_quality": "workload target recipe baseline task division quality_metric "
     "quality_target:x runs:n reached:n seconds:x minutes:x samples:x seconds_per_sample:x "
-    "speedup:x ci_low:x ci_high:x from_samples:x from_pace:x comparable note scaling",
+    "speedup:x ci_low:x ci_high:x from_samples:x from_pace:x comparable note scaling verdict "
+    "margin:x doubts own_doubts",
     "evaluations": "run_id workload target recipe step:n samples:n seconds:x quality:x division "
     "scaling",
     "published": "source system benchmark division accelerator accelerators:n host_cpus:n runs:n "
     "minutes:x origin round submitter submission note",
     "comparison": "source workload target recipe published_minutes:x measured_minutes:x "
-    "measured_as difference:x division scaling",
+    "measured_as difference:x division scaling note doubts",
     "graphcore": "benchmark division system accelerators:n host_cpus:n minutes:x "
     "previous_minutes:x software_gain:x over_dgx:x scaling_efficiency:x open_gain:x "
     "accelerators_per_cpu:x",
@@ -60,7 +66,7 @@ ROW_NAMES = {
     "time_to_quality": _CELL,
     "breakdown": f"{_CELL} phase",
     "comparison": f"source {_CELL}",
-    "runs": f"{_CELL} run_id",
+    **dict.fromkeys(["runs", "disturbed"], f"{_CELL} run_id"),
     **dict.fromkeys(["curves", "evaluations"], "run_id step"),
     **dict.fromkeys(["overall", "systems"], "target recipe"),
     "groups": "group target recipe",

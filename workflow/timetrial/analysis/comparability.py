@@ -2,11 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 from statistics import fmean
 
+from timetrial.analysis.doubts import Doubt
 from timetrial.analysis.statistics import means_differ
+from timetrial.common.messages import counted
 from timetrial.records.format import Record
 from timetrial.study.tasks import METRICS
 
@@ -67,18 +69,54 @@ SAME_WORK: Checks = SAME_SAMPLES | {
     "TF32": varies(lambda r: (r.effective.tf32_matmul, r.effective.tf32_cudnn)),
 }
 SAME_SOFTWARE: Checks = {
-    "measuring code": varies(lambda record: record.protocol or record.hashes.code),
     "compilation": varies(lambda record: bool(record.effective.compile)),
     "use of micro-batches": varies(_accumulates),
 }
+
+
+# A record without one of these cannot show that it did the same work as another.
+EVIDENCE: dict[str, Callable[[Record], object]] = {
+    "sample order": lambda record: record.hashes.order,
+    "global batch": lambda record: record.effective.global_batch,
+    "untrained output": lambda record: record.probes.untrained_output,
+    "precision": lambda record: record.effective.precision,
+    "TF32": lambda record: record.effective.tf32_matmul,
+}
+
+
+def work_doubts(records: Sequence[Record], checks: Checks) -> Iterator[Doubt]:
+    """How the records' work differs, and what cannot be checked."""
+    for name in checks:
+        known = [r for r in records if name not in EVIDENCE or EVIDENCE[name](r) is not None]
+        if checks[name](known):
+            yield Doubt(f"different {name}", f"different {name}", False)
+        elif missing := len(records) - len(known):
+            note = f"the {name} was not checked in {counted(missing, 'run')}"
+            yield Doubt(f"unchecked {name}", note, None)
+
+
+def software_doubts(records: Sequence[Record], checks: Checks) -> Iterator[Doubt]:
+    for name in differing(records, checks):
+        yield Doubt(f"different {name}", f"different {name}")
+    if libraries := _differing_libraries(records):
+        yield Doubt("different libraries", f"different versions of {', '.join(libraries)}")
+    environments = [record.environment or {} for record in records]
+    names = sorted({name for each in environments for name in each})
+    if names := [name for name in names if len({each.get(name) for each in environments}) > 1]:
+        how = (
+            "unrecorded or different"
+            if any(r.environment is None for r in records)
+            else "different"
+        )
+        yield Doubt(f"{how} environment", f"{how} {', '.join(names)}")
 
 
 def differing(records: Sequence[Record], checks: Checks) -> list[str]:
     return [name for name, differ in checks.items() if differ(records)]
 
 
-def differing_libraries(records: Iterable[Record]) -> list[str]:
-    """Name the libraries whose versions differ. timetrial's own is checked as "measuring code"."""
+def _differing_libraries(records: Iterable[Record]) -> list[str]:
+    """Name the libraries whose versions differ. For timetrial's own, the protocol counts."""
     versions = defaultdict[str, dict[str, None]](dict)
     for record in records:
         for name, version in record.libraries.items():

@@ -3,31 +3,31 @@
 import math
 from collections.abc import Iterator
 
-from timetrial.analysis.cells import Cells, Row, finished_pair, mean_total, names, totals
-from timetrial.analysis.columns import true_or_false
-from timetrial.analysis.notes import compare
+from timetrial.analysis.cells import Row, mean_total, names, totals
+from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.speedups import job_seconds
 from timetrial.analysis.statistics import mean_ratio
-from timetrial.study.settings import Study
 
 
-def cost_rows(study: Study, cells: Cells) -> Iterator[Row]:
+def cost_rows(evidence: Evidence) -> Iterator[Row]:
     """Price the whole job, since start-up and evaluation are paid for too."""
+    study = evidence.study
     prices = {name: target.price_per_hour for name, target in (study.targets or {}).items()}
-    for cell in cells if any(prices.values()) else ():
-        workload, (runs, base) = study.workloads[cell[0]], finished_pair(study, cells, cell)
+    for cell in evidence.records if any(prices.values()) else ():
+        workload, baseline = study.workloads[cell[0]], evidence.baseline(cell)
+        runs, base = evidence.runs(cell), evidence.runs(baseline)
         seconds = job_seconds(workload, runs) if workload.quality_target else mean_total(runs)
         if math.isnan(seconds):
             continue
         price, base_price = prices[cell[1]], prices[str(study.baseline)]
         row = names(cell) | {"baseline": study.baseline, "currency": study.currency}
-        row |= {"price_per_hour": price, "hours": seconds / 3600}
+        row |= {"price_per_hour": price, "hours": seconds / 3600, "doubts": evidence.doubts(cell)}
         row["cost"] = price and price * seconds / 3600
         speedup = job_seconds(workload, base) / job_seconds(workload, runs)
         if base_price and cell[1] != study.baseline and not math.isnan(speedup):
-            noise = mean_ratio([(totals(base), totals(runs))])
+            noise = mean_ratio([(totals(base), totals(runs))], evidence.pilot(cell))
             break_even = noise.scaled(base_price * speedup / noise.value)
             row |= break_even.named("break_even_price", "break_even")
             row["cost_ratio"] = price and price / break_even.value
-            row["comparable"] = true_or_false(compare(study, cell, runs, base).comparable)
+            row["doubts"] = evidence.doubts(cell, baseline)
         yield row

@@ -3,26 +3,36 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from timetrial.analysis.cells import Cells, Row, finished, mean_of, names, rates
+from timetrial.analysis.cells import Cells, Row, mean_of, names, rates
+from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.statistics import geometric_mean
 from timetrial.records.format import Record
 
-PASSES = 3  # the backward pass counts as two forward ones, as is usual for utilisation
+USUAL_BACKWARD = 2  # forward passes; assumed for records in which it was not counted
 GIB = 2**30
+IMPOSSIBLE = "no utilisation, since the FLOPs would exceed the measured peak"
+ASSUMED = "utilisation assumes that no weights are frozen"
 
 
-def efficiency_rows(cells: Cells, batch_probes: Cells) -> Iterator[Row]:
+def efficiency_rows(evidence: Evidence, batch_probes: Cells) -> Iterator[Row]:
     peaks = defaultdict[str, float](float)
-    for run in finished(record for records in cells.values() for record in records):
+    for run in (run for cell in evidence.records for run in evidence.runs(cell)):
         key = _peak_key(run)
         peaks[key] = max(peaks[key], run.probes.matmul_flops_per_second or 0)
-    for cell, records in cells.items():
-        runs, row = finished(records), names(cell)
+    for cell in evidence.records:
+        runs, row = evidence.runs(cell), names(cell)
         if probes := batch_probes[cell]:  # one that ran out of memory found no batch that fits
             row["largest_batch"] = min(probe.probes.largest_batch or 0 for probe in probes)
         if runs:
             peak = max(peaks[_peak_key(run)] for run in runs)
             row |= _arithmetic_row(runs, peak) | _usage_row(runs)
+            row["doubts"] = evidence.doubts(cell)
+            if (row["utilisation"] or 0) > 1:
+                row |= {"utilisation": None, "flops_per_second": None, "remarks": [IMPOSSIBLE]}
+            elif row["flops_per_second"] and row["backward_flops_per_sample"] is None:
+                row["remarks"] = (
+                    [ASSUMED] if evidence.study.workloads[cell[0]].has_model_file else []
+                )
         if runs or probes:
             yield row
 
@@ -40,12 +50,14 @@ def _peak_key(run: Record) -> str:
 def _arithmetic_row(runs: list[Record], peak: float) -> Row:
     rate = geometric_mean(rates(runs))
     flops = mean_of(run.probes.forward_flops_per_sample for run in runs)
-    achieved = flops and PASSES * flops * rate
+    backward = mean_of(run.probes.backward_flops_per_sample for run in runs)
+    achieved = flops and rate * (flops + (USUAL_BACKWARD * flops if backward is None else backward))
     return {
         "samples_per_second": rate,
         "compute_samples_per_second": _typical(r.probes.compute_samples_per_second for r in runs),
         "input_samples_per_second": _typical(r.probes.input_samples_per_second for r in runs),
         "forward_flops_per_sample": flops,
+        "backward_flops_per_sample": backward,
         "flops_per_second": achieved,
         "peak_flops_per_second": peak or None,
         "utilisation": achieved / peak if achieved and peak else None,

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from timetrial.analysis.cells import Row
+from timetrial.analysis.cells import Cells, Row, names
 from timetrial.analysis.columns import column_types, true_or_false
+from timetrial.analysis.doubts import Doubt
+from timetrial.records.disturbance import counted_runs, disturbance
 from timetrial.records.format import Record
 from timetrial.study.settings import Study
 
@@ -13,17 +15,17 @@ def label_rows(study: Study) -> Iterator[Row]:
     """Each name's label and position. `place` is empty for what `show` leaves out."""
     show, targets = study.show, list(study.targets or {})
     chosen = [name for name in show.targets or targets if name in targets]
-    for kind, names, shown in [
+    for kind, every, shown in [
         ("workload", study.workloads, list(show.workloads or study.workloads)),
         ("target", targets, chosen if study.baseline in chosen else [study.baseline, *chosen]),
         ("recipe", study.recipes, list(study.recipes)),
     ]:
-        for name in names:
+        for name in every:
             place = shown.index(name) + 1 if name in shown else None
             yield {"kind": kind, "name": name, "label": show.labels.get(name, name), "place": place}
 
 
-def run_row(record: Record) -> Row:
+def run_row(record: Record, doubts: Sequence[Doubt]) -> Row:
     workload, clocks, effective = record.settings["workload"], record.clocks, record.effective
     rate, length = record.samples_per_second, effective.sequence_length
     return {
@@ -41,7 +43,25 @@ def run_row(record: Record) -> Row:
         "seconds_to_quality": record.evaluations[-1].seconds if record.reached else None,
         **{k: getattr(effective, k) for k in ("precision", "input", "data_in", "micro_batch")},
         "compile": true_or_false(effective.compile),
+        "doubts": [doubt for doubt in doubts if record.run_id in doubt.runs or not doubt.runs],
+        **{key: getattr(record.turn, key, None) for key in ("round", "place")},
     }
+
+
+def disturbed_rows(study: Study, cells: Cells) -> Iterator[Row]:
+    """Every disturbed run, and whether it was left out of the other tables."""
+    for cell, records in cells.items():
+        for run in filter(disturbance, records):
+            siblings = [record for record in records if record.purpose == run.purpose]
+            is_counted = any(run is each for each in counted_runs(study, siblings))
+            yield {
+                **names(cell),
+                **run.model_dump(include={"run_id", "repeat"}),
+                **vars(run.usage),
+                "cause": disturbance(run),
+                "left_out": true_or_false(not is_counted),
+                "samples_per_second": run.samples_per_second,
+            }
 
 
 def dataset_rows(runs: Sequence[Record]) -> Iterator[Row]:
@@ -74,6 +94,8 @@ def system_rows(runs: Sequence[Record]) -> Iterator[Row]:
             "torch": run.libraries.get("torch"),
             **{k: getattr(run.effective, k) for k in ("device", "processes", "threads")},
             "precision": run.effective.precision,
+            "instruction_set": run.hardware.instruction_set,
+            "environment": " ".join(f"{k}={v}" for k, v in (run.environment or {}).items()),
         }
         systems.setdefault(str(row), row | {"runs": 0})["runs"] += 1
     return iter(systems.values())
@@ -81,7 +103,11 @@ def system_rows(runs: Sequence[Record]) -> Iterator[Row]:
 
 def curve_rows(runs: Sequence[Record]) -> Iterator[Row]:
     for run in runs:
-        names = run.model_dump(include={"run_id", "workload", "target", "recipe"})
         curve = run.losses.curve_steps, run.losses.curve_seconds, run.losses.curve_losses
         for step, seconds, loss in zip(*curve, strict=True):
-            yield names | {"step": step, "seconds": seconds, "loss": loss}
+            yield names(run.cell) | {
+                "run_id": run.run_id,
+                "step": step,
+                "seconds": seconds,
+                "loss": loss,
+            }

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from timetrial.analysis.cells import Cells, Row, finished, mean_total, on_baseline, totals
+from timetrial.analysis.cells import Cells, Row, mean_total, totals
+from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.projection import projected_seconds
 from timetrial.analysis.speedups import throughput_row
 from timetrial.analysis.statistics import geometric_mean
@@ -13,17 +14,19 @@ from timetrial.study.settings import Study
 PROJECTED = ("samples_per_second", "speedup", "ci_low", "ci_high")
 
 
-def forecast_rows(study: Study, forecasts: Cells, measured: Cells) -> Iterator[Row]:
+def forecast_rows(forecasts: Cells, measured: Evidence) -> Iterator[Row]:
     """One row for each cell. `forecasts` holds the forecast runs of every length."""
+    study = measured.study
     chosen = {cell: _of_one_length(study, records) for cell, records in forecasts.items()}
-    for cell, records in chosen.items() if study.forecast or any(chosen.values()) else ():
+    evidence = Evidence(study, chosen)
+    for cell in chosen if study.forecast or any(chosen.values()) else ():
         workload, price = study.workloads[cell[0]], (study.targets or {})[cell[1]].price_per_hour
-        runs, base = finished(records), finished(chosen[on_baseline(study, cell)])
+        runs, base = evidence.runs(cell), evidence.runs(evidence.baseline(cell))
         # Forecast runs of unequal length see different samples, so they are not compared.
         base = [run for run in base if not runs or run.purpose == runs[0].purpose]
-        row = throughput_row(study, cell, records, base)
+        row = throughput_row(evidence, cell, compare=bool(base))
         row = {f"projected_{key}" if key in PROJECTED else key: value for key, value in row.items()}
-        row["note"] = row["note"].replace("not measured", "not projected")
+        row["remarks"] = [each.replace("not measured", "not projected") for each in row["remarks"]]
         if runs:
             seconds, base_seconds = _whole_job(study, runs), _whole_job(study, base)
             row |= {
@@ -33,10 +36,9 @@ def forecast_rows(study: Study, forecasts: Cells, measured: Cells) -> Iterator[R
                 "spent_hours": sum(totals(runs)) / 3600,
             }
             if workload.quality_target:
-                bound = "the whole schedule, though a run stops at its quality target"
-                row["note"] = "; ".join(filter(None, [row["note"], bound]))
+                row["remarks"] += ["the whole schedule, though a run stops at its quality target"]
             else:
-                row["error"] = seconds / mean_total(finished(measured[cell])) - 1
+                row["error"] = seconds / mean_total(measured.runs(cell)) - 1
             if workload.scaling == "strong":
                 row["projected_speedup_total"] = base_seconds / seconds
         yield row

@@ -7,48 +7,50 @@ software's step then changes the recipe. The two multiply to the combined gain.
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from timetrial.analysis.cells import Cells, Row, finished, is_open, mean_rate, rates, scaling_of
-from timetrial.analysis.columns import true_or_false
-from timetrial.analysis.comparability import SAME_SAMPLES, SAME_WORK, differing
-from timetrial.analysis.statistics import Ratio, mean_ratio
-from timetrial.records.format import Record
-from timetrial.study.settings import Study
+from timetrial.analysis.cells import Row, is_open, mean_rate, scaling_of
+from timetrial.analysis.doubts import merged
+from timetrial.analysis.evidence import Evidence
+from timetrial.analysis.statistics import Ratio
+from timetrial.study.spec import Cell
 
-Route = list[list[Record]]  # finished runs at the start, after the hardware's step, and at the end
+Route = list[Cell]  # the start, after the hardware's step, and the end
 STEPS = {"hardware": (1, 0), "software": (2, 1), "combined": (2, 0)}
 
 
-def gain_rows(study: Study, cells: Cells) -> Iterator[Row]:
+def gain_rows(evidence: Evidence) -> Iterator[Row]:
     """For each target and recipe, the mean over workloads (`workload` is empty), then each one."""
+    study = evidence.study
     plain = "stock" if "stock" in study.recipes else next(iter(study.recipes))
     others = [recipe for recipe in study.recipes if recipe != plain]
     for recipe, target in product(others, study.targets or {}):
         stops = (str(study.baseline), plain), (target, plain), (target, recipe)
         routes = {
-            name: [finished(cells[name, *stop]) for stop in stops]
+            name: route
             for name in study.workloads
-            if not is_open(study, name, target, study.baseline)
+            if all(map(evidence.runs, route := [(name, *stop) for stop in stops]))
+            and not is_open(study, name, target, study.baseline)
         }
-        whole = {name: route for name, route in routes.items() if all(route)}
-        names = {"target": target, "recipe": recipe}
-        names |= {"baseline": str(study.baseline), "baseline_recipe": plain}
-        groups = {"": list(whole.values())} | {name: [route] for name, route in whole.items()}
-        for name, group in groups.items() if whole else ():
-            row = _gains(group, target == study.baseline)
-            yield {"workload": name, **names, **row, "scaling": scaling_of(study, whole)}
+        doubts = {
+            name: evidence.doubts(end, middle)
+            + [d for d in evidence.doubts(middle, start) if not d.is_own]
+            for name, (start, middle, end) in routes.items()
+        }
+        shared: Row = {"target": target, "recipe": recipe, "scaling": scaling_of(study, routes)}
+        shared |= {"baseline": str(study.baseline), "baseline_recipe": plain}
+        if routes:
+            row = _gains(evidence, list(routes.values()))
+            yield shared | row | {"workload": "", "doubts": merged(doubts)}
+        for name, route in routes.items():
+            yield shared | _gains(evidence, [route]) | {"workload": name, "doubts": doubts[name]}
 
 
-def _gains(routes: Sequence[Route], is_baseline: bool) -> Row:
-    unlike = any(
-        differing(start + middle, SAME_WORK) or differing(middle + end, SAME_SAMPLES)
-        for start, middle, end in routes
-    )
-    row: Row = {"workloads": len(routes), "comparable": true_or_false(not unlike)}
+def _gains(evidence: Evidence, routes: Sequence[Route]) -> Row:
+    row: Row = {"workloads": len(routes)}
     for place, prefix in enumerate(["baseline_", "plain_", ""]):
-        row[f"{prefix}samples_per_second"] = mean_rate(route[place] for route in routes)
+        runs = (evidence.runs(route[place]) for route in routes)
+        row[f"{prefix}samples_per_second"] = mean_rate(runs)
     for step, (after, before) in STEPS.items():
-        ratio = mean_ratio([(rates(route[after]), rates(route[before])) for route in routes])
-        if step == "hardware" and is_baseline:
-            ratio = Ratio(1)  # the same runs on both sides
-        row |= ratio.named(step)
+        pairs = [(route[after], route[before]) for route in routes]
+        is_one_cell = pairs[0][0] == pairs[0][1]  # the hardware's step, on the baseline
+        row |= (Ratio(1) if is_one_cell else evidence.ratio(pairs)).named(step)
     return row

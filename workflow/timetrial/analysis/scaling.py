@@ -7,17 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from timetrial.analysis.cells import Cells, Row, finished, is_open, names, rates
-from timetrial.analysis.columns import true_or_false
-from timetrial.analysis.comparability import SAME_BATCHES, SAME_WORK, differing
-from timetrial.analysis.statistics import Ratio, geometric_mean, mean_ratio
+from timetrial.analysis.cells import Row, is_open, names, rates
+from timetrial.analysis.evidence import Evidence
+from timetrial.analysis.statistics import Ratio, geometric_mean
 from timetrial.records.format import Record
-from timetrial.study.settings import Study
+from timetrial.study.spec import Cell
 
 
 class Entry(NamedTuple):
-    target: str
+    cell: Cell
     runs: list[Record]
+
+    @property
+    def target(self) -> str:
+        return self.cell[1]
 
     @property
     def is_gpu(self) -> bool:
@@ -39,25 +42,26 @@ class Entry(NamedTuple):
         return geometric_mean(rates(self.runs))
 
 
-def scaling_rows(study: Study, cells: Cells) -> Iterator[Row]:
+def scaling_rows(evidence: Evidence) -> Iterator[Row]:
+    study = evidence.study
     for name, recipe in product(study.workloads, study.recipes):
         entries = [
-            Entry(target, runs)
+            Entry((name, target, recipe), runs)
             for target in study.targets or {}
-            if (runs := finished(cells[name, target, recipe])) and not is_open(study, name, target)
+            if (runs := evidence.runs((name, target, recipe))) and not is_open(study, name, target)
         ]
         base = next((entry for entry in entries if entry.target == study.baseline), None)
         for entry in entries:
             reference = _of_a_kind(entries, entry, base)[0]
             if entry.devices > reference.devices:
-                row = _scaled(entry, reference, study.workloads[name].scaling == "weak")
+                row = _scaled(evidence, entry, reference)
             elif base and entry.devices == 1 and _are_other_gpus(entry, base):
-                row = _worth(entry, _of_a_kind(entries, base, base))
+                row = _worth(evidence, entry, _of_a_kind(entries, base, base))
             else:
                 continue
             batch = entry.runs[0].effective.global_batch
             row |= {"hardware": entry.hardware, "devices": entry.devices, "global_batch": batch}
-            yield names((name, entry.target, recipe)) | row
+            yield names(entry.cell) | row
 
 
 def _of_a_kind(entries: Sequence[Entry], like: Entry, base: Entry | None) -> list[Entry]:
@@ -70,21 +74,21 @@ def _are_other_gpus(entry: Entry, base: Entry) -> bool:
     return entry.is_gpu and base.is_gpu and entry.hardware != base.hardware
 
 
-def _against(entry: Entry, reference: Entry, weak: bool = False) -> tuple[Ratio, Row]:
-    ratio = mean_ratio([(rates(entry.runs), rates(reference.runs))])
-    ignored = set(SAME_BATCHES if weak else ())
-    unlike = set(differing(entry.runs + reference.runs, SAME_WORK)) - ignored
+def _against(evidence: Evidence, entry: Entry, reference: Entry) -> tuple[Ratio, Row]:
+    ratio = evidence.ratio([(entry.cell, reference.cell)])
     row: Row = {"reference": reference.target, "reference_hardware": reference.hardware}
     row |= {"samples_per_second": entry.rate, "reference_samples_per_second": reference.rate}
-    return ratio, row | ratio.named("speedup", "ci") | {"comparable": true_or_false(not unlike)}
+    is_scaled = entry.devices > reference.devices
+    row["doubts"] = evidence.doubts(entry.cell, reference.cell, weak_is_fair=is_scaled)
+    return ratio, row | ratio.named("speedup", "ci")
 
 
-def _scaled(entry: Entry, reference: Entry, weak: bool) -> Row:
-    ratio, row = _against(entry, reference, weak)
+def _scaled(evidence: Evidence, entry: Entry, reference: Entry) -> Row:
+    ratio, row = _against(evidence, entry, reference)
     return row | ratio.scaled(reference.devices / entry.devices).named("efficiency")
 
 
-def _worth(entry: Entry, others: Sequence[Entry]) -> Row:
+def _worth(evidence: Evidence, entry: Entry, others: Sequence[Entry]) -> Row:
     """How many of the other GPUs this one equals, interpolated on their log-log speed curve."""
     curve = [others[0]]
     for other in others:
@@ -97,7 +101,9 @@ def _worth(entry: Entry, others: Sequence[Entry]) -> Row:
         within = min(max(math.log(speedup), 0), speeds[-1])
         return math.exp(np.interp(within, speeds, counts) + math.log(speedup) - within)
 
-    ratio, row = _against(entry, curve[0])
+    ratio, row = _against(evidence, entry, curve[0])
+    for point in curve[1:]:
+        row["doubts"] += evidence.doubts(entry.cell, point.cell, weak_is_fair=True)
     equals = Ratio(devices_for(ratio.value), *(end and devices_for(end) for end in ratio[1:]))
     is_within = 0 <= math.log(ratio.value) <= speeds[-1] and len(curve) > 1
     row["basis"] = "interpolated" if is_within else "perfect scaling"

@@ -6,11 +6,7 @@ from itertools import product
 
 from timetrial.analysis.breakdown import explanation
 from timetrial.analysis.cells import (
-    Cells,
-    Pair,
     Row,
-    finished,
-    finished_pair,
     is_open,
     mean_of,
     mean_rate,
@@ -20,54 +16,51 @@ from timetrial.analysis.cells import (
     scaling_of,
     totals,
 )
-from timetrial.analysis.columns import true_or_false
-from timetrial.analysis.comparability import SAME_WORK, differing
-from timetrial.analysis.notes import cell_notes, compare
-from timetrial.analysis.statistics import geometric_mean, mean_ratio, repeats_to_settle
-from timetrial.common.messages import no_difference
+from timetrial.analysis.doubts import merged
+from timetrial.analysis.evidence import Evidence
+from timetrial.analysis.statistics import geometric_mean
 from timetrial.records.format import Record
-from timetrial.study.settings import Study
 from timetrial.study.spec import Cell
 from timetrial.study.workload import Workload
 
 
-def speedup_rows(study: Study, cells: Cells) -> Iterator[Row]:
-    for cell, records in cells.items():
-        workload, (runs, base) = study.workloads[cell[0]], finished_pair(study, cells, cell)
-        row = throughput_row(study, cell, records, base)
+def speedup_rows(evidence: Evidence) -> Iterator[Row]:
+    for cell in evidence.records:
+        workload, row = evidence.study.workloads[cell[0]], throughput_row(evidence, cell)
+        runs, base = evidence.runs(cell), evidence.runs(evidence.baseline(cell))
         if runs:
             row["total_seconds"] = mean_total(runs)
             row["quality_metric"] = runs[0].quality.metric
             row["quality"] = mean_of(run.quality.value for run in runs)
         if runs and base:
             row["speedup_total"] = job_seconds(workload, base) / job_seconds(workload, runs)
-        if runs and base and cell[1] != study.baseline:
-            row |= explanation(runs, base)
+        if "verdict" in row:
+            row |= explanation(runs, base, row["verdict"] in ("faster", "slower"))
         yield row
 
 
-def throughput_row(
-    study: Study, cell: Cell, records: Sequence[Record], base: Sequence[Record]
-) -> Row:
-    """Compare one cell's throughput with the baseline's finished runs, and add any warnings."""
-    runs, workload = finished(records), study.workloads[cell[0]]
-    notes = cell_notes(records, study.repeats_of(cell[0], records[0].purpose) if records else 0)
+def throughput_row(evidence: Evidence, cell: Cell, *, compare: bool = True) -> Row:
+    """Compare one cell's throughput with the baseline's."""
+    study, baseline = evidence.study, evidence.baseline(cell)
+    runs, base = evidence.runs(cell), evidence.runs(baseline) if compare else []
+    workload, notes = study.workloads[cell[0]], evidence.remarks(cell)
     row: Row = names(cell) | {"baseline": study.baseline, "task": workload.task}
-    row |= {"repeats": len(runs), "baseline_repeats": len(base)}
+    row |= {
+        "repeats": len(runs),
+        "baseline_repeats": len(base),
+        "left_out": evidence.left_out(cell),
+    }
     if runs:
         row["samples_per_second"] = rate = geometric_mean(rates(runs))
         row["tokens_per_second"] = workload.tokenizing and rate * workload.tokenizing.length
     if runs and base:
-        comparison = compare(study, cell, runs, base)
-        row |= {"speedup": 1, "comparable": true_or_false(comparison.comparable)}
-        if cell[1] != study.baseline:  # against itself, the baseline is exactly 1
-            row |= _ratio([(runs, list(base))])
-        if needed := row.get("repeats_needed"):
-            notes.insert(0, no_difference(needed, min(len(runs), len(base))))
-        notes += comparison.notes
+        row |= {"speedup": 1} if cell == baseline else evidence.speedup([(cell, baseline)])
     elif runs:
         notes.append("the baseline has no finished run")
-    return row | {"note": "; ".join(notes)}
+    if needed := row.get("repeats_needed"):
+        notes.insert(0, f"up to {needed:,} repeats would settle it")
+    doubts = evidence.doubts(cell, baseline if runs and base else None)
+    return row | {"doubts": doubts, "remarks": notes}
 
 
 def job_seconds(workload: Workload, runs: Sequence[Record]) -> float:
@@ -80,26 +73,28 @@ def job_seconds(workload: Workload, runs: Sequence[Record]) -> float:
     return mean_total(runs)
 
 
-def overall_rows(study: Study, cells: Cells) -> Iterator[Row]:
+def overall_rows(evidence: Evidence) -> Iterator[Row]:
     """The geometric mean over the closed workloads that the target and the baseline finished."""
+    study = evidence.study
     for recipe, target in product(study.recipes, study.targets or {}):
         shared = [
             name
             for name in study.workloads
-            if all(finished_pair(study, cells, (name, target, recipe)))
+            if all(evidence.runs((name, each, recipe)) for each in (target, str(study.baseline)))
             and not is_open(study, name, target, study.baseline)
         ]
         if shared and target != study.baseline:
-            yield _average_row(study, cells, shared, target, recipe)
+            yield _average_row(evidence, shared, target, recipe)
 
 
-def group_rows(study: Study, cells: Cells) -> Iterator[Row]:
+def group_rows(evidence: Evidence) -> Iterator[Row]:
     """By task and by model family, over the closed workloads that all measured targets finished."""
+    study = evidence.study
     for recipe in study.recipes:
         done = {
             (name, target): runs
             for name, target in product(study.workloads, study.targets or {})
-            if (runs := finished(cells[name, target, recipe]))
+            if (runs := evidence.runs((name, target, recipe)))
         }
         targets = [t for t in study.targets or {} if any(t == target for _, target in done)]
         groups = defaultdict[tuple[str, str], list[str]](list)
@@ -107,34 +102,27 @@ def group_rows(study: Study, cells: Cells) -> Iterator[Row]:
             is_whole = all((name, target) in done for target in [*targets, str(study.baseline)])
             if is_whole and not is_open(study, name, *targets):
                 groups["task", workload.task].append(name)
-                if family := done[name, targets[0]][0].effective.family:
+                family = done[name, targets[0]][0].effective.family
+                # The first release called every model a CNN that it did not take for a Transformer.
+                if family and (family != "CNN" or workload.modality.has_pixels):
                     groups["family", family].append(name)
         for (by, group), shared in sorted(groups.items(), key=lambda item: item[0][0] != "task"):
             for target in (target for target in targets if target != study.baseline):
-                row = _average_row(study, cells, shared, target, recipe)
-                yield {"by": by, "group": group, **row}
+                yield {"by": by, "group": group, **_average_row(evidence, shared, target, recipe)}
 
 
-def _average_row(
-    study: Study, cells: Cells, workloads: Sequence[str], target: str, recipe: str
-) -> Row:
-    pairs = [finished_pair(study, cells, (name, target, recipe)) for name in workloads]
+def _average_row(evidence: Evidence, workloads: Sequence[str], target: str, recipe: str) -> Row:
+    cells = [(name, target, recipe) for name in workloads]
+    pairs = [(cell, evidence.baseline(cell)) for cell in cells]
     return {
         "target": target,
         "recipe": recipe,
-        "baseline": study.baseline,
+        "baseline": evidence.study.baseline,
         "workloads": len(pairs),
-        "repeats": min(len(runs) for pair in pairs for runs in pair),
-        "comparable": true_or_false(
-            not any(differing(runs + base, SAME_WORK) for runs, base in pairs)
-        ),
-        "scaling": scaling_of(study, workloads),
-        "samples_per_second": mean_rate(runs for runs, _ in pairs),
-        "baseline_samples_per_second": mean_rate(base for _, base in pairs),
-        **_ratio(pairs),
+        "repeats": min(len(evidence.runs(cell)) for pair in pairs for cell in pair),
+        "scaling": scaling_of(evidence.study, workloads),
+        "samples_per_second": mean_rate(evidence.runs(cell) for cell, _ in pairs),
+        "baseline_samples_per_second": mean_rate(evidence.runs(base) for _, base in pairs),
+        "doubts": merged({cell[0]: evidence.doubts(cell, base) for cell, base in pairs}),
+        **evidence.speedup(pairs),
     }
-
-
-def _ratio(pairs: Sequence[Pair]) -> Row:
-    both = [(rates(runs), rates(base)) for runs, base in pairs]
-    return mean_ratio(both).named("speedup", "ci") | {"repeats_needed": repeats_to_settle(both)}

@@ -4,7 +4,6 @@ A bootstrap would cover the truth only 68-80% of the time at two or three runs.
 """
 
 import math
-from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,10 +11,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
-POWER = 0.8
-SMALLEST_DIFFERENCE = 1.02  # or two equal machines would need endless repeats
 
-Runs = Sequence[float]
+Runs = Sequence[float]  # in the order of their rounds
+Pairs = Sequence[tuple[Runs, Runs]]
 
 
 class Ratio(NamedTuple):
@@ -37,38 +35,39 @@ def geometric_mean(values: Runs) -> float:
     return float(np.exp(np.mean(np.log(values))))
 
 
-def mean_ratio(pairs: Sequence[tuple[Runs, Runs]]) -> Ratio:
+def mean_ratio(pairs: Pairs, pilot: int | None = None) -> Ratio:
     """The geometric mean, over (runs, baseline runs) pairs, of each pair's ratio.
 
-    For one pair this is Welch's interval. For several, the same Welch-Satterthwaite rule is applied
-    to all groups: it covers run-to-run noise on these workloads, not the choice of workloads.
+    For one pair this is Welch's interval. It covers run-to-run noise on these workloads, not the
+    choice of workloads. Give `pilot` if that many first runs decided the number of runs.
     """
     value = geometric_mean([geometric_mean(runs) / geometric_mean(base) for runs, base in pairs])
-    sizes = np.array([len(runs) for pair in pairs for runs in pair])
-    if sizes.min() < 2:
+    if min(len(runs) for pair in pairs for runs in pair) < 2:
         return Ratio(value)
-    return _with_interval(value, _log_variances(pairs) / sizes, sizes)
+    return _with_interval(value, *_noise(pairs, pilot))
 
 
-def repeats_to_settle(pairs: Sequence[tuple[Runs, Runs]]) -> int | None:
-    """If the interval includes 1, the runs on each side that would show the difference.
+def verdict(ratio: Ratio, margin: float) -> str:
+    """What the interval shows. A difference that surely lies within the margin is `equivalent`."""
+    if ratio.low is None or ratio.high is None:
+        return "inconclusive"
+    if 1 / (1 + margin) <= ratio.low and ratio.high <= 1 + margin:
+        return "equivalent"
+    return "faster" if ratio.low > 1 else "slower" if ratio.high < 1 else "inconclusive"
 
-    That is with 80% power, if the difference and the noise are as large as they seem.
+
+def repeats_to_settle(pairs: Pairs, margin: float) -> int | None:
+    """The runs on each side that would give a verdict, whatever the true ratio is.
+
+    An interval that reaches only half the margin either way cannot hold both 1 and the margin's
+    edge. Student's t is that of today's runs, since their spread is itself uncertain.
     """
-    ratio = mean_ratio(pairs)
-    if ratio.low is None or ratio.high is None or not ratio.low <= 1 <= ratio.high:
+    sizes = [len(runs) for pair in pairs for runs in pair]
+    if min(sizes) < 2:
         return None
-    difference = max(abs(math.log(ratio.value)), math.log(SMALLEST_DIFFERENCE))
-    variances = _log_variances(pairs)
-
-    def is_enough(repeats: int) -> bool:
-        if not variances.any():
-            return True
-        freedom = _freedom(variances / repeats, np.full(len(variances), repeats))
-        errors = stdtrit(freedom, (1 + CONFIDENCE) / 2) + stdtrit(freedom, POWER)
-        return errors * math.sqrt(variances.sum() / repeats) <= difference
-
-    return bisect_left(range(10**9), True, lo=2, key=is_enough)
+    variances, rounds = _noise(pairs, None)
+    errors = stdtrit(rounds.sum() - 2, (1 + CONFIDENCE) / 2) / (math.log1p(margin) / 2)
+    return max(max(sizes) + 1, math.ceil((variances * rounds).sum() * errors**2))
 
 
 def score_ratio(slower: Runs, faster: Runs) -> Ratio:
@@ -90,8 +89,28 @@ def means_differ(one: Runs, other: Runs) -> bool:
     return bool(abs(np.mean(one) - np.mean(other)) > _half_width(variances, sizes))
 
 
-def _log_variances(pairs: Sequence[tuple[Runs, Runs]]) -> np.ndarray:
-    return np.array([np.log(runs).var(ddof=1) for pair in pairs for runs in pair]) / len(pairs) ** 2
+def _noise(pairs: Pairs, pilot: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """For each side, the variance of its mean logarithm, and the rounds that this rests on."""
+    sides = [_by_rounds([np.log(pair[side]) for pair in pairs], pilot) for side in (0, 1)]
+    variances, rounds = np.transpose(sides)
+    return variances, rounds
+
+
+def _by_rounds(workloads: Sequence[np.ndarray], pilot: int | None) -> tuple[float, float]:
+    """Add up the deviations within each round first, since a machine's drift moves them together.
+
+    With equal numbers of runs, this is the spread of the rounds' means over all workloads.
+    """
+    deviations, weights = np.zeros((2, max(map(len, workloads))))
+    for logs in workloads:
+        runs, spread = len(logs), logs.std(ddof=1)
+        if spread:
+            # As in Stein's rule, a pilot that asked for more runs is not explained away by them.
+            widening = max(1, logs[:pilot].std(ddof=1) / spread)
+            deviations[:runs] += (logs - logs.mean()) * widening / math.sqrt(runs * (runs - 1))
+        weights[:runs] += (spread or 1e-12) / runs
+    rounds = (weights**2).sum() ** 2 / (weights**4).sum()  # fewer, if the late ones count little
+    return (deviations**2).sum() / len(workloads) ** 2, min(max(rounds, 2), pilot or math.inf)
 
 
 def _with_interval(value: float, variances: np.ndarray, sizes: np.ndarray) -> Ratio:

@@ -11,7 +11,9 @@ from timetrial.analysis.breakdown import breakdown_rows
 from timetrial.analysis.cells import Row, is_open
 from timetrial.analysis.columns import COLUMNS, column_types
 from timetrial.analysis.cost import cost_rows
+from timetrial.analysis.doubts import doubt_columns
 from timetrial.analysis.efficiency import efficiency_rows
+from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.external import graphcore
 from timetrial.analysis.external.published import comparison_rows, published_rows
 from timetrial.analysis.forecast import forecast_rows
@@ -24,29 +26,34 @@ from timetrial.records.format import Record
 from timetrial.records.matching import matching_records
 from timetrial.study.settings import LARGEST_BATCH, Study
 
+RATIOS = ("speedup", "projected_speedup", "combined", "break_even_price")
+
 
 def build_tables(study: Study, records: Sequence[Record]) -> dict[str, pd.DataFrame]:
     """Compute every table. Forecast runs are kept out of the tables of measured results."""
-    cells, any_purpose = matching_records(study, records), matching_records(study, records, None)
+    evidence = Evidence(study, matching_records(study, records))
+    any_purpose = matching_records(study, records, None)
     forecasts = {cell: [r for r in rs if r.purpose.forecast] for cell, rs in any_purpose.items()}
-    runs = [r for cell in cells.values() for r in sorted(cell, key=lambda r: (r.repeat, r.started))]
+    by_cell = evidence.records.values()
+    runs = [r for found in by_cell for r in sorted(found, key=lambda r: (r.repeat, r.started))]
     every_run = [record for found in any_purpose.values() for record in found]
-    speedup, to_quality = list(speedup_rows(study, cells)), list(time_to_quality_rows(study, cells))
+    speedup, to_quality = list(speedup_rows(evidence)), list(time_to_quality_rows(evidence))
     published = published_rows(study)
     rows: dict[str, Iterable[Row]] = {
-        "runs": map(facts.run_row, runs),
+        "runs": (facts.run_row(run, evidence.doubts(run.cell)) for run in runs),
+        "disturbed": facts.disturbed_rows(study, any_purpose),
         "speedup": speedup,
-        "overall": overall_rows(study, cells),
-        "groups": group_rows(study, cells),
-        "gains": gain_rows(study, cells),
+        "overall": overall_rows(evidence),
+        "groups": group_rows(evidence),
+        "gains": gain_rows(evidence),
         "datasets": facts.dataset_rows(every_run),
         "systems": facts.system_rows(every_run),
         "curves": facts.curve_rows(runs),
-        "breakdown": breakdown_rows(cells),
-        "efficiency": efficiency_rows(cells, matching_records(study, records, LARGEST_BATCH)),
-        "scaling": scaling_rows(study, cells),
-        "cost": cost_rows(study, cells),
-        "forecast": forecast_rows(study, forecasts, cells),
+        "breakdown": breakdown_rows(evidence),
+        "efficiency": efficiency_rows(evidence, matching_records(study, records, LARGEST_BATCH)),
+        "scaling": scaling_rows(evidence),
+        "cost": cost_rows(evidence),
+        "forecast": forecast_rows(forecasts, evidence),
         "time_to_quality": to_quality,
         "evaluations": evaluation_rows(runs),
         "published": published,
@@ -72,6 +79,8 @@ def read_table(results: str | Path, name: str) -> pd.DataFrame:
     empty_numbers = {column: [""] for column, kind in types.items() if kind != "str"}
     path = Path(results) / "tables" / f"{name}.csv"
     table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=empty_numbers)
+    if newer := [column for column in types if column not in table]:  # than the table's release
+        table[newer] = _frame(name, [{}] * len(table))[newer]
     return _replace_in_texts(table, name, r"^'(?='*[-=+@])", "")
 
 
@@ -90,8 +99,11 @@ def _replace_in_texts(table: pd.DataFrame, name: str, pattern: str, new: str) ->
 
 
 def _labelled(study: Study, rows: Iterable[Row]) -> Iterator[Row]:
-    """Add `division` and `scaling` to each row, so that no table hides an open or weak result."""
+    """Add the columns of each row's doubts, `division` and `scaling`, so no table hides them."""
     for row in rows:
+        if "doubts" in row:
+            is_ratio = any(column in row for column in RATIOS)
+            row = row | doubt_columns(row["doubts"], row.get("remarks", []), is_ratio)
         if workload := study.workloads.get(row.get("workload", "")):
             division = "open" if is_open(study, row["workload"], row["target"]) else "closed"
             row = row | {"division": division, "scaling": workload.scaling}

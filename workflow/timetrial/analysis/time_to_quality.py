@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from timetrial.analysis.cells import Cells, Row, finished_pair, names, on_baseline
-from timetrial.analysis.columns import true_or_false
-from timetrial.analysis.notes import MISSED_TARGET, cell_notes, compare
+from timetrial.analysis.cells import Row, names
+from timetrial.analysis.evidence import Evidence
+from timetrial.analysis.run_checks import MISSED_TARGET, remarks
 from timetrial.analysis.scoring import MISSED, score
-from timetrial.analysis.statistics import score_ratio
+from timetrial.analysis.statistics import score_ratio, verdict
 from timetrial.records.format import Record
-from timetrial.study.settings import RUNS_FOR_A_SCORE, Study
+from timetrial.study.settings import RUNS_FOR_A_SCORE
 
 
 def seconds_to_quality(record: Record) -> float:
@@ -16,32 +16,31 @@ def seconds_to_quality(record: Record) -> float:
     return record.evaluations[-1].seconds if record.reached and record.status == "ok" else MISSED
 
 
-def time_to_quality_rows(study: Study, cells: Cells) -> Iterator[Row]:
-    scored = {
-        c: _scored(records) for c, records in cells.items() if study.workloads[c[0]].quality_target
-    }
+def time_to_quality_rows(evidence: Evidence) -> Iterator[Row]:
+    study = evidence.study
+    cells = [cell for cell in evidence.records if study.workloads[cell[0]].quality_target]
+    scored = {cell: _scored(evidence.records[cell]) for cell in cells}
     for cell, mine in scored.items():
-        workload, theirs = study.workloads[cell[0]], scored[on_baseline(study, cell)]
+        workload, baseline = study.workloads[cell[0]], evidence.baseline(cell)
         row: Row = names(cell) | mine | {"baseline": study.baseline, "task": workload.task}
         row |= {"quality_metric": workload.metric, "quality_target": workload.quality_target}
-        notes = [mine["note"]] if cells[cell] else []
-        notes += [note for note in cell_notes(cells[cell], 0) if not note.startswith(MISSED_TARGET)]
+        records, theirs = evidence.records[cell], scored[baseline]
+        notes = [mine["note"]] * bool(records) + remarks(records, 0, evidence.left_out(cell))
+        row["doubts"] = evidence.doubts(cell)
         if mine["seconds"] and theirs["seconds"]:
-            comparison = compare(study, cell, *finished_pair(study, cells, cell))
             row |= {
                 "speedup": theirs["seconds"] / mine["seconds"],
                 "from_samples": theirs["samples"] / mine["samples"],
                 "from_pace": theirs["seconds_per_sample"] / mine["seconds_per_sample"],
-                "comparable": true_or_false(comparison.comparable),
+                "doubts": evidence.doubts(cell, baseline),
             }
-            if cell[1] != study.baseline:
-                row |= score_ratio(theirs["times"], mine["times"]).named("speedup", "ci")
-                if row["ci_low"] <= 1 <= row["ci_high"]:
-                    notes.insert(0, "no measurable difference")
-            notes += comparison.notes
+            if cell != baseline:
+                ratio = score_ratio(theirs["times"], mine["times"])
+                row |= ratio.named("speedup", "ci")
+                row |= {"verdict": verdict(ratio, study.margin), "margin": study.margin}
         elif mine["seconds"]:
             notes.append("the baseline has no score")
-        yield row | {"note": "; ".join(filter(None, notes))}
+        yield row | {"remarks": [note for note in notes if not note.startswith(MISSED_TARGET)]}
 
 
 def _scored(records: Sequence[Record]) -> Row:

@@ -21,6 +21,7 @@ from timetrial.common.errors import InputError
 from timetrial.common.files import PACKAGE, PROJECT, atomic_file, files_in
 from timetrial.publish.contents import FIGURES_BY_NOTEBOOK
 from timetrial.publish.dataset_summaries import summaries
+from timetrial.records.imports import imported_from_beside
 from timetrial.records.matching import all_matching
 from timetrial.records.store import read_records
 from timetrial.study.loading import Keys, with_paths
@@ -124,7 +125,7 @@ def _of_study(study: Study, has_own_targets: bool) -> Iterator[tuple[str, bytes]
     yield "study.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode()
     for name, file in brought.items():
         yield name, _without_outputs(file) if file.suffix == ".ipynb" else file.read_bytes()
-        for module in _imported_from_beside(file) if file.suffix == ".py" else ():
+        for module in imported_from_beside(file) if file.suffix == ".py" else ():
             inside = Path(name).parent / module.relative_to(file.parent)
             yield inside.as_posix(), module.read_bytes()
     for path in (path for name in RESULTS for path in files_in(study.results / name)):
@@ -132,17 +133,6 @@ def _of_study(study: Study, has_own_targets: bool) -> Iterator[tuple[str, bytes]
     for _, summary in summaries(study, all_matching(study, read_records(study.runs_dir).live)):
         for path in filter(Path.exists, [summary, summary.with_suffix(".jpg")]):
             yield path.as_posix(), path.read_bytes()
-
-
-def _imported_from_beside(model_file: Path) -> set[Path]:
-    found, unread = set[Path](), [model_file]
-    while unread:
-        text = unread.pop().read_text(encoding="utf-8-sig")
-        for name in re.findall(r"^\s*(?:from|import)\s+(\w+)", text, re.M):
-            place = model_file.with_name(name)
-            new = {*filter(Path.is_file, [place.with_suffix(".py")]), *place.rglob("*.py")} - found
-            found, unread = found | new, [*unread, *new]
-    return found
 
 
 def _without_outputs(notebook: Path) -> bytes:

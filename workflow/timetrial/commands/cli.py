@@ -98,12 +98,15 @@ def redo(
     stale: Annotated[
         bool, typer.Option("--stale", help="Only records whose data or code has changed.")
     ] = False,
+    on: Annotated[
+        str | None, typer.Option(metavar="HARDWARE", help="Only records from this hardware.")
+    ] = None,
 ) -> None:
     """Retire records, so that the next `snakemake` measures them again. Nothing is deleted."""
     from timetrial.commands.redo import redo
 
     chosen = [name for words in names or [] for name in words.split(",") if name]
-    redo(_study(configfile, config), chosen, stale, configfile or [], config or [])
+    redo(_study(configfile, config), chosen, stale, on, configfile or [], config or [])
 
 
 @app.command()

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from timetrial.common.errors import InputError
+from timetrial.common.errors import InputError, about, require_choice
 from timetrial.common.machine import this_machine
 from timetrial.common.messages import counted
 from timetrial.data.source import sources_of
 from timetrial.pipeline.console import rerun_command
 from timetrial.pipeline.freshness import find_stale
+from timetrial.records.hardware import hardware_of
 from timetrial.records.matching import matching_records
 from timetrial.records.store import RETIRED, read_records, retire
 from timetrial.study.plan import plan_runs, selected_cells
@@ -17,9 +18,14 @@ from timetrial.study.targets import with_targets
 
 
 def redo(
-    study: Study, names: Sequence[str], only_stale: bool, files: list[Path], settings: list[str]
+    study: Study,
+    names: Sequence[str],
+    only_stale: bool,
+    hardware: str | None,
+    files: list[Path],
+    settings: list[str],
 ) -> None:
-    retired, unserved = _retire(study, names, only_stale)
+    retired, unserved = _retire(study, names, only_stale, hardware)
     if not retired:
         print(f"No record in {study.runs_dir} matches, so none was retired.")
         print("For another study, add --configfile.")
@@ -32,7 +38,7 @@ def redo(
 
 
 def _retire(
-    typed: Study, names: Sequence[str], only_stale: bool
+    typed: Study, names: Sequence[str], only_stale: bool, hardware: str | None
 ) -> tuple[list[Path], dict[str, str]]:
     """Returns the retired records, and why any of their targets cannot be measured here."""
     if not names and not only_stale:
@@ -46,12 +52,17 @@ def _retire(
     if only_stale:
         stale = {record.run_id for record, _ in find_stale(study, stored, sources_of(study))}
         records = [record for record in records if record.run_id in stale]
-    else:  # with `forecast`, the full runs are left alone
+    elif not hardware:  # with `forecast`, the full runs are left alone
         records = [record for record in records if record.purpose in study.purposes]
+    if hardware and records:
+        with about("--on: "):
+            require_choice(hardware, map(hardware_of, records), "hardware")
+        records = [record for record in records if hardware_of(record) == hardware]
     # Planned with more repeats than there are records, every target shows whether it can run here.
     unfinished = typed.model_copy(update={"repeats": len(stored.live) + 1})
     unserved = plan_runs(unfinished, stored, machine).unserved
     paths = [stored.paths[record.run_id] for record in records]
     for path in paths:
         retire(path)
-    return paths, {r.target: unserved[r.target] for r in records if r.target in unserved}
+    affected = (name for r in records for name in (r.target, f"{r.workload} on {r.target}"))
+    return paths, {name: unserved[name] for name in affected if name in unserved}

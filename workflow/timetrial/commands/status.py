@@ -3,17 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from timetrial.analysis.notes import FAILURES
+from timetrial.analysis.run_checks import FAILURES
 from timetrial.common.machine import this_machine
 from timetrial.common.messages import counted
 from timetrial.data.source import sources_of
 from timetrial.pipeline import console
 from timetrial.pipeline.freshness import caveats, find_stale
 from timetrial.pipeline.receipts import last_receipt, read_crash
+from timetrial.records.disturbance import clean_runs, counted_runs
 from timetrial.records.format import Record
 from timetrial.records.matching import cell_fingerprint, matching_records
 from timetrial.records.store import read_records
 from timetrial.study.plan import plan_runs
+from timetrial.study.repeats import missing_runs, wanted_runs
 from timetrial.study.settings import Study
 from timetrial.study.spec import Cell, checkpoint_folder
 from timetrial.study.targets import with_targets
@@ -30,7 +32,8 @@ def status(typed: Study) -> str:
     for cell, records in matching_records(study, stored.live, study.purposes[0]).items():
         findings = list(_findings(study, cell, records, stale, unserved)) or [(done, "")]
         reasons = "; ".join(reason for _, reason in findings)
-        runs = f"{len(records)} of {study.repeats_of(cell[0], study.purposes[0])}"
+        wanted = wanted_runs(study, cell[0], study.purposes[0], records)
+        runs = f"{len(counted_runs(study, records))} of {wanted}"
         rows.append([*cell, runs, findings[0][0], reasons])
     table = console.aligned(["Workload", "Target", "Recipe", "Runs", "State", "Why"], rows)
     states = Counter(row[4] for row in rows)
@@ -52,7 +55,7 @@ def _findings(
 ) -> Iterator[tuple[str, str]]:
     """States with their reasons, the most pressing first."""
     fingerprint = cell_fingerprint(study, cell, study.purposes[0])
-    is_short = len(records) < study.repeats_of(cell[0], study.purposes[0])
+    is_short = missing_runs(study, cell[0], study.purposes[0], records) > 0
     crash = read_crash(last_receipt(study.name, cell, fingerprint))
     if is_short and crash:
         yield "failed", f"{crash.reason} (log: {crash.log})"
@@ -66,5 +69,7 @@ def _findings(
         yield "missing", "under way or interrupted, with a checkpoint"
     elif reason := unserved.get(cell[1]) or unserved.get(f"{cell[0]} on {cell[1]}"):
         yield "missing", reason
+    elif disturbed := len(records) - len(clean_runs(study, records)):
+        yield "missing", f"{counted(disturbed, 'disturbed run')} will be measured again"
     elif not crash:
         yield "missing", "not run yet with these settings"

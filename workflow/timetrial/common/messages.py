@@ -18,12 +18,6 @@ def listed(names: Iterable[str], most: int) -> str:
     return text if len(distinct) <= most else f"{text} and {len(distinct) - most} more"
 
 
-def no_difference(repeats_needed: int, repeats: int) -> str:
-    if repeats_needed <= repeats:
-        return "no measurable difference (these runs would have shown one of 2%)"
-    return f"no measurable difference (about {repeats_needed:,} repeats would settle it)"
-
-
 def shortened(text: str, most: int) -> str:
     """Cut text out of the middle, since similar names differ at one end or the other."""
     half = (most - 1) // 2

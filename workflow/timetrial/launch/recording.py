@@ -43,6 +43,7 @@ class Draft(BaseModel):
             "fingerprint": spec.fingerprint,
             **dict(zip(("workload", "target", "recipe"), spec.cell, strict=True)),
             "repeat": spec.repeat,
+            "turn": spec.turn,
             "purpose": spec.purpose,
             "started": datetime.fromtimestamp(config.launched, UTC),
             "settings": spec.all_settings(),

@@ -10,7 +10,7 @@ import torch
 
 from timetrial.common.files import atomic_file, digest, discard
 from timetrial.common.plain_json import from_plain
-from timetrial.measure.history import History
+from timetrial.measure.history import History, curve_steps
 from timetrial.measure.run import Run
 from timetrial.measure.step import Trainer
 from timetrial.records.parts import Measurement
@@ -29,8 +29,8 @@ class Checkpoint:
             "optimizer": trainer.optimizer,
             "scaler": trainer.scaler,
         }
-        released = [code for code, protocol in PROTOCOL_OF_CODE.items() if protocol == PROTOCOL]
-        self._identities = [_identity(run, code) for code in (CODE, *released)]
+        result = run.result
+        self._identity = digest([_identity(run), result.imports, result.hardware.instruction_set])
 
     def save(self) -> None:
         """Every rank calls this, and rank 0 writes. The old file stays until the new is whole."""
@@ -44,7 +44,8 @@ class Checkpoint:
             return
         result = asdict(self.run.result)
         state = {
-            "identity": self._identities[0],
+            "identity": self._identity,
+            "curve_steps": sorted(self.history.curve_steps),
             "seconds": stopwatch.seconds | {"total": stopwatch.total()},
             "resumes": result["resumes"],
             "carried": {name: result[name] for name in CARRIED_OVER},
@@ -71,6 +72,8 @@ class Checkpoint:
             part.load_state_dict(state[name])
         mine = state["by_rank"][world.rank]
         self.history.restore(mine["trace"])
+        whole_schedule = curve_steps(self.run.config.training.steps)  # the first release's
+        self.history.curve_steps = set(state.get("curve_steps", whole_schedule))
         torch.set_rng_state(mine["random"][0])
         if not world.device.is_cpu:
             world.device.module.set_rng_state(mine["random"][1])
@@ -90,7 +93,7 @@ class Checkpoint:
                 if damaged := archive.testzip():
                     raise ValueError(damaged)
             state = torch.load(self.path, map_location="cpu", weights_only=True)
-            if state["identity"] in self._identities:
+            if state["identity"] in (self._identity, *_identities_in_the_first_release(self.run)):
                 return state
             reason = "is from other data, code or hardware, or its run has finished"
         except Exception:  # each kind of damage has an exception of its own
@@ -99,9 +102,14 @@ class Checkpoint:
         return None
 
 
-def _identity(run: Run, code: str) -> str:
+def _identities_in_the_first_release(run: Run) -> list[str]:
+    codes = [code for code, protocol in PROTOCOL_OF_CODE.items() if protocol == PROTOCOL]
+    return [_identity(run, c, family=family) for c in codes for family in ("CNN", "Transformer")]
+
+
+def _identity(run: Run, code: str = CODE, **changes: str) -> str:
     """A hash of what must be the same for two attempts to count as one measurement."""
-    hardware, effective = run.result.hardware, run.result.effective.as_stored()
+    hardware, effective = run.result.hardware, run.result.effective.as_stored() | changes
     return digest(
         [
             asdict(run.config.hashes) | {"code": code},

@@ -1,6 +1,7 @@
 """Everything in a run that depends on the kind of device. A new kind is one class in DEVICES."""
 
 import os
+import re
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -75,16 +76,30 @@ class Device:
     def has_tf32(self) -> bool:
         return False
 
-    def set_flags(self, tf32: bool | None, autotune: bool) -> dict[str, Any]:
-        """Set torch's global switches, whatever the environment made them, and read them back."""
+    def set_flags(self, tf32: bool | None, autotune: bool) -> None:
+        """Set torch's global switches, whatever the environment made them."""
         torch.backends.cuda.matmul.allow_tf32 = tf32 is True
         torch.backends.cudnn.allow_tf32 = tf32 is not False
         torch.backends.cudnn.benchmark = autotune
+
+    def flags(self) -> dict[str, Any]:
+        """The fields of a record's `effective` that any code in the process can change."""
+        # Reading `allow_tf32` raises an error once `fp32_precision` has been set.
+        backends: Any = torch.backends
         return {
-            "tf32_matmul": self.has_tf32() and torch.backends.cuda.matmul.allow_tf32,
-            "tf32_cudnn": self.has_tf32() and torch.backends.cudnn.allow_tf32,
+            "threads": torch.get_num_threads(),
+            "tf32_matmul": self.has_tf32() and backends.cuda.matmul.fp32_precision == "tf32",
+            "tf32_cudnn": self.has_tf32() and backends.cudnn.conv.fp32_precision == "tf32",
             "tf32_overrides": {name: os.environ.get(name) for name in TF32_OVERRIDES},
             "cudnn_autotune": self.has_streams and torch.backends.cudnn.benchmark,
+        }
+
+    def switches(self) -> dict[str, Any]:
+        """Every global switch that changes the speed of this device."""
+        return self.flags() | {
+            "deterministic_algorithms": torch.are_deterministic_algorithms_enabled(),
+            "anomaly_detection": torch.is_anomaly_enabled(),
+            "default_dtype": torch.get_default_dtype(),
         }
 
     def facts(self) -> dict[str, Any]:
@@ -119,6 +134,19 @@ class Cpu(Device):
     def has_amx(self) -> bool:
         """Whether this CPU has Intel's matrix units, and the kernel lets a process use them."""
         return torch.cpu._is_amx_tile_supported() and torch.cpu._init_amx()
+
+    def switches(self) -> dict[str, Any]:
+        mkldnn: Any = torch.backends.mkldnn
+        in_bf16 = "bf16" in (mkldnn.matmul.fp32_precision, mkldnn.conv.fp32_precision)
+        return super().switches() | {"mkldnn": mkldnn.enabled, "fp32_as_bf16": in_bf16}
+
+    def facts(self) -> dict[str, Any]:
+        has_units = torch.cpu._is_avx512_bf16_supported() or not torch.cpu._is_avx2_supported()
+        may_use_them = onednn_limit() not in ("AVX512_CORE", "AVX512_CORE_VNNI")
+        is_supported = torch.backends.mkldnn.is_available() and (
+            torch.ops.mkldnn._is_mkldnn_bf16_supported()  # also true where AVX-512 emulates it
+        )
+        return {"native_bf16": is_supported and has_units and may_use_them}
 
     def energy_counter(self) -> Counter | None:
         return cpu_counter()
@@ -166,6 +194,8 @@ class Cuda(Device):
         with suppress(Exception):  # NVML may be missing, and has no reading for a MIG slice
             if torch.cuda.utilization(self.handle) >= BUSY_PERCENT:
                 return True
+        if re.search(r"\bG[HB]\d", torch.cuda.get_device_name(self.handle)):
+            return False  # on a Grace superchip, the host's file cache can fill the GPU's memory
         free, total = torch.cuda.mem_get_info(self.handle)
         return total - free > max(IDLE_BYTES, total * BUSY_PERCENT / 100)
 
@@ -181,6 +211,11 @@ class Cuda(Device):
     def has_tf32(self) -> bool:
         return self._is_ampere_or_later() and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
 
+    def switches(self) -> dict[str, Any]:
+        cudnn = {"cudnn": torch.backends.cudnn.enabled}
+        cudnn["cudnn_deterministic"] = torch.backends.cudnn.deterministic
+        return super().switches() | cudnn
+
     def facts(self) -> dict[str, Any]:
         gpu = torch.cuda.get_device_properties(self.handle)
         return {
@@ -188,6 +223,7 @@ class Cuda(Device):
             "gpu_memory_bytes": gpu.total_memory,
             "gpu_driver": nvml(lambda api: str(api.nvmlSystemGetDriverVersion())),
             "gpu_busy": self.was_busy,
+            "native_bf16": self._is_ampere_or_later(),
         }
 
     def libraries(self) -> dict[str, str]:
@@ -219,6 +255,12 @@ class Cuda(Device):
 
 
 DEVICES: dict[str, type[Device]] = {"cpu": Cpu, "cuda": Cuda, "mps": Mps}
+
+
+def onednn_limit() -> str:
+    """The newest instruction set that oneDNN, torch's library for CPUs, is allowed to use."""
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or ""
+    return "" if limit.upper() in ("ALL", "DEFAULT") else limit.upper()
 
 
 def require_hardware(target_name: str, needs: Needs) -> None:

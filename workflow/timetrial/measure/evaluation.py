@@ -1,16 +1,23 @@
 """Score the trained model on the validation split."""
 
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch import nn
 
 from timetrial.measure.input.order import Batch, evaluation_plans
 from timetrial.measure.input.pipeline import InputPipeline
+from timetrial.measure.probes.untrained import watching_outputs
 from timetrial.measure.step import Trainer
 from timetrial.records.parts import Quality
+
+
+class NaNOutputError(Exception):
+    """The model's output was NaN or infinite, so any score of it would be chance."""
 
 
 @torch.no_grad()
@@ -56,11 +63,30 @@ def _evaluate_share(
     """Evaluate this rank's samples without DDP, which would wait for ranks that have finished."""
     world, model, share = trainer.world, trainer.model.eval(), list[tuple[int, Any]]()
     # One pass cannot repay compiling again for evaluation's graphs.
-    with torch.compiler.set_stance("force_eager"), trainer.choices.autocast(world.device):
+    with (
+        torch.compiler.set_stance("force_eager"),
+        trainer.choices.autocast(world.device),
+        _refusing_nan(model),
+    ):
         for batch in batches:
             share += zip(batch.indices, trainer.task.evaluate(model, batch.content), strict=True)
             on_progress(len(share))
     return share
+
+
+@contextmanager
+def _refusing_nan(model: nn.Module) -> Iterator[None]:
+    """Check the outputs, but read the answer only at the end, so that no batch waits for it."""
+    largest: list[torch.Tensor] = []
+
+    def note(output: torch.Tensor) -> None:
+        if output.is_floating_point() and output.numel():
+            largest.append(output.amax().float())  # which is NaN if any value is
+
+    with watching_outputs(model, note):
+        yield
+    if largest and not torch.stack(largest).max() < torch.inf:  # masked logits may be -inf
+        raise NaNOutputError
 
 
 def _noted(error: Exception) -> str:

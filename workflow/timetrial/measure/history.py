@@ -18,10 +18,10 @@ CURVE_POINTS = 50
 class History:
     """Training is done in segments, with a checkpoint or an evaluation between them."""
 
-    def __init__(self, steps: int, world: World, timer: PhaseTimer) -> None:
+    def __init__(self, steps: int, last_step: int, world: World, timer: PhaseTimer) -> None:
         self.world, self.timer = world, timer
         self.steps_done, self.device_seconds = 0, 0.0
-        self._curve_steps = {math.ceil(steps * (n + 1) / CURVE_POINTS) for n in range(CURVE_POINTS)}
+        self.curve_steps = curve_steps(last_step)
         self._curve_seconds: list[float] = []
         self._events: list[Any] = []
         self._losses = torch.zeros(steps, device=world.device.handle)
@@ -36,7 +36,7 @@ class History:
         self._losses[self.steps_done] = loss
         self._checksums[self.steps_done] = checksum
         self.steps_done += 1
-        if self.steps_done in self._curve_steps:
+        if self.steps_done in self.curve_steps:
             self._record_event()
 
     def end_segment(self) -> None:
@@ -72,7 +72,7 @@ class History:
     def losses(self) -> Losses:
         mine = self._losses[: self.steps_done].cpu().numpy()
         losses = np.mean(self.world.all_gather(mine), axis=0)
-        points = sorted(step for step in self._curve_steps if step <= self.steps_done)
+        points = sorted(step for step in self.curve_steps if step <= self.steps_done)
         return Losses(
             first=[_finite(loss) for loss in losses[:FIRST_LOSSES]],
             last=_finite(losses[-1]),
@@ -84,6 +84,11 @@ class History:
     def _record_event(self) -> None:
         self._events.append(event := self.world.device.new_event())
         event.record()
+
+
+def curve_steps(last_step: int) -> set[int]:
+    """The steps after which the loss curve has a point."""
+    return {math.ceil(last_step * (n + 1) / CURVE_POINTS) for n in range(CURVE_POINTS)}
 
 
 def _finite(loss: np.floating) -> float | None:

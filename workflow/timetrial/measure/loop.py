@@ -9,8 +9,9 @@ from timetrial.measure.compiling import compiled_graphs
 from timetrial.measure.evaluation import evaluate
 from timetrial.measure.history import History
 from timetrial.measure.pauses import Pauses
+from timetrial.measure.probes.disturbance import Watch
 from timetrial.measure.probes.usage import Meter
-from timetrial.measure.run import Run, start_up, warm_up
+from timetrial.measure.run import Run, read_back, start_up, warm_up
 from timetrial.measure.step import learning_rate
 from timetrial.records.protocol import SECONDS_WORTH_SAVING
 
@@ -20,14 +21,13 @@ class Loop:
 
     def __init__(self, run: Run, last_step: int) -> None:
         self.run, self.last_step, stopwatch = run, last_step, run.stopwatch
+        self.watch = Watch(run.world)
         setup = start_up(run)
-        self.data, self.history = (
-            setup.data,
-            History(run.config.training.steps, run.world, setup.timer),
-        )
+        self.data, self._before = setup.data, setup.before
+        self.history = History(run.config.training.steps, last_step, run.world, setup.timer)
         gc.freeze()  # collections in the timed loop need not visit the libraries' objects
         gc.enable()
-        self.meter = Meter(run.world)
+        self.meter = Meter(run.world, self.watch)
         run.world.barrier()
         stopwatch.seconds["startup"] = stopwatch.since_launch()
         run.report("warming up")
@@ -51,7 +51,7 @@ class Loop:
         Nothing on the clock may wait for the device: no `.item()`, and no printing of a tensor.
         """
         run, history, timer, graphs = self.run, self.history, self.trainer.timer, compiled_graphs()
-        with self.meter.watching_the_cpu(), run.stopwatch.running("train"):  # the clock starts
+        with self.watch.training(), run.stopwatch.running("train"):  # the clock starts
             history.start_segment()
             for step in self.data.steps(self.step, until):
                 timer.end("input")
@@ -64,10 +64,8 @@ class Loop:
                     break
             history.end_segment()
         history.read_segment()
-        late, effective = (
-            max(run.world.all_gather(compiled_graphs() - graphs)),
-            run.result.effective,
-        )
+        late = max(run.world.all_gather(compiled_graphs() - graphs))
+        effective = run.result.effective
         effective.compiled_on_the_clock = (effective.compiled_on_the_clock or 0) + late
 
     def save_if_due(self, *, finished: bool, always_at_the_end: bool = False) -> None:
@@ -103,10 +101,9 @@ class Loop:
         run, result, history = self.run, self.run.result, self.history
         result.samples = self.step * run.config.training.batch_size  # throughput's numerator
         result.losses, result.phases = history.losses(), history.phases()
-        result.order_hash, result.effective.pinned = (
-            history.order_hash(steps_to_hash),
-            self.data.pinned,
-        )
+        result.order_hash = history.order_hash(steps_to_hash)
+        result.effective.pinned = self.data.pinned
+        read_back(run, self._before)
         if run.world.device.has_streams:
             run.stopwatch.seconds["train_by_events"] = max(
                 run.world.all_gather(history.device_seconds)

@@ -65,9 +65,10 @@ def choose(config: RunConfig, world: World) -> Choices:
 
 def apply(choices: Choices, device: Device) -> dict[str, Any]:
     """Set the switches that hold for the whole process, and return what is then in effect."""
+    device.set_flags(choices.tf32, choices.cudnn_autotune)
     return {
         **{key: value for key, value in asdict(choices).items() if key != "tf32"},
-        **device.set_flags(choices.tf32, choices.cudnn_autotune),
+        **device.flags(),
         "keep_memory": choices.keep_memory and _keep_freed_memory(),
     }
 

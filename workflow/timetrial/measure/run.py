@@ -1,8 +1,9 @@
 """One rank's view of a run, and the two steps before its training: start-up and warm-up."""
 
+import sys
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -17,6 +18,7 @@ from timetrial.measure.probes.untrained import untrained_output
 from timetrial.measure.step import Trainer
 from timetrial.measure.timing import PhaseTimer, Stopwatch
 from timetrial.measure.world import World, join_world
+from timetrial.records.imports import import_hashes
 from timetrial.records.parts import Clocks, Effective, Measurement, Quality
 from timetrial.tasks.base import Task, load_task
 
@@ -48,7 +50,15 @@ class Run:
         if result.status != "ok" or result.quality.error:
             result.clocks.total = None  # the whole job was not done
         result.libraries = provenance.libraries(self.world.device)
+        result.environment = provenance.environment()
         self.channel.send_measurement(result)
+
+
+class Before(NamedTuple):
+    """The state of the process before any of the user's code has run."""
+
+    switches: dict[str, Any]
+    modules: set[str]
 
 
 class Setup(NamedTuple):
@@ -58,23 +68,20 @@ class Setup(NamedTuple):
     data: InputPipeline
     timer: PhaseTimer
     warmup_steps: int
+    before: Before
 
 
 def start_up(run: Run) -> Setup:
     """Apply the recipe, open the data, and build the model on its device."""
     config, world, training = run.config, run.world, run.config.training
-    task, choices, timer = (
-        load_task(config.task),
-        recipes.choose(config, world),
-        PhaseTimer(world.device),
-    )
+    task, choices = load_task(config.task), recipes.choose(config, world)
+    timer = PhaseTimer(world.device)
     data = InputPipeline(config, choices, world, timer)
     # Each loader worker makes a batch during warm-up, since it may still have imports to do.
     warmup_steps = max(world.device.warmup_steps, data.training_workers)
     effective = run.result.effective = Effective(
         device=config.needs.device,
         processes=world.size,
-        threads=torch.get_num_threads(),
         global_batch=training.batch_size,
         micro_batch=training.micro_batch,
         steps=training.steps,
@@ -85,10 +92,12 @@ def start_up(run: Run) -> Setup:
         **config.info.modality.size_setting(config.model.shape),
         **recipes.apply(choices, world.device),
     )
+    before = Before(world.device.switches(), set(sys.modules))
     torch.manual_seed(training.seed)  # and built on the CPU, so every device gets the same weights
     model = task.build(config.model)
+    read_back(run, before)
     effective.parameters = sum(parameter.numel() for parameter in model.parameters())
-    effective.family = provenance.family(model)
+    effective.family = provenance.family(model, config.info.modality.has_pixels)
     with run.stopwatch.paused():
         if world.rank == 0:  # DDP gives the others its weights
             run.result.probes.untrained_output = untrained_output(task, model, data.source)
@@ -97,13 +106,25 @@ def start_up(run: Run) -> Setup:
     if choices.static_shapes:
         getattr(model, "fix_shapes", lambda: None)()
     compiled_graphs()  # imports torch's compiler now, as the optimiser would do in warm-up
-    return Setup(task, model, choices, data, timer, warmup_steps)
+    return Setup(task, model, choices, data, timer, warmup_steps, before)
+
+
+def read_back(run: Run, before: Before) -> None:
+    """Record what the user's code has changed and imported so far."""
+    result, device = run.result, run.world.device
+    vars(result.effective).update(device.flags())
+    for name, value in device.switches().items():
+        if value != before.switches[name]:
+            result.overridden[name] = [str(before.switches[name]), str(value)]
+    if file := run.config.model.file:
+        found = import_hashes(file.path, provenance.own_modules(file.path, before.modules))
+        result.imports = found | result.imports  # a file may be edited while its old text runs
 
 
 def warm_up(run: Run, setup: Setup) -> Trainer:
     """Take real steps and then undo them, so that all real training is on the training clock."""
     config, world, effective = run.config, run.world, run.result.effective
-    task, model, choices, data, timer, warmup_steps = setup
+    task, model, choices, data, timer, warmup_steps, before = setup
     insist = bool(config.recipe.get("compile"))
     if choices.compile and not (config.may_compile and can_compile(world, insist=insist)):
         choices = replace(choices, compile=False)
@@ -124,4 +145,5 @@ def warm_up(run: Run, setup: Setup) -> Trainer:
     if data.decoded:
         effective.data_in = data.decoded.move_to(config.recipe.get("data_in"))
         list(data.steps(0, 1))  # once through the path that training will take
+    read_back(run, before)
     return trainer

@@ -16,14 +16,15 @@ from timetrial.data.store.manifest import Manifest
 from timetrial.launch.channel import Progress
 from timetrial.pipeline.freshness import STALE
 from timetrial.pipeline.scratch import Work
+from timetrial.records.disturbance import disturbance
 from timetrial.records.format import Record
 
 SECONDS_BETWEEN_LINES = 30  # in a log file; a terminal's line is rewritten in place
 TERMINAL_COLUMNS = (
     *("Workload", "Target", "Recipe", "Runs"),
-    *("Samples/s", "Tokens/s", "Speedup", "95% interval", "Note"),
+    *("Samples/s", "Tokens/s", "Speedup", "95% interval", "Verdict", "Note"),
 )
-TEXT_COLUMNS = ("Workload", "Target", "Recipe", "Goal", "Note", "State", "Why")
+TEXT_COLUMNS = ("Workload", "Target", "Recipe", "Goal", "Verdict", "Note", "State", "Why")
 TEXT_UNITS = "samples", "tokens in the vocabulary"
 CLEAR_LINE = "\r\x1b[K"
 
@@ -54,6 +55,11 @@ class RunDisplay:
 
 
 def run_result(record: Record) -> str:
+    cause = disturbance(record)
+    return _result(record) + (f"; disturbed: {cause}" if cause else "")
+
+
+def _result(record: Record) -> str:
     if record.status != "ok":
         return {"oom": "ran out of memory", "diverged": "diverged"}[record.status] + " (recorded)"
     if record.purpose.largest_batch:

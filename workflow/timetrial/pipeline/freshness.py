@@ -1,5 +1,6 @@
 """Is the report up to date, and are the records?"""
 
+import shlex
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,6 +11,8 @@ from timetrial.common.files import PACKAGE, PROJECT, digest, shown, text_digest
 from timetrial.common.messages import counted, listed
 from timetrial.data.source import Source
 from timetrial.records.format import Record
+from timetrial.records.hardware import mixed_targets
+from timetrial.records.matching import all_matching
 from timetrial.records.staleness import stale_records
 from timetrial.records.store import StoredRecords
 from timetrial.study.settings import Study
@@ -38,6 +41,14 @@ def caveats(study: Study, stored: StoredRecords, stale: list[tuple[Record, str]]
         sentences.append(
             f"{STALE}: {changed} has changed since {counted(count, 'record')} of "
             f"{listed(cells, MOST_NAMED)}. The tables still use them."
+        )
+    for target, kinds in mixed_targets(all_matching(study, stored.live)).items():
+        found = " and ".join(f"{counted(count, 'record')} from {k}" for k, count in kinds.items())
+        retire = shlex.join(["timetrial", "redo", target, "--on", kinds.most_common()[-1][0]])
+        sentences.append(
+            f"Mixed hardware: '{target}' has {found}, so its ratios are not comparable. Retire "
+            f"one machine's records, as with `{retire}` and this study's --configfile. Then give "
+            "each machine a target of its own, with 'expect'."
         )
     if stored.damaged:
         paths = listed(map(shown, stored.damaged), MOST_NAMED)

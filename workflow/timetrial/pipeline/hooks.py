@@ -52,7 +52,8 @@ def on_start(invocation: Invocation) -> None:
 def on_success(invocation: Invocation) -> None:
     """Show the result, and fail if a run crashed, now that the others are in the report."""
     work, published = invocation.work, invocation.published
-    crashes = crashes_of(work, invocation.scratch)
+    if not (crashes := crashes_of(work, invocation.scratch)):
+        atexit.unregister(_explain_a_full_disk)
     if work.is_trial:
         trials.conclude(work, crashes)
     elif published.outcome_file.exists() and (work.study.results / "report.html").exists():

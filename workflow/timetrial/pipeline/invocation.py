@@ -82,6 +82,14 @@ class Invocation:
     def runs(self) -> dict[str, Spec]:
         return run_names(self.work)
 
+    def add_runs(self, wave_file: str) -> list[Path]:
+        """Learn of the runs that `replan` has added, and return their receipts."""
+        names = Path(wave_file).read_text(encoding="utf-8").split()
+        if set(names) - set(self.runs):
+            self.work = self.scratch.work()
+            self.runs = run_names(self.work)
+        return [self.scratch.receipt(name) for name in names]
+
     @property
     def retries(self) -> int:
         """On a cluster, a job fails when it is preempted or out of time. A crash is not retried."""

@@ -23,6 +23,7 @@ from timetrial.pipeline.request import Request, read_request
 from timetrial.pipeline.scratch import Scratch, Work
 from timetrial.publish.contents import notebooks_for, require_own_notebooks
 from timetrial.records.matching import all_matching
+from timetrial.records.staleness import note_imports_of_old_records
 from timetrial.records.store import StoredRecords, read_records
 from timetrial.study.loading import load_study
 from timetrial.study.plan import Plan, plan_runs, selected_cells
@@ -49,6 +50,8 @@ def _plan(request: Request) -> Invocation:
         claim_study(typed.name)
     stored, machine = read_records(typed.runs_dir), this_machine()
     study, sources = with_targets(typed, stored, machine), sources_of(typed)
+    if not request.is_dry:
+        note_imports_of_old_records(study, stored)
     require_readable(study)
     require_own_notebooks(study)
     scratch = Scratch(Scratch.root(study.name) / f"call-{uuid.uuid4().hex[:8]}")

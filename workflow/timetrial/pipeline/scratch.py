@@ -66,6 +66,10 @@ class Scratch:
     def spec_file(self, run: str) -> Path:
         return self.folder / "specs" / f"{run}.json"
 
+    def wave_file(self, wave: str) -> Path:
+        """The names of the runs that were added after that many waves of runs."""
+        return self.folder / "waves" / f"{wave}.txt"
+
     def receipt(self, run: str) -> Path:
         return self.folder / "receipts" / f"{run}.done"
 

@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from timetrial.common.messages import shortened
 from timetrial.publish import style
 from timetrial.publish.style import COLUMN, GREY, PAGE, SMALL, Frame, target_looks
+from timetrial.publish.text import doubts
 from timetrial.publish.text.wording import metric_name, weak_scaling
 
 DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
@@ -47,9 +48,12 @@ def time_to_quality_figure(
 
 def scaling_figure(speedup: pd.DataFrame, scaling: pd.DataFrame, width: float = PAGE) -> Figure:
     caption = "GPUs, or CPU cores (log scale). Bars: 95% interval."
-    figure, panels = _panels(speedup, width, caption, "Scaling efficiency (%)")
-    looks, dashes = target_looks(speedup), _dashes(speedup)
     scaled = scaling.dropna(subset="efficiency")
+    caption += doubts.ratio_key(scaled)
+    figure, panels = _panels(
+        speedup.assign(own_doubts=""), width, caption, "Scaling efficiency (%)"
+    )
+    looks, dashes = target_looks(speedup), _dashes(speedup)
     for workload, axes in panels.items():
         rows = scaled[scaled.workload == workload]
         if rows.empty:
@@ -69,6 +73,10 @@ def scaling_figure(speedup: pd.DataFrame, scaling: pd.DataFrame, width: float = 
             ends = [row.efficiency_low * 100, row.efficiency_high * 100]
             axes.plot([row.devices] * 2, ends, color=colour, linewidth=1.2)
             axes.plot(row.devices, row.efficiency * 100, marker, color=colour, markersize=4)
+            point = row.devices, row.efficiency * 100
+            axes.annotate(
+                doubts.ratio_mark(row), point, (3, 1), textcoords="offset points", color=colour
+            )
         axes.set(xscale="log", ylim=(0, max(110, rows.efficiency.max() * 110)))
         axes.set_xlim(min(counts) / 1.2, max(counts) * 1.2)
         axes.set_xticks(sorted(counts), list(map(str, sorted(counts))))
@@ -86,6 +94,7 @@ def _panels(
     across, recipes = min(across, count), dashes.items() if len(dashes) > 1 else ()
     handles = style.target_handles(target_looks(cells))
     handles += [Line2D([], [], color="black", ls=dash, lw=1, label=name) for name, dash in recipes]
+    caption += doubts.key(cells.own_doubts)
     frame, down = Frame(width, handles, caption), math.ceil(count / across)
     inches = min(2, 0.85 * width / across, frame.room / down)
     figure, panels = frame.figure(down * inches), {}
@@ -93,6 +102,7 @@ def _panels(
     for place, (workload, rows) in enumerate(workloads, 1):
         opened = [shortened(name, 12) for name in rows.target[rows.division == "open"].unique()]
         added = [f"open: {', '.join(opened)}"] * bool(opened) + weak_scaling(rows)
+        added += [doubts.DOUBTED] * bool(doubts.kinds(rows.own_doubts))
         if "quality_target" in cells and cells.quality_metric.nunique() > 1:
             added.append(metric_name(rows.quality_metric.iloc[0]))
         axes = panels[workload] = figure.add_subplot(down, across, place)

@@ -14,6 +14,7 @@ from matplotlib.transforms import Transform, offset_copy
 from timetrial.common.messages import shortened
 from timetrial.publish.rows import BAND, MARKS, Line, Rows, mark_of
 from timetrial.publish.style import COLUMN, GREY, PAGE, SMALL
+from timetrial.publish.text import doubts
 from timetrial.publish.text.wording import number, ratio
 
 RUNS_BELOW = 0.3  # single runs are drawn this far below their mean, as a share of a line
@@ -40,7 +41,7 @@ def _ratio_figure(
 ) -> Figure:
     title += f" relative to {shortened(speedup.baseline.iloc[0], 40)} (log scale)"
     used = {mark_of(row, pd.notna(row.speedup)) for row in speedup.itertuples()}
-    used |= {"†"} if (speedup.comparable == "false").any() else set()
+    caption += doubts.ratio_key(speedup.dropna(subset="speedup"))
     rows = Rows(speedup, runs, width, f"{title}\n{caption}", used)
     figure = rows.figure()
     rows.decorate(axes := figure.subplots())
@@ -52,19 +53,24 @@ def _ratio_figure(
             _explain_gap(axes, rows, line, mark_of(row, False))
             continue
         ratios = line.runs.samples_per_second / row.samples_per_second * row.speedup
-        shown += [row.speedup, *ratios, *_interval(axes, rows, line)]
+        shown += [row.speedup, *ratios, *_worth_showing(row)]
         text = "" if row.target == row.baseline else ratio(row)
-        _mark(axes, rows, line, row.speedup, ratios, text + " †" * (row.comparable == "false"))
+        _mark(axes, rows, line, row.speedup, ratios, f"{text} {doubts.ratio_mark(row)}".strip())
     _marks_in_margin(axes, rows, lambda line: mark_of(line.row, pd.notna(line.row.speedup)))
     _log_axis(axes, shown, lambda value: f"{value:g}×", 4 if width <= COLUMN else 9)
+    for line in rows.lines:
+        _interval(axes, rows, line)
     return figure
 
 
 def throughput_figure(speedup: pd.DataFrame, runs: pd.DataFrame, width: float = PAGE) -> Figure:
     def mark(row: Any) -> str:
-        return mark_of(row, row.repeats > 0).replace("†", "")
+        if row.repeats and row.division != "open":
+            return doubts.DOUBTED * bool(row.own_doubts)
+        return mark_of(row, row.repeats > 0)
 
     caption = "Log scales. Throughput counts training alone. Markers: geometric mean."
+    caption += doubts.key(speedup.own_doubts)
     rows = Rows(speedup, runs, width, caption, set(map(mark, speedup.itertuples())))
     figure = rows.figure()
     panels = {"samples_per_second": "Samples a second", "total_seconds": "Whole job (s)"}
@@ -76,7 +82,14 @@ def throughput_figure(speedup: pd.DataFrame, runs: pd.DataFrame, width: float = 
                 _explain_gap(axes, rows, line, mark(line.row))
             else:
                 mean = getattr(line.row, column)
-                _mark(axes, rows, line, mean, line.runs[column], number(mean))
+                _mark(
+                    axes,
+                    rows,
+                    line,
+                    mean,
+                    line.runs[column],
+                    number(mean) + f" {doubts.DOUBTED}" * bool(line.row.own_doubts),
+                )
         shown = [value for line in rows.lines for value in line.runs[column].dropna()]
         _log_axis(axes, shown or [1.0], _brief, 2 if width <= COLUMN else 5)
         axes.set_xlabel(title)
@@ -98,19 +111,25 @@ def _mark(axes: Axes, rows: Rows, line: Line, mean: float, runs: pd.Series, text
         axes.text(1.02, line.y, text, transform=axes.get_yaxis_transform(), va="center_baseline")
 
 
-def _interval(axes: Axes, rows: Rows, line: Line) -> list[float]:
-    """Draw the interval, with an arrow at an end that is cut off, and return its ends."""
-    row, colour = line.row, line.look.colour
+def _worth_showing(row: Any) -> list[float]:
+    """The part of an interval for which the axis makes room."""
     if pd.isna(row.ci_low):
         return []
-    is_cut = row.ci_high > row.speedup * WIDEST_INTERVAL
-    ends = [row.ci_low, row.ci_high]
-    if is_cut:
-        ends = [row.speedup / WIDEST_INTERVAL, row.speedup * WIDEST_INTERVAL]
+    low, high = row.speedup / WIDEST_INTERVAL, row.speedup * WIDEST_INTERVAL
+    return [max(row.ci_low, low), min(row.ci_high, high)]
+
+
+def _interval(axes: Axes, rows: Rows, line: Line) -> None:
+    """Draw the interval to its true ends, or to the edge of the axis and then with an arrow."""
+    row, colour, (left, right) = line.row, line.look.colour, axes.get_xlim()
+    if pd.isna(row.ci_low):
+        return
+    ends, cap = [max(row.ci_low, left), min(row.ci_high, right)], "" if rows.is_shared else "|"
     axes.plot(ends, [line.y] * 2, color=colour, linewidth=0.7 if rows.is_shared else 1.1)
-    for end, cap in zip(ends, "<>" if is_cut else "" if rows.is_shared else "||", strict=False):
-        axes.plot(end, line.y, cap, color=colour, markersize=4)
-    return ends
+    caps = "<" if row.ci_low < left else cap, ">" if row.ci_high > right else cap
+    for end, marker in zip(ends, caps, strict=True):
+        if marker:
+            axes.plot(end, line.y, marker, color=colour, markersize=4, clip_on=False)
 
 
 def _explain_gap(axes: Axes, rows: Rows, line: Line, mark: str) -> None:

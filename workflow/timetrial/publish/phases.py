@@ -13,6 +13,7 @@ from matplotlib.ticker import PercentFormatter
 from timetrial.common.messages import shortened
 from timetrial.publish import style
 from timetrial.publish.style import COLUMN, LINE, PAGE, SMALL, Frame
+from timetrial.publish.text import doubts
 from timetrial.publish.text.wording import labels, number, weak_scaling
 
 CELL = ["workload", "target", "recipe"]
@@ -34,6 +35,7 @@ LOOKS = {
     "checkpoint": ("#cc79a7", "...."),
     "other": ("#3a3a3a", ""),
 }
+PLAIN_BOX = {"facecolor": "white", "linewidth": 0, "pad": 0}
 DARK = ("backward", "optimiser", "training", "evaluation", "other")
 
 
@@ -46,7 +48,9 @@ def breakdown_figure(breakdown: pd.DataFrame, width: float = PAGE) -> Figure:
         for phase in LOOKS
         if phase in set(parts.phase)
     ]
-    frame = Frame(width, handles, "Share of the whole job, and its mean seconds")
+    frame = Frame(
+        width, handles, "Share of the whole job, and its mean seconds" + doubts.key(parts.doubts)
+    )
     lines = parts.groupby(CELL).ngroups + HEADING * parts.workload.nunique()
     if lines * TIGHTEST_LINE > frame.room:
         return _side_by_side(parts, frame)
@@ -68,7 +72,8 @@ def _one_below_another(axes: Axes, parts: pd.DataFrame, width: float) -> None:
             parts.loc[phases.index, "y"] = y
             added = [recipe] * several + labels(phases.iloc[0])
             ticks[y] = style.row_label(target, added, width, 1).replace("\n", " ")
-            axes.text(1.01, y, f"{number(phases.seconds.sum())} s", va="center_baseline")
+            mark = f" {doubts.DOUBTED}" * bool(phases.doubts.iloc[0])
+            axes.text(1.01, y, f"{number(phases.seconds.sum())} s{mark}", va="center_baseline")
             y += 1
     _draw(axes, parts)
     for row in parts[parts.share * width >= NARROWEST_LABELLED].itertuples():
@@ -80,7 +85,7 @@ def _one_below_another(axes: Axes, parts: pd.DataFrame, width: float) -> None:
             size=SMALL,
             ha="center",
             va="center_baseline",
-            bbox={"facecolor": "white", "linewidth": 0, "pad": 0} if LOOKS[row.phase][1] else None,
+            bbox=PLAIN_BOX if LOOKS[row.phase][1] else None,
             in_layout=False,
         )
     style.label_rows(axes, ticks, {})
@@ -92,6 +97,7 @@ def _side_by_side(parts: pd.DataFrame, frame: Frame) -> Figure:
     is_open, several = parts.division == "open", parts.recipe.nunique() > 1
     caption = "Each bar is a whole job. Empty: no finished run."
     caption += " O: open entry." if is_open.any() else ""
+    caption += doubts.key(parts.doubts)
     frame, targets = frame._replace(caption=caption), _targets_in_order(parts)
     rows = parts.groupby(["workload", "recipe"], sort=False)
     inches = max(TIGHTEST_LINE, min(2 * LINE, (frame.room - 0.9) / rows.ngroups))
@@ -99,10 +105,14 @@ def _side_by_side(parts: pd.DataFrame, frame: Frame) -> Figure:
     axes, place = figure.subplots(), parts.target.map(targets.index)
     left, share = place + 0.88 * parts.left, 0.88 * parts.share
     _draw(axes, parts.assign(y=rows.ngroup(), left=left, share=share))
-    for y, x in set(zip(rows.ngroup()[is_open], place[is_open], strict=True)):
-        axes.text(
-            x + 0.44, y, "O", size=SMALL, ha="center", va="center_baseline", backgroundcolor="white"
-        )
+    marks = is_open.map({True: "O", False: ""}) + parts.doubts.str.replace(
+        r".+", doubts.DOUBTED, regex=True
+    )
+    for y, x, mark in sorted(set(zip(rows.ngroup(), place, marks, strict=True))):
+        if mark:
+            axes.text(
+                x + 0.44, y, mark, size=SMALL, ha="center", va="center_baseline", bbox=PLAIN_BOX
+            )
     lines = int(inches / LINE)
     names = (
         style.row_label(workload, [recipe] * several + weak_scaling(bars), frame.width, lines)

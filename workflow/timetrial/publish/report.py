@@ -57,7 +57,7 @@ def write_report(study: Study, caveats: Sequence[str]) -> None:
         figures=[name for names in notebooks.values() for name in names],
         summaries=list(summaries(study, runs)),
         methods=methods(study, stored.live),
-        records=_records(study, runs),
+        records=_records(study, runs, tables["disturbed"]),
         links=[quote(os.path.relpath(stored.paths[run.run_id], results)) for run in runs],
         caveats=caveats,
         tables_digest=tables_digest(results),
@@ -78,7 +78,11 @@ def _embedded(path: Path) -> str:
     return f"data:{MEDIA_TYPES[path.suffix]};base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
-def _records(study: Study, runs: Sequence[Record]) -> pd.DataFrame:
+def _records(study: Study, runs: Sequence[Record], disturbed: pd.DataFrame) -> pd.DataFrame:
+    notes = {
+        row.run_id: f"{'left out' if row.left_out == 'true' else 'disturbed'}: {row.cause}"
+        for row in disturbed.itertuples()
+    }
     columns: readable.Columns = {
         "Workload": lambda row: study.label(row.run.workload),
         "Target": lambda row: study.label(row.run.target),
@@ -90,6 +94,7 @@ def _records(study: Study, runs: Sequence[Record]) -> pd.DataFrame:
         "Training (s)": lambda row: wording.number(row.run.clocks.train),
         "Total (s)": lambda row: wording.number(row.run.clocks.total),
         "Quality": lambda row: wording.quality(row.run.quality.metric, row.run.quality.value),
+        "Note": lambda row: notes.get(row.run.run_id, ""),
     }
     frame = pd.DataFrame({"cell": ["/".join(run.cell) for run in runs]})
     frame["run"] = pd.Series(dict(enumerate(runs)), dtype=object)

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from timetrial.publish import style
 from timetrial.publish.style import LINE, Frame, Look
+from timetrial.publish.text import doubts
 from timetrial.publish.text.wording import task_name, weak_scaling
 
 BAND = "#f3f3f3"
@@ -17,9 +18,11 @@ MARKS = {
     "D": "diverged",
     "–": "not measured",
     "B": "no baseline",
-    "†": "not like for like",
+    doubts.UNLIKE: "not like for like",
+    doubts.DOUBTED: "in doubt",
     "O": "open entry",
 }
+KEYED = {doubts.UNLIKE, doubts.DOUBTED}  # the caption names their doubts
 
 
 class Line(NamedTuple):
@@ -38,12 +41,14 @@ class Rows:
         self.looks, self.width = style.target_looks(speedup), width
         groups, tasks = speedup.groupby(["workload", "recipe"]).ngroups, speedup.task.nunique()
         handles = style.target_handles(self.looks)
-        self.frame = Frame(width, handles, caption + "\n† not like for like" * ("†" in used))
+        self.frame = Frame(width, handles, caption)
         self.height = groups * (len(self.looks) + 0.5) + 1.3 * tasks
         self.is_shared = self.height * TIGHTEST_LINE > self.frame.room
         self.inches = min(ROOMY_LINE, self.frame.room / self.height)
         if self.is_shared:
-            key = "; ".join(f"{mark} {words}" for mark, words in MARKS.items() if mark in used)
+            key = "; ".join(
+                f"{mark} {words}" for mark, words in MARKS.items() if mark in used - KEYED
+            )
             caption = caption.replace(" Dots: single runs.", "")
             caption += f"\nIn the margin: {key}." if key else ""
             self.frame = Frame(width, handles, caption)
@@ -92,7 +97,7 @@ class Rows:
 def mark_of(row: Any, has_value: bool) -> str:
     """The key in MARKS of the warning that applies to this row, or "" if none does."""
     if has_value:
-        return "O" if row.division == "open" else "†" * (row.comparable == "false")
+        return "O" if row.division == "open" else doubts.ratio_mark(row)
     if row.repeats:
         return "B"
     return next((mark for mark in "MD" if MARKS[mark] in row.note), "–")

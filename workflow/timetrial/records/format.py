@@ -29,6 +29,7 @@ class Record(BaseModel):
     repeat: int
     status: parts.Status
     started: AwareDatetime
+    turn: parts.Turn | None = None
     samples: int | None = None
     resumes: int = 0
     checkpoints: int | None = None
@@ -37,9 +38,12 @@ class Record(BaseModel):
     quality: parts.Quality
     settings: dict[str, dict[str, Any]]
     effective: parts.Effective
+    overridden: dict[str, list[str]] | None = None  # each switch as we set it, and as we found it
     dataset: parts.DatasetFacts
     hardware: parts.Hardware
     libraries: dict[str, str]
+    environment: dict[str, str] | None = None
+    imports: dict[str, str] | None = None  # a hash of each file that the user's model imported
     hashes: parts.Hashes
     losses: parts.Losses
     phases: list[dict[str, float]] = []  # the training clock's seconds, for each rank

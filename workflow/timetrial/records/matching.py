@@ -1,12 +1,15 @@
-"""Which records count for a study: those whose names and fingerprint match its settings."""
+"""Which records belong to a study: those whose names, fingerprint and imported files match."""
 
 from collections.abc import Iterable
 from functools import cache, partial
 from itertools import product
+from pathlib import Path
 
 from timetrial.records.format import Record
+from timetrial.records.imports import hash_now
 from timetrial.study.settings import MEASUREMENT, Purpose, Study
 from timetrial.study.spec import Cell, fingerprint
+from timetrial.study.user_files import file_and_function
 
 
 def cell_fingerprint(study: Study, cell: Cell, purpose: Purpose = MEASUREMENT) -> str:
@@ -26,11 +29,22 @@ def matching_records(
         cell: [] for cell in product(study.workloads, study.targets or {}, study.recipes)
     }
     expected = cache(partial(cell_fingerprint, study))
+    imported = cache(lambda cell, name: hash_now(model_file(study, cell) or Path(), name))
     for record in records:
-        is_wanted = record.cell in cells and purpose in (None, record.purpose)
-        if is_wanted and record.fingerprint == expected(record.cell, record.purpose):
-            cells[record.cell].append(record)
+        cell, imports = record.cell, (record.imports or {}).items()
+        if (
+            cell in cells
+            and purpose in (None, record.purpose)
+            and record.fingerprint == expected(cell, record.purpose)
+            and all(imported(cell, name) in (then, None) for name, then in imports)
+        ):
+            cells[cell].append(record)
     return cells
+
+
+def model_file(study: Study, cell: Cell) -> Path | None:
+    found = file_and_function(study.workloads[cell[0]].on(cell[1]).model)
+    return found[0] if found else None
 
 
 def all_matching(study: Study, records: Iterable[Record]) -> list[Record]:

@@ -58,7 +58,9 @@ class Usage:
     peak_device_bytes: int | None = None  # of the fullest GPU
     joules: float | None = None
     energy_scope: str | None = None
-    cpu_share_of_others: float | None = None
+    cpu_share_of_others: float | None = None  # including the stolen share
+    cpu_share_stolen: float | None = None  # by the host of a virtual machine
+    suspended_seconds: float | None = None
 
 
 @dataclass
@@ -67,6 +69,7 @@ class Probes:
 
     untrained_output: list[float] | None = None
     forward_flops_per_sample: float | None = None
+    backward_flops_per_sample: float | None = None
     compute_samples_per_second: float | None = None
     input_samples_per_second: float | None = None
     matmul_flops_per_second: float | None = None
@@ -96,6 +99,8 @@ class Hardware:
     arch: str
     memory_bytes: int
     system: str
+    instruction_set: str | None = None  # the one in effect, which a variable may have lowered
+    native_bf16: bool | None = None  # False if bf16 would be emulated
     gpus: list[str] = field(default_factory=list)
     gpu_memory_bytes: int | None = None
     gpu_driver: str | None = None
@@ -109,6 +114,15 @@ class Hashes:
     code: str
     order: str | None = None
     weights: str | None = None
+
+
+@dataclass
+class Turn:
+    """When a run was due in its study's shuffled order."""
+
+    seed: int
+    round: int
+    place: int  # among the targets and recipes of its workload
 
 
 @dataclass
@@ -166,7 +180,10 @@ class Measurement:
     reached: bool | None = None
     clocks: Clocks = field(default_factory=Clocks)
     effective: Effective = field(default_factory=Effective)
+    overridden: dict[str, list[str]] = field(default_factory=dict)
     libraries: dict[str, str] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
+    imports: dict[str, str] = field(default_factory=dict)
     losses: Losses = field(default_factory=Losses)
     phases: list[dict[str, float]] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)

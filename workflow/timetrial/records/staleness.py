@@ -1,15 +1,27 @@
 """Find the records that count for a study, but that a new run would no longer repeat."""
 
+import json
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
-from timetrial.common.files import sha256_of
+from timetrial.common.files import sha256_of, write_atomically
 from timetrial.records.format import Record
-from timetrial.records.matching import all_matching
+from timetrial.records.imports import import_hashes, imported_from_beside
+from timetrial.records.matching import all_matching, model_file
 from timetrial.records.protocol import PROTOCOL
+from timetrial.records.store import IMPORTS, StoredRecords
 from timetrial.study.settings import Study
 from timetrial.study.user_files import is_local
+
+
+def note_imports_of_old_records(study: Study, stored: StoredRecords) -> None:
+    """Give records without `imports` those of today, so that the next edit is noticed."""
+    for record in all_matching(study, stored.live):
+        file = model_file(study, record.cell) if record.imports is None else None
+        if file and (found := import_hashes(file, imported_from_beside(file.absolute()))):
+            record.imports = found
+            write_atomically(stored.paths[record.run_id].with_suffix(IMPORTS), json.dumps(found))
 
 
 def stale_records(

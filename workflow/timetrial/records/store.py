@@ -10,6 +10,7 @@ from timetrial.common.files import digest, write_atomically
 from timetrial.records.format import FORMAT, Record
 
 RETIRED = ".retired"
+IMPORTS = ".imports"  # beside a record that is too old to hold its own `imports`
 CHECKSUM = "checksum"
 
 
@@ -28,6 +29,8 @@ def read_records(folder: Path) -> StoredRecords:
     for path in sorted(folder.rglob("[!.]*.json")):
         try:
             record = read_record(path)
+            if record.imports is None and path.with_suffix(IMPORTS).exists():
+                record.imports = dict(json.loads(path.with_suffix(IMPORTS).read_bytes()))
         except InputError:
             raise
         except (OSError, ValueError):

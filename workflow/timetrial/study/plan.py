@@ -1,14 +1,19 @@
 """Compare a study with its records, to find the runs that are left to do."""
 
+import random
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count, islice, product
 
 from timetrial.common.errors import InputError, about, require_choice
 from timetrial.common.machine import Machine, why_not
+from timetrial.records.disturbance import clean_runs
 from timetrial.records.matching import matching_records
+from timetrial.records.parts import Turn
 from timetrial.records.store import StoredRecords
-from timetrial.study.settings import NO_RUNS, Purpose, Study, Target, uneven_batch
+from timetrial.study.repeats import missing_runs, wanted_runs
+from timetrial.study.settings import NO_RUNS, Purpose, Study, uneven_batch
 from timetrial.study.spec import Cell, Spec
 from timetrial.study.targets import automatic_targets, with_targets
 
@@ -32,7 +37,7 @@ def selected_cells(study: Study, names: Sequence[str]) -> set[Cell]:
 def plan_runs(
     study: Study, stored: StoredRecords, machine: Machine, scheduler: str | None = None
 ) -> Plan:
-    """The missing runs that can be done from here, with all first repeats before any second."""
+    """The missing runs that can be done from here, in rounds that have one run of each cell."""
     plan = Plan()
     if study.measure == (NO_RUNS,):
         return plan
@@ -45,36 +50,62 @@ def plan_runs(
         wanted = selected_cells(study, study.measure or ())
     # A target known only from records is another machine, even if its settings would fit this one.
     foreign = set(study.targets or {}) - set(automatic_targets(machine)) if is_auto else set()
-    rounds: list[tuple[int, Spec]] = []
+    recorded = defaultdict[tuple[Cell, int], list[str]](list)
+    for record in stored.live:
+        recorded[record.cell, record.repeat].append(record.run_id)
     for purpose in study.purposes:
         for cell, records in matching_records(study, stored.live, purpose).items():
-            missing = study.repeats_of(cell[0], purpose) - len(records)
-            if cell not in wanted or missing <= 0:
+            missing = missing_runs(study, cell[0], purpose, records)
+            if cell not in wanted or not missing:
                 continue
-            workload, target = study.workloads[cell[0]].on(cell[1]), (study.targets or {})[cell[1]]
-            if cell[1] in foreign:
-                plan.unserved[cell[1]] = "it is another machine"
-            elif reason := _obstacle(target, machine, scheduler):
-                plan.unserved[cell[1]] = reason
-            elif uneven_batch(workload, cell[1], target):
-                reason = f"batch_size {workload.batch_size} does not divide by {target.processes}"
-                plan.unserved[f"{cell[0]} on {cell[1]}"] = reason
-            else:
-                taken = {record.repeat for record in records}
-                free = (repeat for repeat in count(1) if repeat not in taken)
-                for turn, repeat in enumerate(islice(free, missing), len(records)):
-                    rounds.append((turn, _spec(study, cell, repeat, purpose)))
-    plan.runs = [spec for _, spec in sorted(rounds, key=lambda entry: entry[0])]
+            if obstacle := _obstacle(study, cell, cell[1] in foreign, machine, scheduler):
+                if len(records) < wanted_runs(study, cell[0], purpose, records):
+                    plan.unserved[obstacle[0]] = obstacle[1]
+                continue
+            taken = {record.repeat for record in clean_runs(study, records)}
+            free = (repeat for repeat in count(1) if repeat not in taken)
+            for number, repeat in enumerate(islice(free, missing), len(records) + 1):
+                turn = _turn(study, cell, number)
+                plan.runs.append(_spec(study, cell, repeat, purpose, turn, recorded[cell, repeat]))
+    places = {name: place for place, name in enumerate(study.workloads)}
+    plan.runs.sort(
+        key=lambda spec: (
+            spec.turn and spec.turn.round,
+            spec.purpose.largest_batch,
+            places[spec.workload_name],
+            spec.turn and spec.turn.place,
+        )
+    )
     return plan
 
 
-def _obstacle(target: Target, machine: Machine, scheduler: str | None) -> str | None:
+def _turn(study: Study, cell: Cell, number: int) -> Turn:
+    """Shuffle a workload's targets and recipes for one round, so that none is always first."""
+    order = list(product(study.targets or {}, study.recipes))
+    random.Random(f"{study.order_seed} {study.name} {cell[0]} {number}").shuffle(order)
+    return Turn(study.order_seed, number, order.index(cell[1:]) + 1)
+
+
+def _obstacle(
+    study: Study, cell: Cell, is_foreign: bool, machine: Machine, scheduler: str | None
+) -> tuple[str, str] | None:
+    """What cannot be measured from here, and why."""
+    workload, target = study.workloads[cell[0]].on(cell[1]), (study.targets or {})[cell[1]]
+    if is_foreign:
+        return cell[1], "it is another machine"
     if target.nodes > 1 and scheduler != "slurm":
-        return f"it needs {target.nodes} nodes, which only Slurm can provide"
-    return None if scheduler else why_not(target.needs, machine)
+        return cell[1], f"it needs {target.nodes} nodes, which only Slurm can provide"
+    if not scheduler and (reason := why_not(target.needs, machine)):
+        return cell[1], reason
+    if uneven_batch(workload, cell[1], target):
+        reason = f"batch_size {workload.batch_size} does not divide by {target.processes}"
+        return f"{cell[0]} on {cell[1]}", reason
+    return None
 
 
-def _spec(study: Study, cell: Cell, repeat: int, purpose: Purpose) -> Spec:
+def _spec(
+    study: Study, cell: Cell, repeat: int, purpose: Purpose, turn: Turn, known_runs: list[str]
+) -> Spec:
     workload = study.workloads[cell[0]].on(cell[1])
     return Spec(
         workload_name=cell[0],
@@ -87,6 +118,8 @@ def _spec(study: Study, cell: Cell, repeat: int, purpose: Purpose) -> Spec:
         recipe_settings=study.recipes[cell[2]],
         dataset=study.dataset(workload.dataset),
         repeat=repeat,
+        turn=turn,
+        known_runs=known_runs,
         runs_dir=study.runs_dir.absolute(),
         data_dir=study.data_dir.absolute(),
         checkpoint_minutes=study.checkpoint_minutes,

@@ -7,7 +7,7 @@ records off as new work. Add keys; never change a default.
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -34,6 +34,7 @@ CORES_PER_GPU = 8
 CHECKPOINT_MINUTES = 15
 STALL_MINUTES = 60
 REPEATS = 3
+PILOT_RUNS = 5
 MOST_RUNS = 20_000
 RUNS_FOR_A_SCORE = 5  # MLPerf's number for its vision benchmarks
 # What a target asks of a scheduler, and what it costs. These are in no fingerprint and no record.
@@ -153,8 +154,16 @@ class Study(Settings):
     """The software settings to compare: `stock`, `tuned` or your own."""
     baseline: str | None = None
     """The target that speedups are relative to."""
-    repeats: Count | None = None
-    """Runs of each workload, target and recipe."""
+    repeats: Count | Literal["auto"] | None = None
+    """Runs of each workload, target and recipe. `auto` takes as many as `margin` needs."""
+    margin: Share = 0.05
+    """The wanted half-width of a ratio, and the band around 1 that counts as equivalent."""
+    max_repeats: Annotated[Count, Field(ge=2)] = 12
+    """The most runs that `repeats: auto` asks for."""
+    order_seed: int = 0
+    """The seed that shuffles the targets and recipes in each round."""
+    disturbed: Annotated[str, one_of("choice", "remeasure", "keep")] = "remeasure"
+    """Whether disturbed runs are measured again and left out, or kept."""
     measure: Names | None = None
     """Limits new runs to these workloads and targets. `none` only rebuilds the report."""
     data_dir: Path = Path("data")
@@ -186,6 +195,21 @@ class Study(Settings):
         if isinstance(targets, str | list) and targets != "auto":
             raise InputError("write 'auto', or names with settings, such as `gpu: {device: cuda}`.")
         return None if targets == "auto" else targets
+
+    @field_validator("repeats", mode="wrap")
+    @classmethod
+    def _count_or_auto(cls, repeats: Any, validate: Any) -> Any:
+        try:
+            return validate(repeats.lower() if isinstance(repeats, str) else repeats)
+        except ValueError:
+            raise InputError("write a whole number of at least 1, or 'auto'.") from None
+
+    @field_validator("margin", mode="before")
+    @classmethod
+    def _as_a_share(cls, margin: Any) -> Any:
+        if not re.fullmatch(r"0?\.\d+|\d(\.\d+)?e-\d+", str(margin)):
+            raise InputError("write a share between 0 and 1, such as 0.05 for 5%.")
+        return margin
 
     @field_validator("forecast", mode="before")
     @classmethod
@@ -226,7 +250,7 @@ class Study(Settings):
 
     @model_validator(mode="after")
     def _within_the_limit(self) -> Self:
-        repeats = sum(self.repeats_of(w, each) for w in self.workloads for each in self.purposes)
+        repeats = sum(self.most_repeats(w, each) for w in self.workloads for each in self.purposes)
         if (runs := repeats * len(self.targets or [1]) * len(self.recipes)) > MOST_RUNS:
             raise InputError(
                 f"the study has {runs:,} runs, over the limit of {MOST_RUNS:,}. Lower 'repeats', "
@@ -241,10 +265,18 @@ class Study(Settings):
         return self.show.labels.get(str(name), str(name))
 
     def repeats_of(self, workload: str, purpose: Purpose) -> int:
+        """The runs that a cell needs. With `repeats: auto`, the pilot, which more may follow."""
         if purpose.largest_batch:
             return 1
         has_goal = self.workloads[workload].quality_target and not purpose.forecast
+        if self.repeats == "auto":
+            return RUNS_FOR_A_SCORE if has_goal else min(PILOT_RUNS, self.max_repeats)
         return self.repeats or (RUNS_FOR_A_SCORE if has_goal else REPEATS)
+
+    def most_repeats(self, workload: str, purpose: Purpose) -> int:
+        has_goal = self.workloads[workload].quality_target and not purpose.forecast
+        is_automatic = self.repeats == "auto" and not (has_goal or purpose.largest_batch)
+        return self.max_repeats if is_automatic else self.repeats_of(workload, purpose)
 
     @property
     def purposes(self) -> list[Purpose]:

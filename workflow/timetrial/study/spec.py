@@ -9,6 +9,7 @@ from pydantic import model_validator
 
 from timetrial.common.errors import InputError, about
 from timetrial.common.files import digest
+from timetrial.records.parts import Turn
 from timetrial.study.fields import Count, Minutes, Name, Settings, validated
 from timetrial.study.recipe import Recipe, built_in, require_unchanged_built_in
 from timetrial.study.settings import (
@@ -35,6 +36,8 @@ class Spec(Settings):
     recipe_settings: Recipe | None = None  # for a recipe of the user's own
     dataset: Dataset = Dataset()
     repeat: Count = 1
+    turn: Turn | None = None
+    known_runs: list[str] = []  # the records of this repeat that the plan knew, and did not count
     runs_dir: Path
     data_dir: Path = Path("data")
     store: Path | None = None

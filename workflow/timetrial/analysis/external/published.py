@@ -51,11 +51,11 @@ def comparison_rows(
 ) -> Iterator[Row]:
     """Pair each typed time with ours: the time to quality if there is one, else the whole job."""
     cell = itemgetter("workload", "target", "recipe")
-    ours = {cell(row): (row.get("total_seconds"), "whole job") for row in speedup}
-    ours |= {cell(row): (row.get("seconds"), "time to quality") for row in to_quality}
+    ours = {cell(row): (row, row.get("total_seconds"), "whole job") for row in speedup}
+    ours |= {cell(row): (row, row.get("seconds"), "time to quality") for row in to_quality}
     for row in (row for row in published if row["origin"] == "typed"):
         theirs = row["benchmark"].lower(), row["system"].lower()
-        for (workload, target, recipe), (seconds, kind) in ours.items():
+        for (workload, target, recipe), (mine, seconds, kind) in ours.items():
             if (workload.lower(), target.lower()) == theirs:
                 minutes = seconds and seconds / 60
                 yield {
@@ -66,6 +66,7 @@ def comparison_rows(
                     "published_minutes": row["minutes"],
                     "measured_minutes": minutes,
                     "measured_as": kind,
+                    "doubts": [doubt for doubt in mine["doubts"] if doubt.is_own],
                     "difference": minutes and row["minutes"] and minutes / row["minutes"] - 1,
                 }
 

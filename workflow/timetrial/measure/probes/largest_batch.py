@@ -24,7 +24,7 @@ SHARE_OF_HOST_MEMORY = 0.8
 
 def find_largest_batch(run: Run) -> None:
     """Search without compilation or DDP, so that a rank that fails leaves no other waiting."""
-    task, model, choices, data, timer, _ = start_up(run)
+    task, model, choices, data, timer, *_ = start_up(run)
     gc.enable()
     world, device, samples = run.world, run.world.device, len(data.source.splits["train"])
     trainer = Trainer(task, model, run.config.training, choices, World(device), timer)

@@ -6,17 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
 
-from timetrial.measure.distributed import with_divisors
 from timetrial.measure.loop import Loop
+from timetrial.measure.probes.flops import backward_flops, forward_flops
 from timetrial.measure.recipes import DTYPES
 from timetrial.measure.timing import Stopwatch
 from timetrial.measure.world import World
 from timetrial.records.parts import Probes
-from timetrial.tasks.base import Task
 
 SHARE_OF_TRAINING = 0.03
 SECONDS = (0.2, 10)  # for each probe: at least, and at most
@@ -32,7 +28,7 @@ def probe(loop: Loop) -> None:
     The result is sent before each, so that a probe that fails or is killed costs nothing else.
     """
     run = loop.run
-    for take in (_compute_alone, _input_alone, _flops, _peak) if run.config.probes else ():
+    for take in PROBES if run.config.probes else ():
         run.report("probing")
         if run.world.rank == 0:
             run.send_result()
@@ -71,6 +67,15 @@ def _flops(loop: Loop, probes: Probes) -> None:
     probes.forward_flops_per_sample = _rounded(flops / len(batch.indices))
 
 
+def _backward_flops(loop: Loop, probes: Probes) -> None:
+    trainer, batch = loop.trainer, next(loop.data.steps(0, 1))[0]
+    autocast = trainer.choices.autocast(loop.run.world.device)
+    flops = backward_flops(trainer.task, trainer.model, batch.content, autocast)
+    probes.backward_flops_per_sample = (
+        None if flops is None else _rounded(flops / len(batch.indices))
+    )
+
+
 def _peak(loop: Loop, probes: Probes) -> None:
     run, choices = loop.run, loop.trainer.choices
     # The convolutions' TF32 counts too, or a CNN could seem to pass the peak.
@@ -79,22 +84,11 @@ def _peak(loop: Loop, probes: Probes) -> None:
     probes.matmul_flops_per_second = _rounded(matmul_peak(DTYPES[choices.precision], run.world))
 
 
+PROBES = (_compute_alone, _input_alone, _flops, _peak, _backward_flops)
+
+
 def _budget(loop: Loop) -> float:
     return min(max(SECONDS[0], SHARE_OF_TRAINING * loop.run.stopwatch.seconds["train"]), SECONDS[1])
-
-
-@torch.no_grad()
-def forward_flops(task: Task, model: nn.Module, content: dict[str, Any]) -> int:
-    """Count the FLOPs of convolutions and matrix products, with a multiply-add as two."""
-    (content,) = with_divisors(task, model, [content])
-    # The counter does not know every fused attention kernel, and cannot see into compiled code.
-    with (
-        torch.compiler.set_stance("force_eager"),
-        sdpa_kernel(SDPBackend.MATH),
-        FlopCounterMode(display=False) as counter,
-    ):
-        task.loss(model, content)
-    return counter.get_total_flops()
 
 
 def matmul_peak(dtype: torch.dtype, world: World) -> float:

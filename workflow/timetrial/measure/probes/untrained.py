@@ -5,6 +5,8 @@ Nor can a hash of the weights, whose last bits differ between instruction sets.
 """
 
 import traceback
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
@@ -26,23 +28,32 @@ def untrained_output(task: Task, model: nn.Module, source: Source) -> list[float
     """Sketch the output. Call it while the model is on the CPU, where no TF32 is forced on it."""
     values: list[np.ndarray] = []
 
-    def note(_: object, __: object, outputs: object) -> None:
-        for each in filter(torch.is_tensor, tree_leaves(outputs)):
-            stride = each.numel() // VALUES_FROM_EACH_OUTPUT + 1
-            values.append(each.flatten()[::stride].double().numpy())
+    def note(output: torch.Tensor) -> None:
+        stride = output.numel() // VALUES_FROM_EACH_OUTPUT + 1
+        values.append(output.flatten()[::stride].double().numpy())
 
-    # A detector's final boxes jump with the smallest change, so its heads are read instead.
-    hooks = [part.register_forward_hook(note) for part in static_parts(model)]
     try:
         plan = BatchPlan(np.arange(min(SAMPLES, len(source.splits["val"]))))
-        task.evaluate(model.eval(), source.load(plan).content)
+        with watching_outputs(model, note):
+            task.evaluate(model.eval(), source.load(plan).content)
         return sketch(np.concatenate(values))
     except Exception:  # the tables then say that it is missing; the run must go on
         traceback.print_exc()
         return None
-    finally:
-        for hook in hooks:
-            hook.remove()
+
+
+@contextmanager
+def watching_outputs(model: nn.Module, note: Callable[[torch.Tensor], None]) -> Iterator[None]:
+    """Pass each output to `note`. For a detector, that means its heads' and not its final boxes."""
+
+    def hook(_: object, __: object, outputs: object) -> None:
+        for output in filter(torch.is_tensor, tree_leaves(outputs)):
+            note(output)
+
+    with ExitStack() as hooks:
+        for part in static_parts(model):
+            hooks.enter_context(part.register_forward_hook(hook))
+        yield
 
 
 def sketch(values: np.ndarray) -> list[float] | None:

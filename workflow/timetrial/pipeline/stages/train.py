@@ -44,8 +44,8 @@ def train(scratch: Scratch, run: str, log: str) -> None:
 
 
 def _measure_unless_done(spec: Spec, log: Path, display: console.RunDisplay, locked: bool) -> str:
-    done = {(record.fingerprint, record.repeat) for record in read_records(spec.folder).live}
-    if (spec.fingerprint, spec.repeat) in done:
+    new = (r for r in read_records(spec.folder).live if r.run_id not in spec.known_runs)
+    if (spec.fingerprint, spec.repeat) in {(record.fingerprint, record.repeat) for record in new}:
         return "it has been recorded in the meantime"
     with log.open("w") as output:
         record = Launcher(spec, output, display.update, locked=locked).launch()

@@ -14,6 +14,7 @@ TEXT_COLUMNS = {
     *("Workload", "Target", "Recipe", "Group", "Quality", "Goal", "Against", "Energy of"),
     *("Precision", "PyTorch", "Dataset", "Sample", "Length", "Source", "Measured as", "Round"),
     *("System", "Benchmark", "Division", "Figure", "Reproduced", "Record", "Status", "Purpose"),
+    "Verdict",
 }
 PROSE_COLUMNS = {"Note", "Model", "Hardware"}
 
@@ -50,8 +51,9 @@ def _spanned(column: str, prefix: str = "", unit: str = "×") -> Callable[[Any],
     return lambda row: wording.column_with_span(row, column, prefix, unit)
 
 
-def _unlike(row: Any) -> str:
-    return "not like for like" if row.comparable == "false" else ""
+def _note(row: Any, *first: str) -> str:
+    unlike = "not like for like" * (getattr(row, "comparable", "") == "false")
+    return "; ".join(filter(None, [*first, unlike, row.note]))
 
 
 def speedup_table(speedup: pd.DataFrame) -> pd.DataFrame:
@@ -61,10 +63,11 @@ def speedup_table(speedup: pd.DataFrame) -> pd.DataFrame:
         "Tokens/s": lambda row: number(row.tokens_per_second),
         "Speedup": _unless_baseline(ratio, "baseline"),
         "95% interval": interval,
+        "Verdict": lambda row: row.verdict,
         "Total (s)": lambda row: number(row.total_seconds),
         "Total speedup": _unless_baseline(lambda row: ratio(row, "speedup_total")),
         "Quality": lambda row: wording.quality(row.quality_metric, row.quality),
-        "Note": lambda row: row.note,
+        "Note": _note,
     }
     return _by_cell(speedup, columns, keep=("Samples/s", "95% interval"))
 
@@ -80,7 +83,7 @@ def gains_table(gains: pd.DataFrame) -> pd.DataFrame:
         "Hardware gain": _unless_baseline(_spanned("hardware")),
         "Software gain": _spanned("software"),
         "Both": _spanned("combined"),
-        "Note": _unlike,
+        "Note": _note,
     }
     ordered = each.sort_values("workload", key=lambda names: names.map(order), kind="stable")
     return _by_cell(ordered, columns)
@@ -102,7 +105,8 @@ def averages_table(groups: pd.DataFrame) -> pd.DataFrame:
         "Baseline's": lambda row: number(row.baseline_samples_per_second),
         "Speedup": ratio,
         "95% interval": interval,
-        "Note": _unlike,
+        "Verdict": lambda row: row.verdict,
+        "Note": _note,
     }
     return text_table(groups, columns)
 
@@ -120,6 +124,7 @@ def efficiency_table(efficiency: pd.DataFrame) -> pd.DataFrame:
         "Energy (Wh)": lambda row: number(row.joules / 3600),
         "Energy of": lambda row: row.energy_scope,
         "Largest batch": lambda row: whole(row.largest_batch),
+        "Note": _note,
     }
     return _by_cell(efficiency, columns)
 
@@ -134,7 +139,7 @@ def scaling_table(scaling: pd.DataFrame) -> pd.DataFrame:
         "Speedup": ratio,
         "Efficiency": _spanned("efficiency", unit="%"),
         "Equals": _spanned("equals", unit=""),
-        "Note": lambda row: "; ".join(filter(None, [row.basis, _unlike(row)])),
+        "Note": lambda row: _note(row, row.basis),
     }
     return _by_cell(scaling, columns)
 
@@ -146,7 +151,7 @@ def cost_table(cost: pd.DataFrame) -> pd.DataFrame:
         "Cost": lambda row: number(row.cost),
         "Over baseline": lambda row: with_span(row.cost_ratio, None, None),
         "Break-even price": _spanned("break_even_price", "break_even", unit=""),
-        "Note": _unlike,
+        "Note": _note,
     }
     return _by_cell(cost, columns)
 
@@ -160,8 +165,9 @@ def forecast_table(forecast: pd.DataFrame) -> pd.DataFrame:
         "Projected hours": lambda row: number(row.projected_hours),
         "Projected cost": lambda row: number(row.projected_cost),
         "Projected speedup": _unless_baseline(speedup, "baseline"),
+        "Verdict": lambda row: row.verdict,
         "Error in hours": lambda row: wording.change(row.error),
-        "Note": lambda row: row.note,
+        "Note": _note,
     }
     return _by_cell(forecast, columns)
 
@@ -173,9 +179,10 @@ def time_to_quality_table(to_quality: pd.DataFrame) -> pd.DataFrame:
         "Seconds": lambda row: number(row.seconds),
         "Samples": lambda row: whole(row.samples),
         "Speedup": _unless_baseline(_spanned("speedup", "ci"), "baseline"),
+        "Verdict": lambda row: row.verdict,
         "From samples": _unless_baseline(lambda row: ratio(row, "from_samples")),
         "From pace": _unless_baseline(lambda row: ratio(row, "from_pace")),
-        "Note": lambda row: row.note,
+        "Note": _note,
     }
     return _by_cell(to_quality, columns, keep=("Seconds",))
 
@@ -187,5 +194,6 @@ def comparison_table(comparison: pd.DataFrame) -> pd.DataFrame:
         "Measured minutes": lambda row: number(row.measured_minutes),
         "Measured as": lambda row: row.measured_as,
         "Difference": lambda row: wording.change(row.difference),
+        "Note": _note,
     }
     return _by_cell(comparison, columns, keep=("Measured minutes",))

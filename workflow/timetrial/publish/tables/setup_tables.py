@@ -26,6 +26,7 @@ def systems_table(systems: pd.DataFrame) -> pd.DataFrame:
             "Precision": row.precision,
             "PyTorch": row.torch,
             "Runs": row.runs,
+            "Note": "; ".join(filter(None, [row.instruction_set, row.environment])),
         }
         for row in systems.itertuples()
     )

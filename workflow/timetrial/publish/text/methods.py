@@ -4,17 +4,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from timetrial.analysis.cells import finished
-from timetrial.analysis.notes import FAILURES
+from timetrial.analysis.evidence import Evidence
+from timetrial.analysis.run_checks import FAILURES
 from timetrial.common.messages import counted
 from timetrial.records.format import Record
 from timetrial.records.matching import all_matching, matching_records
 from timetrial.study.settings import Study
 
 LIBRARIES = {"torch": "PyTorch", "cuda": "CUDA", "timm": "timm", "transformers": "transformers"}
+OWN_FORWARD = {
+    "masked-lm": "Under every recipe, timetrial calls BERT's layers itself in place of the "
+    "library's forward pass, and applies the output head to the masked tokens only.",
+    "causal-lm": "Under every recipe, timetrial calls GPT-2's layers itself in place of the "
+    "library's forward pass, with PyTorch's fused attention and no mask or cache.",
+}
 
 
 def methods(study: Study, records: Sequence[Record]) -> str:
-    cells = matching_records(study, records)
+    evidence = Evidence(study, matching_records(study, records))
+    cells = evidence.records
     measured = [record for found in cells.values() for record in found]
     every = all_matching(study, records)
     forecasts = finished(record for record in every if record.purpose.forecast)
@@ -37,8 +45,12 @@ def methods(study: Study, records: Sequence[Record]) -> str:
         "Throughput is the samples trained on over the training time of the slowest process, "
         f"input included, after {warm_up + ' ' if warm_up else ''}warm-up steps. A speedup is the "
         f"ratio of geometric-mean throughputs to that of {baseline} under the same recipe, with a "
-        "95% Welch interval on the logarithms where both sides have two runs or more."
+        "95% Welch interval on the logarithms where both sides have two runs or more. The interval "
+        "of an average is taken over the rounds' geometric means. Intervals cover the variation "
+        "between these runs, and not that between days or between devices of one model. Two "
+        f"targets are called equivalent if the whole interval lies within {study.margin * 100:g}%."
     )
+    sentences += _design(evidence, runs)
     if any(run.reached is not None for run in runs):
         sentences.append(
             "Time to quality counts training and evaluation until the target is reached, with "
@@ -49,6 +61,25 @@ def methods(study: Study, records: Sequence[Record]) -> str:
         shares = _range(100 * (run.purpose.forecast or 0) for run in forecasts)
         sentences.append(f"Values marked as projected come from the first {shares}% of the steps.")
     return " ".join(sentences)
+
+
+def _design(evidence: Evidence, runs: Sequence[Record]) -> Iterator[str]:
+    """How the runs were ordered and chosen, and what is in doubt."""
+    study, cells = evidence.study, [cell for cell in evidence.records if evidence.runs(cell)]
+    if all(run.turn for run in runs) and len({run.cell[1:] for run in runs}) > 1:
+        yield "The order of targets and recipes was shuffled in each round."
+    if cells and (pilot := evidence.pilot(cells[0])):
+        yield (
+            f"A pilot of {pilot} runs fixed the number of runs for each throughput, up to "
+            f"{study.max_repeats} (Stein's two-stage rule), and intervals have the pilot's degrees "
+            "of freedom."
+        )
+    if left_out := sum(map(evidence.left_out, cells)):
+        yield f"We left out {counted(left_out, 'run')} that we observed to be disturbed."
+    baselines = (base if evidence.runs(base := evidence.baseline(cell)) else None for cell in cells)
+    found = [doubt.kind for each in map(evidence.doubts, cells, baselines) for doubt in each]
+    if found:
+        yield f"The tables note doubts about some results: {_joined(found)}."
 
 
 def _scope(study: Study, runs: Sequence[Record]) -> str:
@@ -95,6 +126,8 @@ def _work(study: Study, runs: Sequence[Record]) -> Iterator[str]:
         "the same initial weights, samples, order and global batch; each comparison was checked "
         "for that, and any difference is noted with its result."
     )
+    built_in = {workload.task for workload in workloads if not workload.has_model_file}
+    yield from (sentence for task, sentence in OWN_FORWARD.items() if task in built_in)
     if any((run.effective.processes or 1) > 1 for run in runs):
         yield "Several processes used DistributedDataParallel; any batch normalisation was local."
 

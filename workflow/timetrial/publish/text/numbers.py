@@ -12,7 +12,14 @@ from timetrial.analysis.tables import read_table
 from timetrial.publish.tables.latex import escaped
 from timetrial.publish.text import wording
 
-NOT_CITED = ("curves", "evaluations", "runs", "labels")
+NOT_CITED = ("curves", "evaluations", "runs", "labels", "disturbed")
+# These come from the row's own runs alone, so a doubt about the baseline does not touch them.
+OWN = {
+    *("samples_per_second", "tokens_per_second", "total_seconds", "quality", "hours", "cost"),
+    *("projected_samples_per_second", "projected_hours", "projected_cost", "spent_hours", "error"),
+    *("seconds", "minutes", "samples", "seconds_per_sample"),
+}
+NOT_MEASURED = {"margin", "price_per_hour", "quality_target", "published_minutes"}
 PERCENTAGES = {
     *("share", "utilisation", "efficiency", "error", "difference"),
     *("software_gain", "scaling_efficiency", "open_gain"),
@@ -28,8 +35,13 @@ INTERVALS = {
 UNITS = {"efficiency": "%", "break_even_price": "", "equals": ""}
 PREAMBLE = r"""% \result{NAME} gives a number below; with several studies, \result[STUDY]{NAME}.
 \providecommand{\timetrialset}[2]{\expandafter\gdef\csname timetrial/\detokenize{#1}\endcsname{#2}}
+% A number that is in doubt gets a star and a warning. Redefine this once your text says why.
+\providecommand{\timetrialdoubt}[2]{%
+  \textsuperscript{*}\PackageWarning{timetrial}{#1 is in doubt: #2}}
 \providecommand{\result}[2][FIRST]{%
   \ifcsname timetrial/\detokenize{#1/#2}\endcsname\csname timetrial/\detokenize{#1/#2}\endcsname
+    \ifcsname timetrial/\detokenize{#1/#2}/doubts\endcsname
+      \timetrialdoubt{\detokenize{#2}}{\csname timetrial/\detokenize{#1/#2}/doubts\endcsname}\fi
   \else\PackageError{timetrial}{There is no result \detokenize{#2}}{numbers.tex lists them.}\fi}
 """
 
@@ -71,7 +83,12 @@ def _of_table(frame: pd.DataFrame, table: str) -> Iterator[tuple[str, str]]:
                 texts = {key: text.removesuffix("×") for key, text in texts.items()}
                 if low in known:
                     texts[f"{column}_interval"] = f"{texts[low].removesuffix('%')}–{texts[high]}"
-        yield from ((f"{table}/{name}/{column}", text) for column, text in texts.items())
+        texts |= {"verdict": row["verdict"]} if row.get("verdict") else {}
+        for column, text in texts.items():
+            yield f"{table}/{name}/{column}", text
+            doubts = row.get("own_doubts" if column in OWN else "doubts", row.get("doubts"))
+            if doubts and kinds.get(column) != "Int64" and column not in NOT_MEASURED:
+                yield f"{table}/{name}/{column}/doubts", doubts
 
 
 def _plain(column: str, kind: str, value: Any) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from timetrial.analysis.statistics import geometric_mean
 from timetrial.common.messages import counted
 from timetrial.publish.shown import shown_table
-from timetrial.publish.text import wording
+from timetrial.publish.text import doubts, wording
 from timetrial.publish.text.wording import interval, number, quality, ratio, target_name, with_span
 
 
@@ -39,24 +39,24 @@ def _answer(row: Any, speedup: pd.DataFrame) -> str:
         scope = f"on average over {row.workloads}{of_all} workloads"
     if speedup.recipe.nunique() > 1:
         scope += f" with the {row.recipe} recipe"
-    certainty = "too few runs for an interval" if pd.isna(row.ci_low) else _certainty(row)
     if row.scaling != "strong":
         scope += ", with weak scaling" if row.scaling == "weak" else ", some with weak scaling"
-    caveat = ", but the runs were not like for like" if row.comparable == "false" else ""
     advice = ""
-    if pd.notna(row.repeats_needed) and row.repeats_needed > row.repeats:
-        advice = f" About {row.repeats_needed:,} repeats would settle it."
-    return (
-        f"{row.target} trains {ratio(row)} as fast as {row.baseline} {scope} "
-        f"({certainty}){caveat}.{advice}"
-    )
+    if pd.notna(row.repeats_needed):
+        advice = f" Up to {row.repeats_needed:,} repeats would settle it."
+    claim = _claim(row, f"{row.target} trains", f"as fast as {row.baseline} {scope}")
+    return f"{claim}{doubts.likeness(row)}.{doubts.as_sentence(row.doubts)}{advice}"
 
 
-def _certainty(row: Any) -> str:
-    includes_one = row.ci_low <= 1 <= row.ci_high
-    return f"95% interval {interval(row)}" + (
-        ", so no measurable difference" if includes_one else ""
-    )
+def _claim(row: Any, before: str, after: str) -> str:
+    """Say no more than the verdict allows. Without one, the interval comes before the estimate."""
+    if pd.isna(row.ci_low):
+        return f"Inconclusive: {before} {ratio(row)} {after} (too few runs for an interval)"
+    if row.verdict == "inconclusive":
+        estimate = f"95% interval; the estimate is {ratio(row)}"
+        return f"Inconclusive: {before} {interval(row)} {after} ({estimate})"
+    equal = f", so they are equivalent within {row.margin * 100:g}%" * (row.verdict == "equivalent")
+    return f"{before} {ratio(row)} {after} (95% interval {interval(row)}{equal})"
 
 
 def _no_answer(speedup: pd.DataFrame) -> str:
@@ -76,17 +76,17 @@ def gain_sentences(gains: pd.DataFrame) -> list[str]:
         scope = f"over {counted(row.workloads, 'workload')}"
         if row.comparable == "false":
             scope += " (not like for like)"
-        gain = partial(wording.column_with_span, row)
+        gain, doubted = partial(wording.column_with_span, row), doubts.as_sentence(row.doubts)
         if row.target == row.baseline:
             sentences.append(
                 f"On {row.target}, {row.recipe} trains {gain('software')} as fast as "
-                f"{row.baseline_recipe} {scope}, from software alone."
+                f"{row.baseline_recipe} {scope}, from software alone.{doubted}"
             )
         else:
             sentences.append(
                 f"{row.target} with {row.recipe} trains {gain('combined')} as fast as "
                 f"{row.baseline} with {row.baseline_recipe} {scope}: {gain('hardware')} from "
-                f"hardware, times {gain('software')} from software."
+                f"hardware, times {gain('software')} from software.{doubted}"
             )
     return sentences
 
@@ -99,14 +99,16 @@ def quality_sentences(to_quality: pd.DataFrame) -> list[str]:
         if pd.isna(row.seconds):
             sentences.append(f"{name} to {goal}: {row.note.partition(';')[0]}.")
         elif pd.isna(row.speedup) or (to_quality.speedup.count() == 1):
-            sentences.append(f"{name} reaches {goal} in {number(row.seconds)} s.")
+            doubted = doubts.as_sentence(row.own_doubts)
+            sentences.append(f"{name} reaches {goal} in {number(row.seconds)} s.{doubted}")
         elif row.target != row.baseline:
-            caveat = " The runs were not like for like." if row.comparable == "false" else ""
-            sentences.append(
-                f"{name} reaches {goal} {ratio(row)} as fast as {row.baseline} "
-                f"({_certainty(row)}): {ratio(row, 'from_samples')} from the samples needed, times "
-                f"{ratio(row, 'from_pace')} from the time for each.{caveat}"
-            )
+            claim = _claim(row, f"{name} reaches {goal}", f"as fast as {row.baseline}")
+            if row.verdict in ("faster", "slower"):
+                claim += (
+                    f": {ratio(row, 'from_samples')} from the samples needed, times "
+                    f"{ratio(row, 'from_pace')} from the time for each"
+                )
+            sentences.append(f"{claim}{doubts.likeness(row)}.{doubts.as_sentence(row.doubts)}")
     return sentences
 
 
@@ -119,19 +121,25 @@ def forecast_sentences(forecast: pd.DataFrame) -> list[str]:
             f"Projected, not measured: {name} needs {number(rows.projected_hours.sum())} hours "
             f"for one run of {'each of ' if len(rows) > 1 else ''}{counted(len(rows), 'workload')}"
         )
-        alike = rows[rows.comparable == "true"]
+        alike, doubted = rows[rows.comparable == "true"], list(rows.own_doubts)
         if len(alike) and target != (baseline := rows.baseline.iloc[0]):
             scope = "" if len(alike) == len(rows) else f" on {len(alike)} of them"
             mean = with_span(geometric_mean(alike.projected_speedup), None, None)
             text += f", and trains {mean} as fast as {baseline}{scope}"
-        sentences.append(f"{text}.")
+            if unsettled := (alike.verdict == "inconclusive").sum():
+                text += f" (inconclusive for {counted(unsettled, 'workload')})"
+            doubted += list(alike.doubts)
+        sentences.append(f"{text}.{doubts.as_sentence(*doubted)}")
     return sentences
 
 
 def cause_sentences(speedup: pd.DataFrame) -> list[str]:
     several = speedup.recipe.nunique() > 1
-    rows = speedup[speedup.cause != ""].itertuples()
-    return [f"{row.workload} on {target_name(row, several)}: {row.cause}" for row in rows]
+    return [
+        f"{row.workload} on {target_name(row, several)}: {row.cause}"
+        + doubts.as_sentence(row.doubts)
+        for row in speedup[speedup.cause != ""].itertuples()
+    ]
 
 
 def worth_sentences(scaling: pd.DataFrame) -> list[str]:
@@ -148,7 +156,7 @@ def worth_sentences(scaling: pd.DataFrame) -> list[str]:
         scope += ", not like for like" if "false" in set(rows.comparable) else ""
         sentences.append(
             f"One {_short(first.hardware)} equals {number(geometric_mean(counts))} "
-            f"{_short(first.reference_hardware)}s ({scope})."
+            f"{_short(first.reference_hardware)}s ({scope}).{doubts.as_sentence(*rows.doubts)}"
         )
     return sentences
 

@@ -1,0 +1,116 @@
+"""The source of every table: the runs that count in each cell, and the doubts about them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from timetrial.analysis import comparability
+from timetrial.analysis.cells import Cells, Row, finished, is_open, rates
+from timetrial.analysis.comparability import SAME_SOFTWARE, SAME_WORK, software_doubts, work_doubts
+from timetrial.analysis.doubts import Doubt, both_sides
+from timetrial.analysis.run_checks import remarks, run_doubts
+from timetrial.analysis.statistics import Pairs, Ratio, mean_ratio, repeats_to_settle, verdict
+from timetrial.records.disturbance import counted_runs
+from timetrial.records.format import Record
+from timetrial.records.hardware import hardware_of, mixed_targets
+from timetrial.study.repeats import wanted_runs
+from timetrial.study.settings import MEASUREMENT, Study
+from timetrial.study.spec import Cell
+
+
+class Evidence:
+    def __init__(self, study: Study, matching: Cells) -> None:
+        self.study, self.matching = study, matching
+        self.records = {cell: counted_runs(study, found) for cell, found in matching.items()}
+        self._mixed = mixed_targets(r for found in self.records.values() for r in found)
+        self._doubts = {cell: list(self._own_doubts(cell)) for cell in matching}
+
+    def runs(self, cell: Cell) -> list[Record]:
+        """The finished runs that count, oldest first."""
+        return finished(self.records[cell])
+
+    def baseline(self, cell: Cell) -> Cell:
+        return cell[0], str(self.study.baseline), cell[2]
+
+    def left_out(self, cell: Cell) -> int:
+        return len(self.matching[cell]) - len(self.records[cell])
+
+    def remarks(self, cell: Cell) -> list[str]:
+        records = self.records[cell]
+        purpose = records[0].purpose if records else MEASUREMENT
+        wanted = wanted_runs(self.study, cell[0], purpose, records)
+        return remarks(records, wanted, self.left_out(cell))
+
+    def doubts(
+        self, cell: Cell, other: Cell | None = None, *, weak_is_fair: bool = False
+    ) -> list[Doubt]:
+        """The doubts about a cell's own numbers; or, with `other`, about its ratio to that cell."""
+        if other is None or other == cell:
+            return list(self._doubts[cell])
+        is_baseline = other == self.baseline(cell)
+        where = "baseline" if is_baseline else f"{other[1]} ({other[2]})"
+        sides = both_sides(self._doubts[cell], self._doubts[other], where)
+        known = {doubt.kind for doubt in sides}
+        between = (d for d in self._between(cell, other, weak_is_fair) if d.kind not in known)
+        return sides + [replace(doubt, is_own=False) for doubt in between]
+
+    def ratio(self, pairs: Sequence[tuple[Cell, Cell]]) -> Ratio:
+        """The ratio of throughputs, as a geometric mean over the pairs of cells."""
+        return mean_ratio(self._rates(pairs), self.pilot(pairs[0][0]))
+
+    def speedup(self, pairs: Sequence[tuple[Cell, Cell]]) -> Row:
+        """The columns of a speedup: its value, interval and verdict, and the runs that it needs."""
+        ratio, margin = self.ratio(pairs), self.study.margin
+        row: Row = {**ratio.named("speedup", "ci"), "margin": margin}
+        row["verdict"] = verdict(ratio, margin)
+        if row["verdict"] == "inconclusive":
+            row["repeats_needed"] = repeats_to_settle(self._rates(pairs), margin)
+        return row
+
+    def pilot(self, cell: Cell) -> int | None:
+        """The size of the pilot, if a pilot decides the number of runs."""
+        return self.study.repeats_of(cell[0], MEASUREMENT) if self.study.repeats == "auto" else None
+
+    def _rates(self, pairs: Sequence[tuple[Cell, Cell]]) -> Pairs:
+        return [(rates(self.runs(cell)), rates(self.runs(other))) for cell, other in pairs]
+
+    def _own_doubts(self, cell: Cell) -> Iterator[Doubt]:
+        if not (runs := self.runs(cell)):
+            return
+        if kinds := self._mixed.get(cell[1]):
+            mine = {hardware_of(run) for run in runs}
+            if len(mine) > 1:
+                yield Doubt("mixed hardware", "mixed hardware under one target name", False)
+            elif 2 * kinds[hardware := mine.pop()] <= kinds.total():
+                note = f"ran on {hardware}, unlike other runs of this target"
+                yield Doubt("mixed hardware", note, False)
+        if runs[0].hardware.gpus and len({run.effective.threads for run in runs}) > 1:
+            note = "runs had different numbers of cores (set the target's 'threads')"
+            yield Doubt("different cores", note)
+        yield from work_doubts(runs, SAME_WORK)
+        yield from software_doubts(runs, SAME_SOFTWARE)
+        yield from run_doubts(runs)
+
+    def _between(self, cell: Cell, other: Cell, weak_is_fair: bool) -> Iterator[Doubt]:
+        runs, base, workload = self.runs(cell), self.runs(other), self.study.workloads[cell[0]]
+        batches = [side[0].effective.global_batch for side in (runs, base)]
+        # Another precision, and compiling or not, are what a recipe is for.
+        one_recipe = cell[2] == other[2]
+        checks = SAME_WORK if one_recipe else comparability.SAME_SAMPLES
+        if cell[1] != other[1] and is_open(self.study, cell[0], cell[1], other[1]):
+            side = cell[1] if is_open(self.study, cell[0], cell[1]) else other[1]
+            whose = "open entry" if side == cell[1] else "the baseline is an open entry"
+            note = f"{whose}, with its own {', '.join(workload.open[side]) or 'rules'}"
+            yield Doubt("open entry", note, False)
+            checks = comparability.SAME_DATA
+        elif workload.scaling == "weak" and batches[0] != batches[1]:
+            if not weak_is_fair:
+                note = "weak scaling: a global batch of {} against {}".format(*batches)
+                yield Doubt("weak scaling", note, False)
+            checks = {k: v for k, v in checks.items() if k not in comparability.SAME_BATCHES}
+        yield from work_doubts(runs + base, checks)
+        yield from software_doubts(runs + base, SAME_SOFTWARE if one_recipe else {})
+        if runs[0].reached is not None and not {r.repeat for r in runs} & {r.repeat for r in base}:
+            yield Doubt("unchecked seeds", "no seed was run on both sides", None)
+        if gap := comparability.quality_gap(runs, base):
+            note = "quality differs by more than the repeats do: {:.3f} against {:.3f}".format(*gap)
+            yield Doubt("different quality", note)

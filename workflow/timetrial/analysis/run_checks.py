@@ -1,0 +1,154 @@
+"""What a reader should know about the runs of one cell, apart from any comparison."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from timetrial.analysis.cells import rates
+from timetrial.analysis.doubts import Doubt
+from timetrial.common.messages import counted
+from timetrial.records.disturbance import disturbance
+from timetrial.records.format import Record
+from timetrial.records.protocol import PROTOCOL
+
+FAILURES = {"oom": "out of memory", "diverged": "diverged"}
+MISSED_TARGET = "missed the quality target"
+CLOCK_TOLERANCE = 0.02
+NOTICEABLE_CPU_SHARE = 0.2
+STALL_SECONDS, STALL_SHARE, STALL_FACTOR = 2, 0.05, 5
+SHORTEST_RUN = 1  # second of training
+OUTLIER_FACTOR, OUTLIER_DEVIATIONS = 1.2, 5  # from the median, and in median deviations
+FEWEST_TREND_POINTS, TREND_CHANCE, SMALLEST_TREND = 5, 0.01, 0.03
+
+
+def _load(run: Record) -> str | None:
+    is_noticeable = (run.usage.cpu_share_of_others or 0) > NOTICEABLE_CPU_SHARE
+    return disturbance(run) or ("other programs kept the CPU busy" if is_noticeable else None)
+
+
+def _stalled(run: Record) -> bool:
+    """Whether one segment of the loss curve took far longer per step than the others."""
+    steps = np.diff([0, *run.losses.curve_steps])
+    seconds = np.diff([0, *run.losses.curve_seconds])
+    if len(steps) < 3:
+        return False
+    usual = np.median(seconds / steps) * steps
+    is_large = seconds - usual > max(STALL_SECONDS, STALL_SHARE * seconds.sum())
+    return bool((is_large & (seconds > STALL_FACTOR * usual)).any())
+
+
+def _clocks_disagree(run: Record) -> bool:
+    wall, events = run.clocks.train, run.clocks.train_by_events
+    return wall is not None and events is not None and abs(events / wall - 1) > CLOCK_TOLERANCE
+
+
+def _overridden(run: Record) -> str:
+    changes = (run.overridden or {}).items()
+    return ", ".join(f"{name} from {was} to {found}" for name, (was, found) in changes)
+
+
+# By kind of doubt: a note if it applies to a finished run, and otherwise something false.
+RUN_CHECKS: dict[str, Callable[[Record], object]] = {
+    "busy machine": _load,
+    "unknown load": lambda run: (
+        run.usage.cpu_share_of_others is None and "other programs' load was not measured"
+    ),
+    "no lock": lambda run: run.hardware.lock_failed and "other studies could not be locked out",
+    "stalled training": lambda run: _stalled(run) and "training stalled for a while",
+    "short runs": lambda run: (
+        (run.clocks.train or 0) < SHORTEST_RUN
+        and f"training was too short to time (under {SHORTEST_RUN} s)"
+    ),
+    "late compilation": lambda run: (
+        run.effective.compiled_on_the_clock and "compiled again on the training clock"
+    ),
+    "data on disk": lambda run: run.effective.data_in == "disk" and "the data was read from disk",
+    "unpinned batches": lambda run: (
+        (run.effective.device, run.effective.pinned) == ("cuda", False)
+        and "batches were not pinned"
+    ),
+    "clock mismatch": lambda run: (
+        _clocks_disagree(run) and "device events and the wall clock disagree"
+    ),
+    "overridden settings": lambda run: (
+        run.overridden and f"the model's code changed {_overridden(run)}"
+    ),
+    "emulated bf16": lambda run: (
+        (run.effective.precision, run.hardware.native_bf16) == ("bf16", False)
+        and "bf16 was emulated"
+    ),
+    "old protocol": lambda run: run.protocol != PROTOCOL and "older measuring code was used",
+}
+# These are worth knowing, but cast no doubt on a time.
+EVENTS: dict[str, Callable[[Record], object]] = {
+    "resumed from a checkpoint": lambda record: record.resumes,
+    "evaluation failed": lambda record: record.quality.error,
+    MISSED_TARGET: lambda record: record.status == "ok" and record.reached is False,
+}
+
+
+def run_doubts(runs: Sequence[Record]) -> Iterator[Doubt]:
+    """The doubts about a cell's finished runs."""
+    for kind, check in RUN_CHECKS.items():
+        found = defaultdict(list)
+        for run in runs:
+            if note := check(run):
+                found[note].append(run.run_id)
+        for note, ids in found.items():
+            yield Doubt(kind, f"{note} in {counted(len(ids), 'run')}", runs=tuple(ids))
+    yield from _outliers(runs)
+    if runs[0].purpose.forecast:
+        yield from _trend(runs)
+
+
+def _outliers(runs: Sequence[Record]) -> Iterator[Doubt]:
+    """Name the runs that lie far from the others. They stay in, since no cause was seen."""
+    if len(runs) < 3:
+        return
+    gaps = np.log(rates(runs)) - np.median(np.log(rates(runs)))
+    limit = max(np.log(OUTLIER_FACTOR), OUTLIER_DEVIATIONS * np.median(abs(gaps)))
+    for run, gap in zip(runs, gaps, strict=True):
+        if abs(gap) > limit:
+            note = f"run {run.run_id} was {np.exp(gap):.2f}× as fast as the median of its repeats"
+            yield Doubt("outlier", note, runs=(run.run_id,))
+
+
+def _trend(runs: Sequence[Record]) -> Iterator[Doubt]:
+    """Test whether a forecast's pace was steady. A test by ranks ignores a few slow steps."""
+    from scipy.stats import kendalltau, theilslopes  # slow to import
+
+    progress, pace = list[float](), list[float]()
+    for run in runs:
+        steps = np.array([0, *run.losses.curve_steps])
+        seconds = np.diff([0, *run.losses.curve_seconds]) / np.diff(steps)
+        if len(seconds) and seconds.min() > 0:
+            progress += list(steps[1:] / steps[-1])
+            pace += list(np.log(seconds / np.median(seconds)))
+    if len(set(progress)) < FEWEST_TREND_POINTS:
+        yield Doubt("unchecked trend", "too few steps were timed to test for a trend")
+    elif kendalltau(progress, pace).pvalue < TREND_CHANCE:
+        slope = theilslopes(pace, progress).slope
+        if abs(change := np.expm1(slope)) > SMALLEST_TREND:
+            way, error = ("longer", "short") if change > 0 else ("shorter", "long")
+            found = f"steps grew {abs(change):.0%} {way} while they were timed"
+            yield Doubt("trend", f"{found}, so the projected time may be too {error}")
+
+
+def remarks(records: Sequence[Record], repeats: int, left_out: int) -> list[str]:
+    """Notes that are no doubts: what is missing, what failed, and what was left out."""
+    if not records:
+        return ["not measured"]
+    failed = Counter(FAILURES[record.status] for record in records if record.status != "ok")
+    notes = [
+        failure if count == len(records) else f"{failure} in {count} of {len(records)} runs"
+        for failure, count in failed.items()
+    ]
+    if len(records) < repeats:
+        notes.append(f"{len(records)} of {repeats} runs")
+    if left_out:
+        notes.append(f"{counted(left_out, 'disturbed run')} left out")
+    for note, applies in EVENTS.items():
+        if count := sum(bool(applies(record)) for record in records):
+            notes.append(f"{note} in {counted(count, 'run')}")
+    return notes

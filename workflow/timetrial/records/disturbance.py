@@ -1,0 +1,42 @@
+"""Which runs were disturbed. Only an observed cause decides that, never a run's result."""
+
+from collections.abc import Sequence
+
+from timetrial.records.format import Record
+from timetrial.study.settings import Study
+
+BUSY_SHARE = 0.1  # of the cores that a run may use
+BUSY_SHARE_BESIDE_A_GPU = 0.8  # a shared GPU node always has other jobs on its other cores
+SUSPENDED_SHARE = 0.01  # of the training time
+
+
+def disturbance(record: Record) -> str | None:
+    """What disturbed a finished run, if anything did."""
+    usage, seconds = record.usage, record.clocks.train
+    limit = BUSY_SHARE if record.effective.device == "cpu" else BUSY_SHARE_BESIDE_A_GPU
+    if record.status != "ok" or not seconds:
+        return None
+    if (usage.suspended_seconds or 0) > SUSPENDED_SHARE * seconds:
+        return "the job was suspended"
+    if (usage.cpu_share_stolen or 0) > BUSY_SHARE:
+        return "the virtual machine's CPU time was stolen"
+    if (usage.cpu_share_of_others or 0) > limit:
+        return "other programs kept the CPU busy"
+    return "the GPU was busy at the start" if record.hardware.gpu_busy else None
+
+
+def clean_runs(study: Study, records: Sequence[Record]) -> list[Record]:
+    """The runs that need not be measured again."""
+    return [record for record in records if study.disturbed == "keep" or not disturbance(record)]
+
+
+def counted_runs(study: Study, records: Sequence[Record]) -> list[Record]:
+    """The runs of one cell that enter the tables: disturbed ones only if no clean one finished.
+
+    A time to quality needs a run for each of its seeds, so there the choice is made for each seed.
+    """
+    clean = clean_runs(study, records)
+    if any(record.reached is not None for record in records):
+        seeds = {record.repeat for record in clean}
+        return clean + list({r.repeat: r for r in records if r.repeat not in seeds}.values())
+    return clean if any(record.status == "ok" for record in clean) else list(records)

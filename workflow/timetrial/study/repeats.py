@@ -1,0 +1,36 @@
+"""How many runs a cell needs. The rule looks at that cell alone, so machines can work apart."""
+
+import math
+from collections.abc import Sequence
+from statistics import variance
+
+from timetrial.records.disturbance import clean_runs
+from timetrial.records.format import Record
+from timetrial.study.settings import Purpose, Study
+
+STUDENTS_T = 2.306  # for a 95% interval from two pilots of five runs
+MOST_TRIES = 2  # disturbed runs may double the runs of a cell
+
+
+def runs_for_margin(pilot: Sequence[float], margin: float) -> int:
+    """Stein's two-stage rule: the pilot's spread fixes the number of runs, once and for all.
+
+    Stopping as soon as an interval looks narrow would make it too narrow. Each side of a ratio
+    may have half of the variance that the margin allows.
+    """
+    spread = variance(map(math.log, pilot))
+    return max(len(pilot), math.ceil(2 * spread * (STUDENTS_T / math.log1p(margin)) ** 2))
+
+
+def wanted_runs(study: Study, workload: str, purpose: Purpose, records: Sequence[Record]) -> int:
+    """The clean runs that a cell needs, as far as its records, oldest first, can tell."""
+    least, most = study.repeats_of(workload, purpose), study.most_repeats(workload, purpose)
+    rates = [rate for run in clean_runs(study, records) if (rate := run.samples_per_second)]
+    if least == most or len(rates) < least:
+        return least
+    return min(most, runs_for_margin(rates[:least], study.margin))
+
+
+def missing_runs(study: Study, workload: str, purpose: Purpose, records: Sequence[Record]) -> int:
+    wanted = wanted_runs(study, workload, purpose, records)
+    return max(0, min(wanted - len(clean_runs(study, records)), MOST_TRIES * wanted - len(records)))
