@@ -13,6 +13,7 @@ from running import (
 )
 from studies import aggregate, two_recipes
 from timetrial.analysis.tables import read_table
+from timetrial.publish.text.sentences import headlines
 
 
 def test_the_public_columns_come_first():
@@ -177,6 +178,34 @@ def test_an_inconclusive_interval_says_how_many_repeats_would_settle_it():
     row = aggregate(study)["fast"]
     assert (row["verdict"], row["note"]) == ("inconclusive", "up to 65 repeats would settle it")
     assert row["repeats_needed"] == table("made-up", "overall")[0]["repeats_needed"] == "65"
+
+
+def test_an_average_pairs_runs_by_their_round_whenever_they_were_made():
+    """Both workloads follow their round's shift, so the average is as uncertain as each."""
+    study = made_up.study(workloads={"a": RESNET, "b": RESNET})
+    for name, order in {"a": (1, 2, 3), "b": (3, 1, 2)}.items():
+        for repeat in order:
+            made_up.record(study, name, "slow", 100, repeat)
+            made_up.record(study, name, "fast", 190 + 5 * repeat, repeat)
+    one = aggregate(study)["fast"]
+    assert float(table("made-up", "overall")[0]["ci_low"]) == pytest.approx(float(one["ci_low"]))
+
+
+def test_an_average_over_one_closed_workload_is_not_named_after_an_open_one():
+    opened = RESNET | {"open": {"fast": {"batch_size": 64}}}
+    study = made_up.study(workloads={"opened": opened, "net": RESNET}, repeats=1)
+    for name, rate in {"opened": 900, "net": 200}.items():
+        made_up.record(study, name)
+        made_up.record(study, name, "fast", rate)
+    aggregate(study)
+    assert "2.0× as fast as slow on net" in headlines(study.results)[0]
+
+
+def test_two_instruction_sets_under_one_name_are_mixed_hardware():
+    study = made_up.study()
+    for each in (None, "AVX2", "AVX512"):
+        made_up.record(study, hardware={"instruction_set": each})
+        assert aggregate(study)["slow"]["comparable"] == str(each != "AVX512").lower()
 
 
 def test_the_first_releases_language_models_are_not_averaged_as_cnns():

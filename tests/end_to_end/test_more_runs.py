@@ -1,6 +1,7 @@
 """One call of Snakemake measures until the answer is known, and notices edits of imported files."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,6 @@ def test_an_edit_of_an_imported_file_measures_again_also_for_a_record_of_the_fir
     (row,) = table("s", "runs")
     assert row["run_id"] != fields["run_id"]
     save("blocks.py", "from torch.nn import SiLU as Activation")
-    assert "1 missing." in status()
+    assert re.search("1 missing.*files that have changed: blocks.py", status(), re.S)
     Path("blocks.py").write_bytes(b"\xef\xbb\xbffrom torch.nn import ReLU as Activation\r\n")
     assert "1 measured." in status()

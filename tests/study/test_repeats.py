@@ -78,6 +78,21 @@ def test_a_disturbed_run_is_kept_on_disk_measured_again_and_left_out(cause):
     assert [named[key] for key in ("run_id", "cause", "left_out")] == [bad.run_id, cause, "true"]
 
 
+@pytest.mark.parametrize(("threads", "again"), [(16, 1), (8, 0)])
+def test_one_busy_core_in_sixteen_disturbs_only_a_run_that_needs_them_all(threads, again):
+    machine = {"hardware": {"cores": 16}, "effective": {"threads": threads}}
+    made_up.record(study := alone(repeats=1), usage={"cpu_share_of_others": 0.058}, **machine)
+    assert len(planned(study)) == again
+
+
+def test_a_record_of_the_first_release_keeps_counting_on_a_busy_machine():
+    made_up.record(study := alone(repeats=2))
+    made_up.record(study, repeat=2, usage={"cpu_share_of_others": 0.4, "suspended_seconds": None})
+    assert planned(study) == []
+    row = aggregate(study)["slow"]
+    assert (row["repeats"], row["doubts"]) == ("2", "busy machine")
+
+
 def test_on_a_machine_that_is_always_busy_the_runs_at_most_double_and_all_count():
     study = alone(repeats=3)
     for _ in range(5):

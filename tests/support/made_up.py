@@ -105,7 +105,7 @@ def record(
             **{"device": "cpu", "processes": 1, "threads": 1, "global_batch": 32},
             **{"precision": "fp32", "tf32_matmul": False, "tf32_cudnn": False},
         },
-        "usage": {"cpu_share_of_others": 0},
+        "usage": {"cpu_share_of_others": 0, "suspended_seconds": 0},
         "dataset": {
             "layout": "class-folders",
             "annotation": work.annotation,

@@ -22,7 +22,7 @@ COLUMNS = {
     "gains": "workload target recipe baseline baseline_recipe workloads:n hardware:x "
     "hardware_low:x hardware_high:x software:x software_low:x software_high:x combined:x "
     "combined_low:x combined_high:x comparable scaling samples_per_second:x "
-    "plain_samples_per_second:x baseline_samples_per_second:x note doubts own_doubts",
+    "plain_samples_per_second:x baseline_samples_per_second:x verdict note doubts own_doubts",
     "datasets": "dataset split samples:n classes:n objects:n skipped:n annotation layout note",
     "systems": "target recipe device gpu cpu arch memory_gib:x processes:n threads:n precision "
     "torch runs:n instruction_set environment",

@@ -8,7 +8,14 @@ from timetrial.analysis.cells import Cells, Row, finished, is_open, rates
 from timetrial.analysis.comparability import SAME_SOFTWARE, SAME_WORK, software_doubts, work_doubts
 from timetrial.analysis.doubts import Doubt, both_sides
 from timetrial.analysis.run_checks import remarks, run_doubts
-from timetrial.analysis.statistics import Pairs, Ratio, mean_ratio, repeats_to_settle, verdict
+from timetrial.analysis.statistics import (
+    Pairs,
+    Ratio,
+    Rounds,
+    mean_ratio,
+    repeats_to_settle,
+    verdict,
+)
 from timetrial.records.disturbance import counted_runs
 from timetrial.records.format import Record
 from timetrial.records.hardware import hardware_of, mixed_targets
@@ -55,7 +62,7 @@ class Evidence:
 
     def ratio(self, pairs: Sequence[tuple[Cell, Cell]]) -> Ratio:
         """The ratio of throughputs, as a geometric mean over the pairs of cells."""
-        return mean_ratio(self._rates(pairs), self.pilot(pairs[0][0]))
+        return mean_ratio(self._rates(pairs), self.pilot(pairs[0][0]), self._rounds(pairs))
 
     def speedup(self, pairs: Sequence[tuple[Cell, Cell]]) -> Row:
         """The columns of a speedup: its value, interval and verdict, and the runs that it needs."""
@@ -63,7 +70,9 @@ class Evidence:
         row: Row = {**ratio.named("speedup", "ci"), "margin": margin}
         row["verdict"] = verdict(ratio, margin)
         if row["verdict"] == "inconclusive":
-            row["repeats_needed"] = repeats_to_settle(self._rates(pairs), margin)
+            row["repeats_needed"] = repeats_to_settle(
+                self._rates(pairs), margin, self._rounds(pairs)
+            )
         return row
 
     def pilot(self, cell: Cell) -> int | None:
@@ -72,6 +81,15 @@ class Evidence:
 
     def _rates(self, pairs: Sequence[tuple[Cell, Cell]]) -> Pairs:
         return [(rates(self.runs(cell)), rates(self.runs(other))) for cell, other in pairs]
+
+    def _rounds(self, pairs: Sequence[tuple[Cell, Cell]]) -> Rounds:
+        """Name each run's round. Runs of a cell that share one, after a merge, are told apart."""
+
+        def of(cell: Cell) -> list[tuple[int, int]]:
+            numbers = [run.turn.round if run.turn else run.repeat for run in self.runs(cell)]
+            return [(number, numbers[:place].count(number)) for place, number in enumerate(numbers)]
+
+        return [(of(cell), of(other)) for cell, other in pairs]
 
     def _own_doubts(self, cell: Cell) -> Iterator[Doubt]:
         if not (runs := self.runs(cell)):
@@ -83,6 +101,8 @@ class Evidence:
             elif 2 * kinds[hardware := mine.pop()] <= kinds.total():
                 note = f"ran on {hardware}, unlike other runs of this target"
                 yield Doubt("mixed hardware", note, False)
+        if len({run.hardware.instruction_set for run in runs} - {None}) > 1:
+            yield Doubt("mixed hardware", "runs had different instruction sets", False)
         if runs[0].hardware.gpus and len({run.effective.threads for run in runs}) > 1:
             note = "runs had different numbers of cores (set the target's 'threads')"
             yield Doubt("different cores", note)

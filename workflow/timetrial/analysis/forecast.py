@@ -9,6 +9,7 @@ from timetrial.analysis.projection import projected_seconds
 from timetrial.analysis.speedups import throughput_row
 from timetrial.analysis.statistics import geometric_mean
 from timetrial.records.format import Record
+from timetrial.records.hardware import hardware_of
 from timetrial.study.settings import Study
 
 PROJECTED = ("samples_per_second", "speedup", "ci_low", "ci_high")
@@ -37,8 +38,10 @@ def forecast_rows(forecasts: Cells, measured: Evidence) -> Iterator[Row]:
             }
             if workload.quality_target:
                 row["remarks"] += ["the whole schedule, though a run stops at its quality target"]
-            else:
+            elif len({hardware_of(run) for run in runs + measured.runs(cell)}) == 1:
                 row["error"] = seconds / mean_total(measured.runs(cell)) - 1
+                if kinds := dict.fromkeys(doubt.kind for doubt in measured.doubts(cell)):
+                    row["remarks"] += [f"the error is against runs in doubt ({', '.join(kinds)})"]
             if workload.scaling == "strong":
                 row["projected_speedup_total"] = base_seconds / seconds
         yield row

@@ -10,7 +10,7 @@ from itertools import product
 from timetrial.analysis.cells import Row, is_open, mean_rate, scaling_of
 from timetrial.analysis.doubts import merged
 from timetrial.analysis.evidence import Evidence
-from timetrial.analysis.statistics import Ratio
+from timetrial.analysis.statistics import Ratio, verdict
 from timetrial.study.spec import Cell
 
 Route = list[Cell]  # the start, after the hardware's step, and the end
@@ -52,5 +52,6 @@ def _gains(evidence: Evidence, routes: Sequence[Route]) -> Row:
     for step, (after, before) in STEPS.items():
         pairs = [(route[after], route[before]) for route in routes]
         is_one_cell = pairs[0][0] == pairs[0][1]  # the hardware's step, on the baseline
-        row |= (Ratio(1) if is_one_cell else evidence.ratio(pairs)).named(step)
-    return row
+        ratio = Ratio(1) if is_one_cell else evidence.ratio(pairs)
+        row |= ratio.named(step)
+    return row | {"verdict": verdict(ratio, evidence.study.margin)}  # of the last step, `combined`

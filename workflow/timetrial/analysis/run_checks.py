@@ -23,8 +23,11 @@ FEWEST_TREND_POINTS, TREND_CHANCE, SMALLEST_TREND = 5, 0.01, 0.03
 
 
 def _load(run: Record) -> str | None:
-    is_noticeable = (run.usage.cpu_share_of_others or 0) > NOTICEABLE_CPU_SHARE
-    return disturbance(run) or ("other programs kept the CPU busy" if is_noticeable else None)
+    if cause := disturbance(run):
+        return cause
+    if (run.usage.cpu_share_of_others or 0) > NOTICEABLE_CPU_SHARE:
+        return "other programs kept the CPU busy"
+    return "the GPU was busy at the start" if run.hardware.gpu_busy else None
 
 
 def _stalled(run: Record) -> bool:

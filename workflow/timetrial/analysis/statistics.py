@@ -4,7 +4,8 @@ A bootstrap would cover the truth only 68-80% of the time at two or three runs.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,9 @@ from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
 
-Runs = Sequence[float]  # in the order of their rounds
+Runs = Sequence[float]  # oldest first
 Pairs = Sequence[tuple[Runs, Runs]]
+Rounds = Sequence[Sequence[Sequence[Hashable]]]  # like Pairs, with a name for each run's round
 
 
 class Ratio(NamedTuple):
@@ -35,16 +37,17 @@ def geometric_mean(values: Runs) -> float:
     return float(np.exp(np.mean(np.log(values))))
 
 
-def mean_ratio(pairs: Pairs, pilot: int | None = None) -> Ratio:
+def mean_ratio(pairs: Pairs, pilot: int | None = None, rounds: Rounds | None = None) -> Ratio:
     """The geometric mean, over (runs, baseline runs) pairs, of each pair's ratio.
 
     For one pair this is Welch's interval. It covers run-to-run noise on these workloads, not the
     choice of workloads. Give `pilot` if that many first runs decided the number of runs.
+    Without `rounds`, the nth runs of all workloads are taken for one round.
     """
     value = geometric_mean([geometric_mean(runs) / geometric_mean(base) for runs, base in pairs])
     if min(len(runs) for pair in pairs for runs in pair) < 2:
         return Ratio(value)
-    return _with_interval(value, *_noise(pairs, pilot))
+    return _with_interval(value, *_noise(pairs, pilot, rounds))
 
 
 def verdict(ratio: Ratio, margin: float) -> str:
@@ -56,7 +59,7 @@ def verdict(ratio: Ratio, margin: float) -> str:
     return "faster" if ratio.low > 1 else "slower" if ratio.high < 1 else "inconclusive"
 
 
-def repeats_to_settle(pairs: Pairs, margin: float) -> int | None:
+def repeats_to_settle(pairs: Pairs, margin: float, rounds: Rounds | None = None) -> int | None:
     """The runs on each side that would give a verdict, whatever the true ratio is.
 
     An interval that reaches only half the margin either way cannot hold both 1 and the margin's
@@ -65,9 +68,9 @@ def repeats_to_settle(pairs: Pairs, margin: float) -> int | None:
     sizes = [len(runs) for pair in pairs for runs in pair]
     if min(sizes) < 2:
         return None
-    variances, rounds = _noise(pairs, None)
-    errors = stdtrit(rounds.sum() - 2, (1 + CONFIDENCE) / 2) / (math.log1p(margin) / 2)
-    return max(max(sizes) + 1, math.ceil((variances * rounds).sum() * errors**2))
+    variances, counts = _noise(pairs, None, rounds)
+    errors = stdtrit(counts.sum() - 2, (1 + CONFIDENCE) / 2) / (math.log1p(margin) / 2)
+    return max(max(sizes) + 1, math.ceil((variances * counts).sum() * errors**2))
 
 
 def score_ratio(slower: Runs, faster: Runs) -> Ratio:
@@ -89,28 +92,35 @@ def means_differ(one: Runs, other: Runs) -> bool:
     return bool(abs(np.mean(one) - np.mean(other)) > _half_width(variances, sizes))
 
 
-def _noise(pairs: Pairs, pilot: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """For each side, the variance of its mean logarithm, and the rounds that this rests on."""
-    sides = [_by_rounds([np.log(pair[side]) for pair in pairs], pilot) for side in (0, 1)]
-    variances, rounds = np.transpose(sides)
-    return variances, rounds
+def _noise(pairs: Pairs, pilot: int | None, rounds: Rounds | None) -> tuple[np.ndarray, np.ndarray]:
+    """For each side, the variance of its mean logarithm, and the number of rounds behind that."""
+    names = rounds or [[range(len(runs)) for runs in pair] for pair in pairs]
+    sides = [
+        _by_rounds([np.log(pair[side]) for pair in pairs], [each[side] for each in names], pilot)
+        for side in (0, 1)
+    ]
+    variances, counts = np.transpose(sides)
+    return variances, counts
 
 
-def _by_rounds(workloads: Sequence[np.ndarray], pilot: int | None) -> tuple[float, float]:
+def _by_rounds(
+    workloads: Sequence[np.ndarray], rounds: Sequence[Sequence[Hashable]], pilot: int | None
+) -> tuple[float, float]:
     """Add up the deviations within each round first, since a machine's drift moves them together.
 
     With equal numbers of runs, this is the spread of the rounds' means over all workloads.
     """
-    deviations, weights = np.zeros((2, max(map(len, workloads))))
-    for logs in workloads:
-        runs, spread = len(logs), logs.std(ddof=1)
+    place = {name: place for place, name in enumerate(dict.fromkeys(chain(*rounds)))}
+    deviations, weights = np.zeros((2, len(place)))
+    for logs, names in zip(workloads, rounds, strict=True):
+        runs, spread, places = len(logs), logs.std(ddof=1), [place[name] for name in names]
         if spread:
             # As in Stein's rule, a pilot that asked for more runs is not explained away by them.
             widening = max(1, logs[:pilot].std(ddof=1) / spread)
-            deviations[:runs] += (logs - logs.mean()) * widening / math.sqrt(runs * (runs - 1))
-        weights[:runs] += (spread or 1e-12) / runs
-    rounds = (weights**2).sum() ** 2 / (weights**4).sum()  # fewer, if the late ones count little
-    return (deviations**2).sum() / len(workloads) ** 2, min(max(rounds, 2), pilot or math.inf)
+            deviations[places] += (logs - logs.mean()) * widening / math.sqrt(runs * (runs - 1))
+        weights[places] += (spread or 1e-12) / runs
+    count = (weights**2).sum() ** 2 / (weights**4).sum()  # fewer, if some rounds have few runs
+    return (deviations**2).sum() / len(workloads) ** 2, min(max(count, 2), pilot or math.inf)
 
 
 def _with_interval(value: float, variances: np.ndarray, sizes: np.ndarray) -> Ratio:

@@ -4,6 +4,7 @@ import sys
 import zipfile
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import product
 from typing import Any, get_type_hints
 
 import torch
@@ -11,7 +12,7 @@ import torch
 from timetrial.common.files import atomic_file, digest, discard
 from timetrial.common.plain_json import from_plain
 from timetrial.measure.history import History, curve_steps
-from timetrial.measure.run import Run
+from timetrial.measure.run import Before, Run
 from timetrial.measure.step import Trainer
 from timetrial.records.parts import Measurement
 from timetrial.records.protocol import CODE, PROTOCOL, PROTOCOL_OF_CODE
@@ -22,13 +23,20 @@ CARRIED_OVER = ("checkpoints", "usage", "evaluations", "quality", "reached")
 
 
 class Checkpoint:
-    def __init__(self, run: Run, trainer: Trainer, history: History) -> None:
+    def __init__(self, run: Run, trainer: Trainer, history: History, before: Before) -> None:
         self.run, self.history, self.path = run, history, run.config.checkpoint
         self._parts: dict[str, Any] = {
             "model": trainer.model,
             "optimizer": trainer.optimizer,
             "scaler": trainer.scaler,
         }
+        # The first release recorded the flags as we had set them, and knew only these two families.
+        as_set = {name: before.switches[name] for name in run.world.device.flags()}
+        codes = [code for code, protocol in PROTOCOL_OF_CODE.items() if protocol == PROTOCOL]
+        self._released = [
+            _identity(run, code, **as_set, family=family)
+            for code, family in product(codes, ("CNN", "Transformer"))
+        ]
         result = run.result
         self._identity = digest([_identity(run), result.imports, result.hardware.instruction_set])
 
@@ -93,7 +101,7 @@ class Checkpoint:
                 if damaged := archive.testzip():
                     raise ValueError(damaged)
             state = torch.load(self.path, map_location="cpu", weights_only=True)
-            if state["identity"] in (self._identity, *_identities_in_the_first_release(self.run)):
+            if state["identity"] in (self._identity, *self._released):
                 return state
             reason = "is from other data, code or hardware, or its run has finished"
         except Exception:  # each kind of damage has an exception of its own
@@ -102,12 +110,7 @@ class Checkpoint:
         return None
 
 
-def _identities_in_the_first_release(run: Run) -> list[str]:
-    codes = [code for code, protocol in PROTOCOL_OF_CODE.items() if protocol == PROTOCOL]
-    return [_identity(run, c, family=family) for c in codes for family in ("CNN", "Transformer")]
-
-
-def _identity(run: Run, code: str = CODE, **changes: str) -> str:
+def _identity(run: Run, code: str = CODE, **changes: Any) -> str:
     """A hash of what must be the same for two attempts to count as one measurement."""
     hardware, effective = run.result.hardware, run.result.effective.as_stored() | changes
     return digest(

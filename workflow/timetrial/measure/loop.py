@@ -35,7 +35,7 @@ class Loop:
             self.trainer = warm_up(run, setup)
             self.meter.forget_warm_up(self.data.bytes_on_device)
         self.pauses = Pauses(run.world, run.config.checkpoint_minutes)
-        self.checkpoint = Checkpoint(run, self.trainer, self.history)
+        self.checkpoint = Checkpoint(run, self.trainer, self.history, setup.before)
         with stopwatch.running("checkpoint"):
             self.checkpoint.restore()
         self.meter.earlier = run.result.usage

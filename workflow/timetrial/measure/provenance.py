@@ -29,7 +29,7 @@ LIBRARIES = {  # by the module whose presence shows that the run used it
     "torchvision": "torchvision",
     "transformers": "transformers",
 }
-NOT_OWN = ("timetrial", "torch.", "_remote_module")  # torch generates modules of its own
+NOT_OWN = r"(timetrial|timetrial_own_model|torch)(\.|$)|_remote_module"  # torch generates some
 SPEED_VARIABLES = (
     *("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS"),
     *("ONEDNN_DEFAULT_FPMATH_MODE", "DNNL_DEFAULT_FPMATH_MODE", "MKL_CBWR", "MKL_DYNAMIC"),
@@ -76,15 +76,14 @@ def own_modules(model_file: Path, known: Collection[str]) -> Iterator[Path]:
     """The files of the modules that are not `known`, and belong to no installed library."""
     folder, python = model_file.absolute().parent, sysconfig.get_path("stdlib")
     for name, module in list(sys.modules.items()):
-        if name in known or name.startswith(NOT_OWN) or not isinstance(module, ModuleType):
+        if name in known or re.match(NOT_OWN, name) or not isinstance(module, ModuleType):
             continue
         file = Path(vars(module).get("__file__") or "").absolute()
         is_library = file.is_relative_to(python) or {"site-packages", "dist-packages"} & {
             *file.parts
         }
-        # The path to a file that is further away could give away a user's name.
-        is_near = file.is_relative_to(folder) or os.path.commonpath([file, folder]).count("/") > 1
-        if file.suffix == ".py" and is_near and not is_library:
+        has_user_name = {"home", "Users"} & set(Path(os.path.relpath(file, folder)).parts)
+        if file.suffix == ".py" and not is_library and not has_user_name:
             yield file
 
 

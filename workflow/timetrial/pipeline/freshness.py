@@ -12,7 +12,7 @@ from timetrial.common.messages import counted, listed
 from timetrial.data.source import Source
 from timetrial.records.format import Record
 from timetrial.records.hardware import mixed_targets
-from timetrial.records.matching import all_matching
+from timetrial.records.matching import all_matching, edited_imports
 from timetrial.records.staleness import stale_records
 from timetrial.records.store import StoredRecords
 from timetrial.study.settings import Study
@@ -46,9 +46,14 @@ def caveats(study: Study, stored: StoredRecords, stale: list[tuple[Record, str]]
         found = " and ".join(f"{counted(count, 'record')} from {k}" for k, count in kinds.items())
         retire = shlex.join(["timetrial", "redo", target, "--on", kinds.most_common()[-1][0]])
         sentences.append(
-            f"Mixed hardware: '{target}' has {found}, so its ratios are not comparable. Retire "
+            f"Mixed hardware: '{target}' has {found}, so some ratios may not be comparable. Retire "
             f"one machine's records, as with `{retire}` and this study's --configfile. Then give "
             "each machine a target of its own, with 'expect'."
+        )
+    for name, files in edited_imports(study, stored.live).items():
+        sentences.append(
+            f"The records of {name} do not count, since its model imports files that have changed: "
+            f"{listed(files, MOST_NAMED)}. Undo that edit, or measure it again."
         )
     if stored.damaged:
         paths = listed(map(shown, stored.damaged), MOST_NAMED)

@@ -7,22 +7,35 @@ from timetrial.study.settings import Study
 
 BUSY_SHARE = 0.1  # of the cores that a run may use
 BUSY_SHARE_BESIDE_A_GPU = 0.8  # a shared GPU node always has other jobs on its other cores
+CROWDING_CORES, CROWDING_SHARE = 0.5, 0.02  # beyond the cores that a CPU run leaves idle
 SUSPENDED_SHARE = 0.01  # of the training time
 
 
 def disturbance(record: Record) -> str | None:
-    """What disturbed a finished run, if anything did."""
+    """What disturbed a finished run, if anything did.
+
+    The first release did not watch for all of this, and its records keep counting.
+    """
     usage, seconds = record.usage, record.clocks.train
-    limit = BUSY_SHARE if record.effective.device == "cpu" else BUSY_SHARE_BESIDE_A_GPU
-    if record.status != "ok" or not seconds:
+    if record.status != "ok" or not seconds or usage.suspended_seconds is None:
         return None
-    if (usage.suspended_seconds or 0) > SUSPENDED_SHARE * seconds:
+    if usage.suspended_seconds > SUSPENDED_SHARE * seconds:
         return "the job was suspended"
-    if (usage.cpu_share_stolen or 0) > BUSY_SHARE:
-        return "the virtual machine's CPU time was stolen"
-    if (usage.cpu_share_of_others or 0) > limit:
+    others, stolen = usage.cpu_share_of_others or 0, usage.cpu_share_stolen or 0
+    if stolen > BUSY_SHARE or others > _tolerated_share(record):
+        if stolen > others / 2:
+            return "the virtual machine's CPU time was stolen"
         return "other programs kept the CPU busy"
     return "the GPU was busy at the start" if record.hardware.gpu_busy else None
+
+
+def _tolerated_share(record: Record) -> float:
+    """A run on all cores tolerates less, since all its threads wait for one that is held up."""
+    effective, cores = record.effective, record.hardware.cores
+    if effective.device != "cpu":
+        return BUSY_SHARE_BESIDE_A_GPU
+    idle = max(0, cores - (effective.threads or 1) * (effective.processes or 1))
+    return min(BUSY_SHARE, idle / cores + max(CROWDING_CORES / cores, CROWDING_SHARE))
 
 
 def clean_runs(study: Study, records: Sequence[Record]) -> list[Record]:

@@ -1,6 +1,6 @@
 """Which records belong to a study: those whose names, fingerprint and imported files match."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
@@ -45,6 +45,18 @@ def matching_records(
 def model_file(study: Study, cell: Cell) -> Path | None:
     found = file_and_function(study.workloads[cell[0]].on(cell[1]).model)
     return found[0] if found else None
+
+
+def edited_imports(study: Study, records: Sequence[Record]) -> dict[str, list[str]]:
+    """For each workload that has no record left because of them, the files that were edited."""
+    left = {record.workload for record in all_matching(study, records)}
+    by_id = {record.run_id: record for record in records if record.workload not in left}
+    without_imports = (record.model_copy(update={"imports": None}) for record in by_id.values())
+    edited = {}
+    for record in all_matching(study, without_imports):
+        file, then = model_file(study, record.cell) or Path(), by_id[record.run_id].imports or {}
+        edited[record.workload] = [n for n in then if hash_now(file, n) not in (then[n], None)]
+    return edited
 
 
 def all_matching(study: Study, records: Iterable[Record]) -> list[Record]:

@@ -17,7 +17,7 @@ from timetrial.measure.world import World
 
 SHORTEST_WATCH = 1  # second; the kernel counts CPU time in hundredths
 HEARTBEAT_SECONDS = 0.25
-SHORTEST_SUSPENSION = 0.5  # seconds
+SHORTEST_SUSPENSION, LONGEST_DISK_WAIT = 0.5, 10  # seconds
 
 
 class Watch:
@@ -68,7 +68,7 @@ class Watch:
         with self._lock:
             wall, cpu, page_faults = (now := _heartbeat()) - self._last_beat
             idle, self._last_beat = float(wall - max(HEARTBEAT_SECONDS, cpu)), now
-            if idle > SHORTEST_SUSPENSION and not page_faults:
+            if idle > (LONGEST_DISK_WAIT if page_faults else SHORTEST_SUSPENSION):
                 self._suspended += idle
 
     def _cpu_seconds(self) -> np.ndarray:
@@ -87,5 +87,9 @@ class Watch:
 
 
 def _heartbeat() -> np.ndarray:
+    """The wall clock, the main thread's CPU time, and the number of pages read from a disk."""
+    clock = time.CLOCK_PROCESS_CPUTIME_ID
+    if sys.platform == "linux":
+        clock = time.pthread_getcpuclockid(threading.main_thread().ident or 0)
     faults = resource.getrusage(resource.RUSAGE_SELF).ru_majflt
-    return np.array([time.time(), time.process_time(), faults])
+    return np.array([time.time(), time.clock_gettime(clock), faults])

@@ -66,7 +66,10 @@ def methods(study: Study, records: Sequence[Record]) -> str:
 def _design(evidence: Evidence, runs: Sequence[Record]) -> Iterator[str]:
     """How the runs were ordered and chosen, and what is in doubt."""
     study, cells = evidence.study, [cell for cell in evidence.records if evidence.runs(cell)]
-    if all(run.turn for run in runs) and len({run.cell[1:] for run in runs}) > 1:
+    starts = [[run.started for run in runs if run.target == t] for t in {r.target for r in runs}]
+    if len(starts) > 1 and max(map(min, starts)) > min(map(max, starts)):
+        yield "The targets were measured at different times."
+    elif all(run.turn for run in runs) and len({run.cell[1:] for run in runs}) > 1:
         yield "The order of targets and recipes was shuffled in each round."
     if cells and (pilot := evidence.pilot(cells[0])):
         yield (

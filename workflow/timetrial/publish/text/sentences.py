@@ -33,7 +33,8 @@ def answers(overall: pd.DataFrame, speedup: pd.DataFrame) -> list[str]:
 def _answer(row: Any, speedup: pd.DataFrame) -> str:
     mine = speedup[(speedup.target == row.target) & (speedup.recipe == row.recipe)]
     if row.workloads == 1:
-        scope = f"on {mine.workload[mine.speedup.notna()].iloc[0]}"
+        is_averaged = mine.speedup.notna() & ~mine.doubts.str.contains("open entry")
+        scope = f"on {mine.workload[is_averaged].iloc[0]}"
     else:
         of_all = f" of {len(mine)}" if row.workloads < len(mine) else ""
         scope = f"on average over {row.workloads}{of_all} workloads"
@@ -78,16 +79,19 @@ def gain_sentences(gains: pd.DataFrame) -> list[str]:
             scope += " (not like for like)"
         gain, doubted = partial(wording.column_with_span, row), doubts.as_sentence(row.doubts)
         if row.target == row.baseline:
-            sentences.append(
+            text = (
                 f"On {row.target}, {row.recipe} trains {gain('software')} as fast as "
-                f"{row.baseline_recipe} {scope}, from software alone.{doubted}"
+                f"{row.baseline_recipe} {scope}"
             )
+            cause = ", from software alone"
         else:
-            sentences.append(
+            text = (
                 f"{row.target} with {row.recipe} trains {gain('combined')} as fast as "
-                f"{row.baseline} with {row.baseline_recipe} {scope}: {gain('hardware')} from "
-                f"hardware, times {gain('software')} from software.{doubted}"
+                f"{row.baseline} with {row.baseline_recipe} {scope}"
             )
+            cause = f": {gain('hardware')} from hardware, times {gain('software')} from software"
+        ending = cause if row.verdict in ("faster", "slower") else f", which is {row.verdict}"
+        sentences.append(f"{text}{ending}.{doubted}")
     return sentences
 
 
