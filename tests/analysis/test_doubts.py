@@ -193,6 +193,9 @@ def test_a_doubt_reaches_every_output_that_depends_on_it_and_no_other(
         is_doubted = "tuned recipe" in sentence and (target == BASELINE or target in sentence)
         assert (kind in sentence) == is_doubted, sentence
         assert ("like for like" in sentence) == (is_doubted and comparable != "true"), sentence
+    assert not (
+        kind == "mixed hardware" and kind in str(sentences.cause_sentences(tables["speedup"]))
+    )
     for sentence in sentences.cause_sentences(tables["speedup"]):
         is_doubted = re.match(
             rf"{WORKLOAD} on {'.*' if target == BASELINE else target} \(tuned", sentence

@@ -9,6 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from matplotlib.markers import CARETLEFT, CARETRIGHT
 from matplotlib.text import Text
 
 import large_studies
@@ -76,7 +77,7 @@ def test_a_very_wide_interval_is_drawn_across_one_as_its_table_has_it():
     (bar,) = (line for line in axes.lines if line.get_linewidth() == 1.1)
     assert list(bar.get_xdata()) == list(axes.get_xlim())
     assert bar.get_xdata()[0] < 1 < bar.get_xdata()[1]
-    assert {"<", ">"} <= {line.get_marker() for line in axes.lines}
+    assert {CARETLEFT, CARETRIGHT} <= {line.get_marker() for line in axes.lines}
 
 
 def test_show_sets_labels_order_and_subsets_and_leaves_the_csv_whole():

@@ -35,7 +35,8 @@ def speedup_rows(evidence: Evidence) -> Iterator[Row]:
         if runs and base:
             row["speedup_total"] = job_seconds(workload, base) / job_seconds(workload, runs)
         if "verdict" in row:
-            row |= explanation(runs, base, row["verdict"] in ("faster", "slower"))
+            is_mixed = any(doubt.kind == "mixed hardware" for doubt in row["doubts"])
+            row |= explanation(runs, base, row["verdict"] in ("faster", "slower") and not is_mixed)
         yield row
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.markers import CARETLEFT, CARETRIGHT
 from matplotlib.ticker import NullLocator
 from matplotlib.transforms import Transform, offset_copy
 
@@ -126,10 +127,10 @@ def _interval(axes: Axes, rows: Rows, line: Line) -> None:
         return
     ends, cap = [max(row.ci_low, left), min(row.ci_high, right)], "" if rows.is_shared else "|"
     axes.plot(ends, [line.y] * 2, color=colour, linewidth=0.7 if rows.is_shared else 1.1)
-    caps = "<" if row.ci_low < left else cap, ">" if row.ci_high > right else cap
+    caps = CARETLEFT if row.ci_low < left else cap, CARETRIGHT if row.ci_high > right else cap
     for end, marker in zip(ends, caps, strict=True):
         if marker:
-            axes.plot(end, line.y, marker, color=colour, markersize=4, clip_on=False)
+            axes.plot(end, line.y, marker=marker, color=colour, markersize=4, clip_on=False)
 
 
 def _explain_gap(axes: Axes, rows: Rows, line: Line, mark: str) -> None:
