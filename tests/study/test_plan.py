@@ -84,6 +84,16 @@ def test_measuring_the_automatic_baseline_again_keeps_it_the_baseline():
     assert with_targets(study, read_records(study.runs_dir), LAPTOP).baseline == "acme-z9-1core"
 
 
+@pytest.mark.parametrize(("measure", "baseline"), [(None, "1core"), ("acme-z9-4cores", "4cores")])
+def test_the_shuffle_does_not_choose_the_automatic_baseline(measure, baseline):
+    study, spelled_out = made_up.study(targets="auto", measure=measure), automatic_targets(LAPTOP)
+    runs = plan_runs(study, read_records(study.runs_dir), LAPTOP).runs
+    spec = next(spec for spec in runs if spec.target_name == "acme-z9-4cores")
+    made_up.record(made_up.study(targets=spelled_out), target=spec.target_name, turn=spec.turn)
+    resolved = with_targets(study, read_records(study.runs_dir), LAPTOP)
+    assert resolved.baseline == f"acme-z9-{baseline}"
+
+
 def test_an_automatic_target_that_cannot_divide_the_batch_is_left_out():
     study = made_up.study(targets="auto", workloads={"net": RESNET | {"batch_size": 6}})
     plan = plan_runs(study, read_records(study.runs_dir), SERVER)

@@ -123,6 +123,7 @@ class Turn:
     seed: int
     round: int
     place: int  # among the targets and recipes of its workload
+    after: list[str] = field(default_factory=list)  # targets that would go first without a shuffle
 
 
 @dataclass

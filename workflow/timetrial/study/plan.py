@@ -67,6 +67,10 @@ def plan_runs(
             for number, repeat in enumerate(islice(free, missing), len(records) + 1):
                 turn = _turn(study, cell, number)
                 plan.runs.append(_spec(study, cell, repeat, purpose, turn, recorded[cell, repeat]))
+    measured = [t for t in study.targets or {} if any(s.target_name == t for s in plan.runs)]
+    for spec in plan.runs:
+        assert spec.turn
+        spec.turn.after = measured[: measured.index(spec.target_name)]
     places = {name: place for place, name in enumerate(study.workloads)}
     plan.runs.sort(
         key=lambda spec: (

@@ -64,8 +64,10 @@ def _recorded_and_local_targets(
     if study.measure != (NO_RUNS,) or not targets:
         targets |= automatic_targets(machine)
     # First measured comes first, so that the default baseline is the same on every machine.
+    # The shuffle of a round must not decide that, so it is undone.
     history = sorted([*stored.live, *stored.retired], key=lambda record: record.started)
-    order = dict.fromkeys([*(record.target for record in history), *targets])
+    names = (name for r in history for name in [*(r.turn.after if r.turn else ()), r.target])
+    order = dict.fromkeys([*names, *targets])
     return {name: targets[name] for name in order if name in targets}
 
 
