@@ -63,7 +63,8 @@ def snakemake(*words, **options):
 
 def write_study(settings, path="study.yaml"):
     """Tests run side by side and disturb each other, so such runs are kept unless it says not."""
-    Path(path).write_text(yaml.safe_dump({"disturbed": "keep"} | settings, sort_keys=False))
+    keep = {"disturbed": "keep"} if "workloads" in settings else {}  # it also writes other YAML
+    Path(path).write_text(yaml.safe_dump(keep | settings, sort_keys=False))
     return path
 
 
