@@ -192,13 +192,13 @@ def test_an_average_pairs_runs_by_their_round_whenever_they_were_made():
 
 
 def test_an_average_over_one_closed_workload_is_not_named_after_an_open_one():
-    opened = RESNET | {"open": {"fast": {"batch_size": 64}}}
+    opened = RESNET | {"quality_target": 0.8, "open": {"fast": {"batch_size": 64}}}
     study = made_up.study(workloads={"opened": opened, "net": RESNET}, repeats=1)
     for name, rate in {"opened": 900, "net": 200}.items():
         made_up.record(study, name)
         made_up.record(study, name, "fast", rate)
     aggregate(study)
-    assert "2.0× as fast as slow on net" in headlines(study.results)[0]
+    assert "2.0× as fast as slow on net" in headlines(study.results)[-1]
 
 
 def test_two_instruction_sets_under_one_name_are_mixed_hardware():
