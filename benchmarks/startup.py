@@ -6,7 +6,7 @@ import time
 from statistics import median
 
 from benchmarks.bench import Bench, header, row
-from timetrial.launch.command import environment
+from timetrial.launch.environment import environment
 from timetrial.launch.launcher import Launcher
 from timetrial.records.store import read_record
 from timetrial.study.spec import Spec

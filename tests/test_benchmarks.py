@@ -10,7 +10,8 @@ from timetrial.common.files import PROJECT
 
 @pytest.mark.slow
 def test_the_training_benchmark_runs_every_contestant():
-    words = ["training", "overhead", "--models", "vit", "--rounds", "2", "--device", "cpu"]
+    words = ["training", "overhead", "hook", "--models", "vit", "--rounds", "2", "--device", "cpu"]
     output = command("python", "-m", "benchmarks", *words, cwd=PROJECT).stdout
     assert re.search(r"^\| vit( \| [\d,.]+){3}( \| [\d.]+× \(.*?\)){2} \| fused", output, re.M)
     assert re.search(r"^\| vit \| [\d.]+ ms \|", output, re.M)
+    assert re.search(r"^\| [\d.]+ µs \| [\d.]+ µs \|", output, re.M)

@@ -1,5 +1,6 @@
 """Files that have to stay in step with the code."""
 
+from timetrial.study.command import Command
 import json
 import re
 import tomllib
@@ -37,7 +38,7 @@ def test_the_conda_environment_pins_every_dependency_as_pip_does():
     [
         (
             "config/README.md",
-            [k for m in (Study, Workload, Target, Dataset, Show, Recipe) for k in m.model_fields],
+            [k for m in (Study, Workload, Target, Command, Dataset, Show, Recipe) for k in m.model_fields],
         ),
         (
             "docs/reference/results.md",
@@ -60,7 +61,7 @@ def test_notebooks_are_stored_without_outputs():
 def test_the_schema_is_current_and_describes_every_key():
     assert json.loads(text("config/study.schema.json")) == schema()
     assert all("description" in key for key in schema()["properties"].values())
-    for name in ("Workload", "Target", "Dataset", "Show", "Recipe"):
+    for name in ("Workload", "Command", "Target", "Dataset", "Show", "Recipe"):
         assert all("description" in key for key in schema()["$defs"][name]["properties"].values())
 
 

@@ -1,5 +1,6 @@
 """Studies through a real Slurm and the official executor plugin."""
 
+from scripts import DDP, torch_script
 import re
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def slurm(running_slurm):
 
 
 def records():
-    return {record.target: record for record in read_records(Path("results/s/runs")).live}
+    return {record.target: record for record in read_records(Path("results/s/runs/vit")).live}
 
 
 def jobs_by_target(slurm):
@@ -44,19 +45,22 @@ def jobs_by_target(slurm):
     return {
         re.search(r"wildcards_vit.(\w+).tuned", line)[1]: line
         for line in lines
-        if str(Path.cwd()) in line
+        if str(Path.cwd()) in line and "wildcards_vit" in line
     }
 
 
 def test_a_study_runs_to_its_report_on_one_node_and_on_two(slurm):
-    write_study(STUDY | {"targets": {"one": ONE_THREAD, "two": ONE_THREAD | {"nodes": 2}}})
+    torch_script(DDP)
+    workloads = {"vit": TINY_VIT, "mine": {"command": "torchrun train.py", "steps": 5}}
+    targets = {"one": ONE_THREAD, "two": ONE_THREAD | {"nodes": 2}}
+    write_study(STUDY | {"workloads": workloads, "targets": targets})
     output = slurm.run(*SUBMIT)
     assert output.endswith("Report: results/s/report.html\n")
     assert "NumNodes=2" in jobs_by_target(slurm)["two"]
     one, two = records()["one"], records()["two"]
     assert (one.effective.processes, two.effective.processes) == (1, 2)
     assert two.losses.first == pytest.approx(one.losses.first, abs=1e-4)
-    assert len(table("s", "runs")) == 2
+    assert [row["samples"] for row in table("s", "runs")] == ["160", "160", "40", "80"]
 
 
 def test_the_papers_targets_get_their_gpus_and_never_the_cpu(slurm):

@@ -55,7 +55,8 @@ def test_the_expected_hardware_is_served():
     [(None, "ab"), ("", ""), ("-1", ""), ("1", "b"), ("1,0", "ba"), ("0,7,1", "a"), ("GPU-2", "b")],
 )
 def test_cuda_visible_devices_is_honoured(selection, names):
-    assert visible_gpus([("GPU-1f", "a"), ("GPU-2e", "b")], selection) == tuple(names)
+    found = visible_gpus([("GPU-1f", "a"), ("GPU-2e", "b")], selection)
+    assert [name for _, name in found] == list(names)
 
 
 @pytest.mark.parametrize(

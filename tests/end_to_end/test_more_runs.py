@@ -29,7 +29,7 @@ STUDY = {
 BUSY_ONCE = """
 import glob
 from timetrial.measure import loop
-from timetrial.measure.probes.disturbance import Watch
+from timetrial.common.load import Watch
 earlier = len(glob.glob("results/s/runs/*/*/*/*.json"))
 wrap(Watch, "shares", lambda *_: (0.5 * (earlier == 1), 0))
 wrap(Watch, "suspended_seconds", lambda *_: 0)

@@ -108,7 +108,7 @@ def record(
         "usage": {"cpu_share_of_others": 0, "suspended_seconds": 0},
         "dataset": {
             "layout": "class-folders",
-            "annotation": work.annotation,
+            "annotation": getattr(work, "annotation", ""),
             "classes": 10,
             "splits": {"train": {"samples": 80}, "val": {"samples": 20}},
         },

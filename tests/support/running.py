@@ -42,7 +42,7 @@ def environment(changes=None):
 
 def command(*words, cwd=None, env=None, ok=True):
     """`.stdout` holds both output streams, in the order that a terminal would show them."""
-    is_slow = {"snakemake", "torchrun", "run", "check"} & set(map(str, words))
+    is_slow = {"snakemake", "torchrun", "run", "check", "time"} & set(map(str, words))
     assert not is_slow or os.environ["TEST_IS_SLOW"], "Mark this test as slow."
     done = subprocess.run(
         [str(word) for word in words],

@@ -16,8 +16,8 @@ from feeding import CPU, model_for, pipeline_for
 from made_up import RESNET, TINY_VIT, class_folders, save, scenes, source
 from running import run
 from timetrial.analysis.comparability import OUTPUT_TOLERANCE, output_distance
-from timetrial.measure.probes import disturbance, energy
-from timetrial.measure.probes.disturbance import Watch
+from timetrial.common import energy, load
+from timetrial.common.load import Watch
 from timetrial.measure.probes.flops import forward_flops
 from timetrial.measure.probes.largest_batch import LARGEST, largest_that
 from timetrial.measure.probes.untrained import sketch, untrained_output
@@ -94,7 +94,7 @@ def test_rapl_counts_each_package_once_and_across_its_wrap(monkeypatch):
     for name, kind in kinds.items():
         zone(name, kind, 90_000_000)
     monkeypatch.setattr(energy.Packages, "follow", lambda _: None)
-    meter = Meter(CPU, Watch(CPU))
+    meter = Meter(CPU, Watch())
     assert meter.usage().joules is None  # a counter that stands still
     for name, kind in kinds.items():
         zone(name, kind, 5_000_000 if name == "intel-rapl:0" else 97_000_000)
@@ -108,7 +108,7 @@ def test_rapl_counts_each_package_once_and_across_its_wrap(monkeypatch):
 
 def test_without_a_counter_there_is_no_energy(monkeypatch):
     monkeypatch.setattr(energy, "POWERCAP", Path("absent"))
-    used = Meter(CPU, Watch(CPU)).usage()
+    used = Meter(CPU, Watch()).usage()
     assert (used.joules, used.energy_scope, used.peak_device_bytes) == (None, None, None)
     assert 100e6 < used.peak_host_bytes < 100e9
 
@@ -127,8 +127,8 @@ def test_the_load_of_others_is_all_use_of_our_cores_less_our_own(monkeypatch):
     monkeypatch.setattr(psutil.Process, "cpu_times", lambda _: (now.own, 0, 0, 0))
     monkeypatch.setattr(psutil.Process, "children", lambda *_, **__: [])
     clock = SimpleNamespace(**vars(time) | {"monotonic": lambda: now.wall})
-    monkeypatch.setattr(disturbance, "time", clock)
-    with (watch := Watch(CPU)).training():
+    monkeypatch.setattr(load, "time", clock)
+    with (watch := Watch()).training():
         now.wall, now.each_core, now.own = 10, 9, 6 * cores
     assert watch.shares() == (0.3 + 0.05, 0.05)
 

@@ -19,6 +19,8 @@ IN_A_STEP = {
 }
 AFTER = {"evaluation": "evaluation", "checkpoint": "checkpoint"}
 UNSPLIT, OTHER = "training", "other"
+OF_A_COMMAND = {"input": IN_A_STEP["input"], "pauses": "pauses"}
+WHOLE = "whole command"
 
 COMPUTE = {
     "forward": "the forward pass",
@@ -40,17 +42,39 @@ def breakdown_rows(evidence: Evidence) -> Iterator[Row]:
             clock: fmean(getattr(run.clocks, clock) or 0 for run in runs)
             for clock in (*BEFORE, *AFTER, "train", "total")
         }
-        shares = step_shares(runs)
-        seconds: dict[str, float | None] = {name: mean[clock] for clock, name in BEFORE.items()}
-        for phase, name in IN_A_STEP.items():
-            seconds[name] = shares[phase] * mean["train"] if shares else None
-        seconds |= {} if shares else {UNSPLIT: mean["train"]}
-        seconds |= {name: mean[clock] for clock, name in AFTER.items()}
+        seconds = _of_a_command(runs, mean) if runs[0].script else _of_our_loop(runs, mean)
         seconds[OTHER] = mean["total"] - sum(filter(None, seconds.values()))
         for name, value in seconds.items():
             share = None if value is None else value / mean["total"]
             row = {"phase": name, "seconds": value, "share": share, "doubts": evidence.doubts(cell)}
             yield names(cell) | row
+
+
+def _of_our_loop(runs: Sequence[Record], mean: Mapping[str, float]) -> dict[str, float | None]:
+    shares = step_shares(runs)
+    seconds: dict[str, float | None] = {name: mean[clock] for clock, name in BEFORE.items()}
+    for phase, name in IN_A_STEP.items():
+        seconds[name] = shares[phase] * mean["train"] if shares else None
+    seconds |= {} if shares else {UNSPLIT: mean["train"]}
+    return seconds | {name: mean[clock] for clock, name in AFTER.items()}
+
+
+def _of_a_command(runs: Sequence[Record], mean: Mapping[str, float]) -> dict[str, float | None]:
+    if runs[0].is_timed_whole:
+        return {WHOLE: mean["total"]}
+    shares = _command_shares(runs)
+    seconds: dict[str, float | None] = {name: mean[clock] for clock, name in BEFORE.items()}
+    for phase, name in OF_A_COMMAND.items():
+        seconds[name] = shares[phase] * mean["train"] if phase in shares else None
+    return seconds | {UNSPLIT: (1 - sum(shares.values())) * mean["train"]}
+
+
+def _command_shares(runs: Sequence[Record]) -> dict[str, float]:
+    """The shares of training that are seen in every run, on the rank that waits most for input."""
+    slowest = [max(run.phases, key=lambda phases: phases.get("input", 0)) for run in runs]
+    train = sum(run.clocks.train or 0 for run in runs)
+    seen = (phase for phase in OF_A_COMMAND if all(phase in phases for phases in slowest))
+    return {phase: sum(phases[phase] for phases in slowest) / train for phase in seen}
 
 
 def step_shares(runs: Sequence[Record]) -> dict[str, float] | None:
@@ -67,6 +91,9 @@ def step_shares(runs: Sequence[Record]) -> dict[str, float] | None:
 
 def explanation(runs: Sequence[Record], base: Sequence[Record], is_established: bool) -> Row:
     """The speedup on compute alone, and, for an established difference, a sentence on why."""
+    if runs[0].script:
+        is_seen = is_established and not runs[0].is_timed_whole
+        return {"cause": _cause_in_a_command(runs, base)} if is_seen else {}
     mine, theirs = step_shares(runs), step_shares(base)
     if not mine or not theirs:
         return {}
@@ -77,6 +104,20 @@ def explanation(runs: Sequence[Record], base: Sequence[Record], is_established: 
     cause = _waiting(mine, theirs, runs[0], base[0]) or _computing(mine, theirs, speedup, compute)
     sentence = f"{_rough(compute)} on compute, {_rough(speedup)} in training throughput: {cause}."
     return {"speedup_compute": compute, "cause": sentence + _slow_rank(runs)}
+
+
+def _cause_in_a_command(runs: Sequence[Record], base: Sequence[Record]) -> str:
+    """Only the wait for input and long pauses can be seen from outside."""
+    mine, theirs = _command_shares(runs), _command_shares(base)
+    causes = [
+        f"{what} {mine[phase]:.0%} of the training time, and {theirs[phase]:.0%} on the baseline"
+        for phase, what in {
+            "input": "waiting for input takes",
+            "pauses": "long pauses take",
+        }.items()
+        if phase in mine and phase in theirs and max(mine[phase], theirs[phase]) >= 2 * WORTH_NAMING
+    ]
+    return "; ".join(causes) + "." if causes else ""
 
 
 def _waiting(

@@ -1,6 +1,5 @@
 """Small helpers for the records of one cell: a workload on a target under a recipe."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
@@ -26,13 +25,27 @@ def is_open(study: Study, workload: str, *targets: str | None) -> bool:
     return any(target in study.workloads[workload].open for target in targets)
 
 
-def scaling_of(study: Study, workloads: Iterable[str]) -> str:
-    kinds = {study.workloads[name].scaling for name in workloads}
-    return kinds.pop() if len(kinds) == 1 else "mixed"
+def scaling_of(study: Study, workload: str, records: Iterable[Record]) -> str:
+    """A command's scaling is weak only if its global batch was seen to grow with the processes."""
+    if built_in := study.built_in.get(workload):
+        return built_in.scaling
+    timed = [run for run in finished(records) if not run.is_timed_whole]
+    processes, batches = {r.effective.processes for r in timed}, set(map(batch_of, timed))
+    return "weak" if len(processes) > 1 and len(batches) > 1 else "strong"
+
+
+def batch_of(run: Record) -> float:
+    """The samples in one step. For a command that does not show them, steps stand for them."""
+    return run.effective.global_batch or (run.samples or 1) / (run.effective.steps or 1)
 
 
 def rates(runs: Sequence[Record]) -> list[float]:
+    """The throughputs. A command that was timed as a whole has none."""
     return [run.samples_per_second for run in runs if run.samples_per_second]
+
+
+def speeds(runs: Sequence[Record]) -> list[float]:
+    return [run.speed for run in runs if run.speed]
 
 
 def mean_rate(by_workload: Iterable[Sequence[Record]]) -> float:
@@ -44,7 +57,7 @@ def totals(runs: Sequence[Record]) -> list[float]:
 
 
 def mean_total(runs: Sequence[Record]) -> float:
-    return geometric_mean(totals(runs)) if totals(runs) else math.nan
+    return geometric_mean(totals(runs))
 
 
 def mean_of(values: Iterable[float | None]) -> float | None:

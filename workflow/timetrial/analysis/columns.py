@@ -6,23 +6,25 @@ COLUMNS = {
     "samples:n train_seconds:x total_seconds:x samples_per_second:x first_loss:x last_loss:x "
     "quality_metric quality:x startup_seconds:x warmup_seconds:x evaluation_seconds:x ap50:x "
     "precision compile input data_in micro_batch:n tokens_per_second:x perplexity:x seed:n "
-    "seconds_to_quality:x division scaling doubts round:n place:n",
+    "seconds_to_quality:x division scaling doubts round:n place:n timed_by",
     "disturbed": "run_id workload target recipe repeat:n cause left_out samples_per_second:x "
     "cpu_share_of_others:x cpu_share_stolen:x suspended_seconds:x",
     "speedup": "workload target recipe baseline repeats:n baseline_repeats:n speedup:x ci_low:x "
     "ci_high:x speedup_total:x comparable note task samples_per_second:x total_seconds:x "
     "quality_metric quality:x tokens_per_second:x repeats_needed:n speedup_compute:x cause "
-    "division scaling verdict margin:x left_out:n doubts own_doubts",
+    "division scaling verdict margin:x left_out:n doubts own_doubts baseline_recipe differences "
+    "samples_per_second_low:x samples_per_second_high:x total_seconds_low:x total_seconds_high:x",
     "overall": "target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable "
     "repeats:n repeats_needed:n scaling samples_per_second:x baseline_samples_per_second:x "
-    "verdict margin:x note doubts own_doubts",
+    "verdict margin:x note doubts own_doubts baseline_recipe differences",
     "groups": "by group target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable "
     "repeats:n repeats_needed:n scaling samples_per_second:x baseline_samples_per_second:x "
-    "verdict margin:x note doubts own_doubts",
+    "verdict margin:x note doubts own_doubts baseline_recipe differences",
     "gains": "workload target recipe baseline baseline_recipe workloads:n hardware:x "
     "hardware_low:x hardware_high:x software:x software_low:x software_high:x combined:x "
     "combined_low:x combined_high:x comparable scaling samples_per_second:x "
-    "plain_samples_per_second:x baseline_samples_per_second:x verdict note doubts own_doubts",
+    "plain_samples_per_second:x baseline_samples_per_second:x verdict note doubts own_doubts "
+    "differences",
     "datasets": "dataset split samples:n classes:n objects:n skipped:n annotation layout note",
     "systems": "target recipe device gpu cpu arch memory_gib:x processes:n threads:n precision "
     "torch runs:n instruction_set environment",
@@ -42,11 +44,11 @@ COLUMNS = {
     "forecast": "workload target recipe baseline task share:x repeats:n baseline_repeats:n "
     "projected_samples_per_second:x projected_hours:x projected_cost:x projected_speedup:x "
     "projected_ci_low:x projected_ci_high:x projected_speedup_total:x spent_hours:x error:x "
-    "comparable note division scaling verdict margin:x doubts own_doubts",
+    "comparable note division scaling verdict margin:x doubts own_doubts baseline_recipe",
     "time_to_quality": "workload target recipe baseline task division quality_metric "
     "quality_target:x runs:n reached:n seconds:x minutes:x samples:x seconds_per_sample:x "
     "speedup:x ci_low:x ci_high:x from_samples:x from_pace:x comparable note scaling verdict "
-    "margin:x doubts own_doubts",
+    "margin:x doubts own_doubts baseline_recipe",
     "evaluations": "run_id workload target recipe step:n samples:n seconds:x quality:x division "
     "scaling",
     "published": "source system benchmark division accelerator accelerators:n host_cpus:n runs:n "

@@ -2,19 +2,22 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from statistics import fmean
 
 from timetrial.analysis.doubts import Doubt
 from timetrial.analysis.statistics import means_differ
-from timetrial.common.messages import counted
+from timetrial.common.messages import counted, listed
 from timetrial.records.format import Record
+from timetrial.study.recipe import Recipe
 from timetrial.study.tasks import METRICS
 
 # Threads, DDP and instruction sets move the output by 4e-6 at most; another batch, by 0.026.
 OUTPUT_TOLERANCE = 1e-3
 PERPLEXITY_TOLERANCE = 0.1
+MAIN_LIBRARIES = ("torch", "jax", "tensorflow", "python", "cuda", "cudnn")  # named first
+MOST_NAMED = 6
 
 Check = Callable[[Sequence[Record]], bool]  # do these records differ?
 Checks = dict[str, Check]
@@ -52,19 +55,16 @@ def _accumulates(record: Record) -> bool:
     return 0 < in_one_pass < (effective.global_batch or 0)
 
 
-SAME_DATA: Checks = {"data": varies(lambda record: record.hashes.data)}
 SAME_BATCHES: Checks = {
     "sample order": for_one_seed(varies(lambda record: record.hashes.order)),
     "global batch": varies(lambda record: record.effective.global_batch),
 }
-SAME_SAMPLES: Checks = {
-    **SAME_DATA,
+SAME_WORK: Checks = {
+    "data": varies(lambda record: record.hashes.data),
     **SAME_BATCHES,
     "pretrained weights": varies(lambda record: record.hashes.weights),
     "image size": varies(lambda record: record.effective.image_size),
     "untrained output": for_one_seed(_outputs_differ),
-}
-SAME_WORK: Checks = SAME_SAMPLES | {
     "precision": varies(lambda record: record.effective.precision),
     "TF32": varies(lambda r: (r.effective.tf32_matmul, r.effective.tf32_cudnn)),
 }
@@ -84,6 +84,28 @@ EVIDENCE: dict[str, Callable[[Record], object]] = {
 }
 
 
+# A command's records show less. Each of these is compared among the records that have it.
+OF_A_COMMAND: dict[str, Callable[[Record], object]] = {
+    **{name: EVIDENCE[name] for name in ("global batch", "precision", "TF32")},
+    "model size": lambda record: record.effective.parameters,
+    "sample count": lambda record: (
+        record.script
+        and record.script.loader_batch
+        and record.script.loader_batch / (record.effective.global_batch or 1)
+    ),
+}
+UNCHECKED_COMMAND = Doubt("unchecked data", "a command's data cannot be checked", None)
+
+
+def command_doubts(records: Sequence[Record], may_differ: Collection[str] = ()) -> Iterator[Doubt]:
+    """How the work of a command's runs is seen to differ."""
+    for name, aspect in OF_A_COMMAND.items():
+        if name not in may_differ and len(set(map(aspect, records)) - {None}) > 1:
+            yield Doubt(f"different {name}", f"different {name}", False)
+    if files := _with_several_values(record.imports or {} for record in records):
+        yield Doubt("different files", f"different versions of {listed(files, MOST_NAMED)}", False)
+
+
 def work_doubts(records: Sequence[Record], checks: Checks) -> Iterator[Doubt]:
     """How the records' work differs, and what cannot be checked."""
     for name in checks:
@@ -95,13 +117,19 @@ def work_doubts(records: Sequence[Record], checks: Checks) -> Iterator[Doubt]:
             yield Doubt(f"unchecked {name}", note, None)
 
 
-def software_doubts(records: Sequence[Record], checks: Checks) -> Iterator[Doubt]:
+def software_doubts(
+    records: Sequence[Record], checks: Checks, recipes: Sequence[Recipe] = ()
+) -> Iterator[Doubt]:
+    """How the software differs, apart from what the recipes that are compared set out to change."""
     for name in differing(records, checks):
         yield Doubt(f"different {name}", f"different {name}")
-    if libraries := _differing_libraries(records):
-        yield Doubt("different libraries", f"different versions of {', '.join(libraries)}")
+    versions = _with_several_values(map(_libraries, records))
+    if versions and not any(recipe.python or "PYTHONPATH" in recipe.env for recipe in recipes):
+        libraries = [f"{name} ({', '.join(versions[name])})" for name in _main_first(versions)]
+        yield Doubt("different libraries", f"different versions of {listed(libraries, MOST_NAMED)}")
     environments = [record.environment or {} for record in records]
-    names = sorted({name for each in environments for name in each})
+    chosen = {name for recipe in recipes for name in recipe.env}
+    names = sorted({name for each in environments for name in each} - chosen)
     if names := [name for name in names if len({each.get(name) for each in environments}) > 1]:
         how = (
             "unrecorded or different"
@@ -115,14 +143,36 @@ def differing(records: Sequence[Record], checks: Checks) -> list[str]:
     return [name for name, differ in checks.items() if differ(records)]
 
 
-def _differing_libraries(records: Iterable[Record]) -> list[str]:
-    """Name the libraries whose versions differ. For timetrial's own, the protocol counts."""
-    versions = defaultdict[str, dict[str, None]](dict)
-    for record in records:
-        for name, version in record.libraries.items():
-            versions[name][version] = None
-    versions.pop("timetrial", None)
-    return [f"{name} ({', '.join(found)})" for name, found in versions.items() if len(found) > 1]
+def differences(runs: Sequence[Record], base: Sequence[Record]) -> list[str]:
+    """The libraries and variables that differ between two recipes, as `torch 2.9 against 2.8`."""
+    sides = [[_libraries(run) | (run.environment or {}) for run in side] for side in (runs, base)]
+    variables = {name for run in [*runs, *base] for name in run.environment or {}}
+    found = []
+    names = _main_first({name for side in sides for each in side for name in each})
+    for name in sorted(names, key=lambda name: name not in {*MAIN_LIBRARIES, *variables}):
+        absent = "unset" if name in variables else "not used"
+        mine, theirs = (sorted({e[name] for e in side if name in e}) or [absent] for side in sides)
+        if mine != theirs:
+            found.append(f"{name} {' or '.join(mine)} against {' or '.join(theirs)}")
+    return found
+
+
+def _libraries(record: Record) -> dict[str, str]:
+    """For timetrial's own version, the protocol counts."""
+    return {name: version for name, version in record.libraries.items() if name != "timetrial"}
+
+
+def _main_first(libraries: Collection[str]) -> list[str]:
+    others = sorted(set(libraries) - set(MAIN_LIBRARIES))
+    return [*(name for name in MAIN_LIBRARIES if name in libraries), *others]
+
+
+def _with_several_values(mappings: Iterable[Mapping[str, str]]) -> dict[str, list[str]]:
+    values = defaultdict[str, dict[str, None]](dict)
+    for mapping in mappings:
+        for name, value in mapping.items():
+            values[name][value] = None
+    return {name: list(found) for name, found in values.items() if len(found) > 1}
 
 
 def quality_gap(runs: Sequence[Record], base: Sequence[Record]) -> tuple[float, float] | None:
@@ -142,6 +192,6 @@ def quality_gap(runs: Sequence[Record], base: Sequence[Record]) -> tuple[float, 
     middle, quality = (mine + theirs) / 2, runs[0].quality
     chance = PERPLEXITY_TOLERANCE * middle
     if METRICS[quality.metric].is_fraction:
-        samples = quality.samples or runs[0].dataset.splits["val"].samples
+        samples = quality.samples or runs[0].samples_in("val")
         chance = 1.96 * math.sqrt(2 * middle * (1 - middle) / samples)
     return (mine, theirs) if gap > chance else None

@@ -30,9 +30,7 @@ def efficiency_rows(evidence: Evidence, batch_probes: Cells) -> Iterator[Row]:
             if (row["utilisation"] or 0) > 1:
                 row |= {"utilisation": None, "flops_per_second": None, "remarks": [IMPOSSIBLE]}
             elif row["flops_per_second"] and row["backward_flops_per_sample"] is None:
-                row["remarks"] = (
-                    [ASSUMED] if evidence.study.workloads[cell[0]].has_model_file else []
-                )
+                row["remarks"] = [ASSUMED] * evidence.study.built_in[cell[0]].has_model_file
         if runs or probes:
             yield row
 

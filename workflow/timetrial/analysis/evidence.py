@@ -1,11 +1,18 @@
 """The source of every table: the runs that count in each cell, and the doubts about them."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from timetrial.analysis import comparability
-from timetrial.analysis.cells import Cells, Row, finished, is_open, rates
-from timetrial.analysis.comparability import SAME_SOFTWARE, SAME_WORK, software_doubts, work_doubts
+from timetrial.analysis.cells import Cells, Row, batch_of, finished, is_open, scaling_of, speeds
+from timetrial.analysis.comparability import (
+    SAME_SOFTWARE,
+    SAME_WORK,
+    command_doubts,
+    software_doubts,
+    work_doubts,
+)
 from timetrial.analysis.doubts import Doubt, both_sides
 from timetrial.analysis.run_checks import remarks, run_doubts
 from timetrial.analysis.statistics import (
@@ -19,6 +26,7 @@ from timetrial.analysis.statistics import (
 from timetrial.records.disturbance import counted_runs
 from timetrial.records.format import Record
 from timetrial.records.hardware import hardware_of, mixed_targets
+from timetrial.study.recipe import Recipe
 from timetrial.study.repeats import wanted_runs
 from timetrial.study.settings import MEASUREMENT, Study
 from timetrial.study.spec import Cell
@@ -28,7 +36,9 @@ class Evidence:
     def __init__(self, study: Study, matching: Cells) -> None:
         self.study, self.matching = study, matching
         self.records = {cell: counted_runs(study, found) for cell, found in matching.items()}
+        self.records |= _as_wholes(self.records)
         self._mixed = mixed_targets(r for found in self.records.values() for r in found)
+        self._scalings = scalings(study, self.records)
         self._doubts = {cell: list(self._own_doubts(cell)) for cell in matching}
 
     def runs(self, cell: Cell) -> list[Record]:
@@ -36,7 +46,28 @@ class Evidence:
         return finished(self.records[cell])
 
     def baseline(self, cell: Cell) -> Cell:
-        return cell[0], str(self.study.baseline), cell[2]
+        study = self.study
+        return (
+            cell[0],
+            str(study.baseline),
+            study.plain_recipe if study.compares_recipes else cell[2],
+        )
+
+    def against(self, cell: Cell) -> Row:
+        """The columns that name a cell's baseline."""
+        return dict(zip(("baseline", "baseline_recipe"), self.baseline(cell)[1:], strict=True))
+
+    def scaling(self, workloads: Iterable[str]) -> str:
+        kinds = {self._scalings[name] for name in workloads}
+        return kinds.pop() if len(kinds) == 1 else "mixed"
+
+    def differences(self, pairs: Sequence[tuple[Cell, Cell]]) -> str:
+        """What differs between the two recipes of these pairs, if either sets its own software."""
+        found: list[str] = []
+        for cell, other in pairs:
+            if cell[2] != other[2] and any(r.python or r.env for r in self._recipes(cell, other)):
+                found += comparability.differences(self.runs(cell), self.runs(other))
+        return "; ".join(dict.fromkeys(found))
 
     def left_out(self, cell: Cell) -> int:
         return len(self.matching[cell]) - len(self.records[cell])
@@ -68,7 +99,7 @@ class Evidence:
         """The columns of a speedup: its value, interval and verdict, and the runs that it needs."""
         ratio, margin = self.ratio(pairs), self.study.margin
         row: Row = {**ratio.named("speedup", "ci"), "margin": margin}
-        row["verdict"] = verdict(ratio, margin)
+        row |= {"verdict": verdict(ratio, margin), "differences": self.differences(pairs)}
         if row["verdict"] == "inconclusive":
             row["repeats_needed"] = repeats_to_settle(
                 self._rates(pairs), margin, self._rounds(pairs)
@@ -79,8 +110,11 @@ class Evidence:
         """The size of the pilot, if a pilot decides the number of runs."""
         return self.study.repeats_of(cell[0], MEASUREMENT) if self.study.repeats == "auto" else None
 
+    def _recipes(self, *cells: Cell) -> list[Recipe]:
+        return [self.study.recipes[cell[2]] for cell in cells]
+
     def _rates(self, pairs: Sequence[tuple[Cell, Cell]]) -> Pairs:
-        return [(rates(self.runs(cell)), rates(self.runs(other))) for cell, other in pairs]
+        return [(speeds(self.runs(cell)), speeds(self.runs(other))) for cell, other in pairs]
 
     def _rounds(self, pairs: Sequence[tuple[Cell, Cell]]) -> Rounds:
         """Name each run's round. Runs of a cell that share one, after a merge, are told apart."""
@@ -106,31 +140,73 @@ class Evidence:
         if runs[0].hardware.gpus and len({run.effective.threads for run in runs}) > 1:
             note = "runs had different numbers of cores (set the target's 'threads')"
             yield Doubt("different cores", note)
-        yield from work_doubts(runs, SAME_WORK)
+        if runs[0].script:
+            yield from command_doubts(runs)
+            if keys := self.study.recipes[cell[2]].loop_keys:
+                yield Doubt("unused recipe", f"a command does not follow the recipe's {keys[0]}")
+        else:
+            yield from work_doubts(runs, SAME_WORK)
         yield from software_doubts(runs, SAME_SOFTWARE)
         yield from run_doubts(runs)
 
     def _between(self, cell: Cell, other: Cell, weak_is_fair: bool) -> Iterator[Doubt]:
-        runs, base, workload = self.runs(cell), self.runs(other), self.study.workloads[cell[0]]
-        batches = [side[0].effective.global_batch for side in (runs, base)]
+        runs, base, recipes = self.runs(cell), self.runs(other), self._recipes(cell, other)
+        batches = [batch_of(side[0]) for side in (runs, base)]
         # Another precision, and compiling or not, are what a recipe is for.
         one_recipe = cell[2] == other[2]
-        checks = SAME_WORK if one_recipe else comparability.SAME_SAMPLES
+        may_differ = set() if one_recipe else {"precision", "TF32"}
         if cell[1] != other[1] and is_open(self.study, cell[0], cell[1], other[1]):
             side = cell[1] if is_open(self.study, cell[0], cell[1]) else other[1]
             whose = "open entry" if side == cell[1] else "the baseline is an open entry"
-            note = f"{whose}, with its own {', '.join(workload.open[side]) or 'rules'}"
-            yield Doubt("open entry", note, False)
-            checks = comparability.SAME_DATA
-        elif workload.scaling == "weak" and batches[0] != batches[1]:
+            changed = self.study.workloads[cell[0]].open[side]
+            yield Doubt(
+                "open entry", f"{whose}, with its own {', '.join(changed) or 'rules'}", False
+            )
+            may_differ = set(SAME_WORK) - {"data"}
+        elif self.scaling([cell[0]]) == "weak" and batches[0] != batches[1]:
             if not weak_is_fair:
-                note = "weak scaling: a global batch of {} against {}".format(*batches)
+                note = "weak scaling: a global batch of {:.0f} against {:.0f}".format(*batches)
                 yield Doubt("weak scaling", note, False)
-            checks = {k: v for k, v in checks.items() if k not in comparability.SAME_BATCHES}
-        yield from work_doubts(runs + base, checks)
-        yield from software_doubts(runs + base, SAME_SOFTWARE if one_recipe else {})
+            may_differ |= set(comparability.SAME_BATCHES)
+        if runs[0].script:
+            yield from command_doubts(runs + base, may_differ)
+            yield comparability.UNCHECKED_COMMAND
+            if not one_recipe and not any(recipe.python or recipe.env for recipe in recipes):
+                yield Doubt("unused recipe", "a command runs alike under both recipes")
+        else:
+            checks = {name: check for name, check in SAME_WORK.items() if name not in may_differ}
+            yield from work_doubts(runs + base, checks)
+        if one_recipe:
+            yield from software_doubts(runs + base, SAME_SOFTWARE)
+        else:
+            yield from software_doubts(runs + base, {}, recipes)
         if runs[0].reached is not None and not {r.repeat for r in runs} & {r.repeat for r in base}:
             yield Doubt("unchecked seeds", "no seed was run on both sides", None)
         if gap := comparability.quality_gap(runs, base):
             note = "quality differs by more than the repeats do: {:.3f} against {:.3f}".format(*gap)
             yield Doubt("different quality", note)
+
+
+def scalings(study: Study, cells: Cells) -> dict[str, str]:
+    """`strong` or `weak`, for each workload."""
+    records = defaultdict[str, list[Record]](list)
+    for cell, found in cells.items():
+        records[cell[0]] += found
+    return {name: scaling_of(study, name, records[name]) for name in study.workloads}
+
+
+def _as_wholes(cells: Cells) -> dict[Cell, list[Record]]:
+    """If a command was timed whole in any run, take all its runs so, or no ratio would be true."""
+    whole = {
+        cell[0]: r for cell, found in cells.items() for r in finished(found) if r.is_timed_whole
+    }
+    return {
+        cell: [
+            record
+            if record.is_timed_whole or record.status != "ok"
+            else record.model_copy(update={"script": whole[cell[0]].script, "samples": None})
+            for record in found
+        ]
+        for cell, found in cells.items()
+        if cell[0] in whole
+    }

@@ -8,6 +8,8 @@ from timetrial.analysis.columns import column_types, true_or_false
 from timetrial.analysis.doubts import Doubt
 from timetrial.records.disturbance import counted_runs, disturbance
 from timetrial.records.format import Record
+from timetrial.records.parts import DatasetFacts
+from timetrial.study.command import COMMAND
 from timetrial.study.settings import Study
 
 
@@ -30,7 +32,9 @@ def run_row(record: Record, doubts: Sequence[Doubt]) -> Row:
     rate, length = record.samples_per_second, effective.sequence_length
     return {
         **record.model_dump(include=set(column_types("runs")) - {"dataset", "quality"}),
-        **{key: workload[key] for key in ("task", "model", "dataset")},
+        "task": workload.get("task", COMMAND),
+        **{key: workload.get(key) for key in ("model", "dataset")},
+        "timed_by": record.script and record.script.timed_by,
         **{f"{name}_seconds": seconds for name, seconds in asdict(clocks).items()},
         "samples_per_second": rate,
         "first_loss": next(iter(record.losses.first), None),
@@ -39,7 +43,7 @@ def run_row(record: Record, doubts: Sequence[Doubt]) -> Row:
         "quality": record.quality.value,
         **{key: record.quality.scores.get(key) for key in ("ap50", "perplexity")},
         "tokens_per_second": rate and length and rate * length,
-        "seed": workload["seed"] if effective.seed is None else effective.seed,
+        "seed": workload.get("seed") if effective.seed is None else effective.seed,
         "seconds_to_quality": record.evaluations[-1].seconds if record.reached else None,
         **{k: getattr(effective, k) for k in ("precision", "input", "data_in", "micro_batch")},
         "compile": true_or_false(effective.compile),
@@ -66,16 +70,19 @@ def disturbed_rows(study: Study, cells: Cells) -> Iterator[Row]:
 
 def dataset_rows(runs: Sequence[Record]) -> Iterator[Row]:
     """Describe each dataset as its newest run found it. A text has rows for each tokenisation."""
-    newest = {_dataset_key(run): run.dataset for run in sorted(runs, key=lambda run: run.started)}
-    for key in dict.fromkeys(map(_dataset_key, runs)):
+    read = [
+        (run.started, _dataset_key(run, run.dataset), run.dataset) for run in runs if run.dataset
+    ]
+    newest = {key: facts for _, key, facts in sorted(read, key=lambda each: each[0])}
+    for key in dict.fromkeys(key for _, key, _ in read):
         facts = newest[key]
         for split, counts in facts.splits.items():
             note = " ".join(facts.notes)
             yield {"dataset": key[0], "split": split, "note": note, **vars(facts), **vars(counts)}
 
 
-def _dataset_key(run: Record) -> tuple[str, str, str]:
-    workload, facts = run.settings["workload"], run.dataset
+def _dataset_key(run: Record, facts: DatasetFacts) -> tuple[str, str, str]:
+    workload = run.settings["workload"]
     settings = [workload.get(key) for key in ("task", "sequence_length", "weights")]
     tokenizing = str([*settings, facts.classes]) if facts.annotation == "text" else ""
     return workload["dataset"], facts.annotation, tokenizing
@@ -102,7 +109,7 @@ def system_rows(runs: Sequence[Record]) -> Iterator[Row]:
 
 
 def curve_rows(runs: Sequence[Record]) -> Iterator[Row]:
-    for run in runs:
+    for run in (run for run in runs if not run.script):  # a command's losses are not seen
         curve = run.losses.curve_steps, run.losses.curve_seconds, run.losses.curve_losses
         for step, seconds, loss in zip(*curve, strict=True):
             yield names(run.cell) | {

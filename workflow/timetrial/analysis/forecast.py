@@ -1,6 +1,5 @@
 """Project whole jobs from short forecast runs, which are compared only with each other."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 from timetrial.analysis.cells import Cells, Row, mean_total, totals
@@ -42,7 +41,7 @@ def forecast_rows(forecasts: Cells, measured: Evidence) -> Iterator[Row]:
                 row["error"] = seconds / mean_total(measured.runs(cell)) - 1
                 if kinds := dict.fromkeys(doubt.kind for doubt in measured.doubts(cell)):
                     row["remarks"] += [f"the error is against runs in doubt ({', '.join(kinds)})"]
-            if workload.scaling == "strong":
+            if evidence.scaling([cell[0]]) == "strong":
                 row["projected_speedup_total"] = base_seconds / seconds
         yield row
 
@@ -55,4 +54,4 @@ def _of_one_length(study: Study, records: Sequence[Record]) -> list[Record]:
 
 def _whole_job(study: Study, runs: Sequence[Record]) -> float:
     seconds = [projected_seconds(r, study.checkpoint_minutes) for r in runs if not r.quality.error]
-    return geometric_mean(seconds) if seconds else math.nan
+    return geometric_mean(seconds)

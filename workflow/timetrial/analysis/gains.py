@@ -7,7 +7,7 @@ software's step then changes the recipe. The two multiply to the combined gain.
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from timetrial.analysis.cells import Row, is_open, mean_rate, scaling_of
+from timetrial.analysis.cells import Row, is_open, mean_rate
 from timetrial.analysis.doubts import merged
 from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.statistics import Ratio, verdict
@@ -20,7 +20,7 @@ STEPS = {"hardware": (1, 0), "software": (2, 1), "combined": (2, 0)}
 def gain_rows(evidence: Evidence) -> Iterator[Row]:
     """For each target and recipe, the mean over workloads (`workload` is empty), then each one."""
     study = evidence.study
-    plain = "stock" if "stock" in study.recipes else next(iter(study.recipes))
+    plain = study.plain_recipe
     others = [recipe for recipe in study.recipes if recipe != plain]
     for recipe, target in product(others, study.targets or {}):
         stops = (str(study.baseline), plain), (target, plain), (target, recipe)
@@ -35,7 +35,7 @@ def gain_rows(evidence: Evidence) -> Iterator[Row]:
             + [d for d in evidence.doubts(middle, start) if not d.is_own]
             for name, (start, middle, end) in routes.items()
         }
-        shared: Row = {"target": target, "recipe": recipe, "scaling": scaling_of(study, routes)}
+        shared: Row = {"target": target, "recipe": recipe, "scaling": evidence.scaling(routes)}
         shared |= {"baseline": str(study.baseline), "baseline_recipe": plain}
         if routes:
             row = _gains(evidence, list(routes.values()))
@@ -46,6 +46,7 @@ def gain_rows(evidence: Evidence) -> Iterator[Row]:
 
 def _gains(evidence: Evidence, routes: Sequence[Route]) -> Row:
     row: Row = {"workloads": len(routes)}
+    row["differences"] = evidence.differences([(end, middle) for _, middle, end in routes])
     for place, prefix in enumerate(["baseline_", "plain_", ""]):
         runs = (evidence.runs(route[place]) for route in routes)
         row[f"{prefix}samples_per_second"] = mean_rate(runs)

@@ -3,6 +3,7 @@
 import math
 
 from timetrial.records.format import Record
+from timetrial.records.parts import Script
 from timetrial.records.protocol import SECONDS_WORTH_SAVING
 
 
@@ -11,17 +12,28 @@ def projected_seconds(run: Record, checkpoint_minutes: float, share: float = 1) 
 
     A workload with a quality target is taken to the end of its schedule.
     """
-    clocks, effective, splits = run.clocks, run.effective, run.dataset.splits
+    if run.script:
+        return _of_a_command(run, run.script, share)
+    clocks, effective = run.clocks, run.effective
     workload, batch = run.settings["workload"], effective.global_batch or 1
     steps = effective.steps or 0
     training = share * steps * batch / (run.samples_per_second or math.nan)
     evaluations = share
     if workload.get("quality_target") and share == 1:
-        between = workload.get("eval_every") or splits["train"].samples // batch
+        between = workload.get("eval_every") or run.samples_in("train") // batch
         evaluations = math.ceil(steps / between)
     evaluated = run.quality.samples or math.nan
-    evaluation = (clocks.evaluation or 0) * splits["val"].samples / evaluated
+    evaluation = (clocks.evaluation or 0) * run.samples_in("val") / evaluated
     saves = training // (checkpoint_minutes * 60) + (training > SECONDS_WORTH_SAVING)
     saving = (clocks.checkpoint or 0) / (run.checkpoints or 1)
     fixed = (clocks.startup or 0) + (clocks.warmup or 0)
     return fixed + training + evaluations * evaluation + saves * saving
+
+
+def _of_a_command(run: Record, script: Script, share: float) -> float:
+    """NaN for a command without `steps` that was stopped, since its length is unknown."""
+    clocks, steps = run.clocks, run.settings["workload"]["steps"] or math.nan
+    if not script.was_stopped:
+        return clocks.total or math.nan
+    training = share * steps * (clocks.train or math.nan) / (run.effective.steps or 1)
+    return (clocks.startup or 0) + (clocks.warmup or 0) + training

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from timetrial.analysis.cells import rates
+from timetrial.analysis.cells import speeds
 from timetrial.analysis.doubts import Doubt
 from timetrial.common.messages import counted
 from timetrial.records.disturbance import disturbance
@@ -16,6 +16,7 @@ FAILURES = {"oom": "out of memory", "diverged": "diverged"}
 MISSED_TARGET = "missed the quality target"
 CLOCK_TOLERANCE = 0.02
 NOTICEABLE_CPU_SHARE = 0.2
+PAUSED_SHARE = 0.05  # of a command's training time
 STALL_SECONDS, STALL_SHARE, STALL_FACTOR = 2, 0.05, 5
 SHORTEST_RUN = 1  # second of training
 OUTLIER_FACTOR, OUTLIER_DEVIATIONS = 1.2, 5  # from the median, and in median deviations
@@ -34,7 +35,7 @@ def _stalled(run: Record) -> bool:
     """Whether one segment of the loss curve took far longer per step than the others."""
     steps = np.diff([0, *run.losses.curve_steps])
     seconds = np.diff([0, *run.losses.curve_seconds])
-    if len(steps) < 3:
+    if len(steps) < 3 or run.script:  # a command has its `pauses`
         return False
     usual = np.median(seconds / steps) * steps
     is_large = seconds - usual > max(STALL_SECONDS, STALL_SHARE * seconds.sum())
@@ -47,8 +48,32 @@ def _clocks_disagree(run: Record) -> bool:
 
 
 def _overridden(run: Record) -> str:
-    changes = (run.overridden or {}).items()
-    return ", ".join(f"{name} from {was} to {found}" for name, (was, found) in changes)
+    chosen = run.settings["recipe"].get("env", {}).get("OMP_NUM_THREADS")
+    changes = ", ".join(
+        f"{name} from {was} to {found}"
+        for name, (was, found) in (run.overridden or {}).items()
+        if (name, found) != ("threads", chosen)
+    )
+    return changes and f"the {'script' if run.script else 'model'}'s code changed {changes}"
+
+
+def _ended_early(run: Record) -> str | None:
+    wanted = run.settings["workload"].get("steps")
+    if run.script and wanted and not run.script.was_stopped:
+        return f"the command ended after {run.effective.steps:,} of {wanted:,} timed steps"
+    return None
+
+
+def _miscounted(run: Record) -> str | None:
+    seen, stated = run.script and run.script.loader_batch, run.effective.global_batch
+    if seen and seen != stated:
+        return f"'samples_per_step' gives {stated:,} samples a step, and its DataLoader {seen:,},"
+    return None
+
+
+def _paused(run: Record) -> bool:
+    paused = max((phases.get("pauses", 0) for phases in run.phases), default=0)
+    return paused > PAUSED_SHARE * (run.clocks.train or 0)
 
 
 # By kind of doubt: a note if it applies to a finished run, and otherwise something false.
@@ -60,7 +85,7 @@ RUN_CHECKS: dict[str, Callable[[Record], object]] = {
     "no lock": lambda run: run.hardware.lock_failed and "other studies could not be locked out",
     "stalled training": lambda run: _stalled(run) and "training stalled for a while",
     "short runs": lambda run: (
-        (run.clocks.train or 0) < SHORTEST_RUN
+        (run.timed_seconds or 0) < SHORTEST_RUN
         and f"training was too short to time (under {SHORTEST_RUN} s)"
     ),
     "late compilation": lambda run: (
@@ -74,12 +99,26 @@ RUN_CHECKS: dict[str, Callable[[Record], object]] = {
     "clock mismatch": lambda run: (
         _clocks_disagree(run) and "device events and the wall clock disagree"
     ),
-    "overridden settings": lambda run: (
-        run.overridden and f"the model's code changed {_overridden(run)}"
-    ),
+    "overridden settings": _overridden,
     "emulated bf16": lambda run: (
         (run.effective.precision, run.hardware.native_bf16) == ("bf16", False)
         and "bf16 was emulated"
+    ),
+    "timed whole": lambda run: (
+        run.is_timed_whole and "no step was seen, so the whole command was timed, with start-up,"
+    ),
+    "steps as samples": lambda run: (
+        run.script
+        and run.script.samples_from == "steps"
+        and "a step counts as one sample, since 'samples_per_step' is not set,"
+    ),
+    "sample count": _miscounted,
+    "ended early": _ended_early,
+    "long pauses": lambda run: (
+        _paused(run) and f"long pauses took over {PAUSED_SHARE:.0%} of the training time"
+    ),
+    "unchecked device": lambda run: (
+        run.script and not run.effective.device and "the device that it used could not be seen"
     ),
     "old protocol": lambda run: run.protocol != PROTOCOL and "older measuring code was used",
 }
@@ -109,7 +148,7 @@ def _outliers(runs: Sequence[Record]) -> Iterator[Doubt]:
     """Name the runs that lie far from the others. They stay in, since no cause was seen."""
     if len(runs) < 3:
         return
-    gaps = np.log(rates(runs)) - np.median(np.log(rates(runs)))
+    gaps = np.log(speeds(runs)) - np.median(np.log(speeds(runs)))
     limit = max(np.log(OUTLIER_FACTOR), OUTLIER_DEVIATIONS * np.median(abs(gaps)))
     for run, gap in zip(runs, gaps, strict=True):
         if abs(gap) > limit:
@@ -151,6 +190,11 @@ def remarks(records: Sequence[Record], repeats: int, left_out: int) -> list[str]
         notes.append(f"{len(records)} of {repeats} runs")
     if left_out:
         notes.append(f"{counted(left_out, 'disturbed run')} left out")
+    notes += {
+        f"no throughput, because {r.script.why_whole}": None
+        for r in records
+        if r.script and r.script.why_whole
+    }
     for note, applies in EVENTS.items():
         if count := sum(bool(applies(record)) for record in records):
             notes.append(f"{note} in {counted(count, 'run')}")

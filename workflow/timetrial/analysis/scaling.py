@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from timetrial.analysis.cells import Row, is_open, names, rates
+from timetrial.analysis.cells import Row, is_open, names, rates, speeds
 from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.statistics import Ratio, geometric_mean
 from timetrial.records.format import Record
@@ -40,6 +40,10 @@ class Entry(NamedTuple):
     @property
     def rate(self) -> float:
         return geometric_mean(rates(self.runs))
+
+    @property
+    def speed(self) -> float:
+        return geometric_mean(speeds(self.runs))
 
 
 def scaling_rows(evidence: Evidence) -> Iterator[Row]:
@@ -92,19 +96,19 @@ def _worth(evidence: Evidence, entry: Entry, others: Sequence[Entry]) -> Row:
     """How many of the other GPUs this one equals, interpolated on their log-log speed curve."""
     curve = [others[0]]
     for other in others:
-        if other.devices > curve[-1].devices and other.rate > curve[-1].rate:
+        if other.devices > curve[-1].devices and other.speed > curve[-1].speed:
             curve.append(other)
-    speeds = [math.log(point.rate / curve[0].rate) for point in curve]
+    gains = [math.log(point.speed / curve[0].speed) for point in curve]
     counts = [math.log(point.devices) for point in curve]
 
     def devices_for(speedup: float) -> float:
-        within = min(max(math.log(speedup), 0), speeds[-1])
-        return math.exp(np.interp(within, speeds, counts) + math.log(speedup) - within)
+        within = min(max(math.log(speedup), 0), gains[-1])
+        return math.exp(np.interp(within, gains, counts) + math.log(speedup) - within)
 
     ratio, row = _against(evidence, entry, curve[0])
     for point in curve[1:]:
         row["doubts"] += evidence.doubts(entry.cell, point.cell, weak_is_fair=True)
     equals = Ratio(devices_for(ratio.value), *(end and devices_for(end) for end in ratio[1:]))
-    is_within = 0 <= math.log(ratio.value) <= speeds[-1] and len(curve) > 1
+    is_within = 0 <= math.log(ratio.value) <= gains[-1] and len(curve) > 1
     row["basis"] = "interpolated" if is_within else "perfect scaling"
     return row | equals.named("equals")

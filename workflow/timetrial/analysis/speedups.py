@@ -7,21 +7,21 @@ from itertools import product
 from timetrial.analysis.breakdown import explanation
 from timetrial.analysis.cells import (
     Row,
+    batch_of,
     is_open,
     mean_of,
     mean_rate,
     mean_total,
     names,
     rates,
-    scaling_of,
     totals,
 )
 from timetrial.analysis.doubts import merged
 from timetrial.analysis.evidence import Evidence
-from timetrial.analysis.statistics import geometric_mean
+from timetrial.analysis.statistics import mean_with_interval
 from timetrial.records.format import Record
+from timetrial.study.settings import AnyWorkload
 from timetrial.study.spec import Cell
-from timetrial.study.workload import Workload
 
 
 def speedup_rows(evidence: Evidence) -> Iterator[Row]:
@@ -29,7 +29,7 @@ def speedup_rows(evidence: Evidence) -> Iterator[Row]:
         workload, row = evidence.study.workloads[cell[0]], throughput_row(evidence, cell)
         runs, base = evidence.runs(cell), evidence.runs(evidence.baseline(cell))
         if runs:
-            row["total_seconds"] = mean_total(runs)
+            row |= mean_with_interval(totals(runs), evidence.pilot(cell)).named("total_seconds")
             row["quality_metric"] = runs[0].quality.metric
             row["quality"] = mean_of(run.quality.value for run in runs)
         if runs and base:
@@ -45,15 +45,16 @@ def throughput_row(evidence: Evidence, cell: Cell, *, compare: bool = True) -> R
     study, baseline = evidence.study, evidence.baseline(cell)
     runs, base = evidence.runs(cell), evidence.runs(baseline) if compare else []
     workload, notes = study.workloads[cell[0]], evidence.remarks(cell)
-    row: Row = names(cell) | {"baseline": study.baseline, "task": workload.task}
+    row: Row = names(cell) | evidence.against(cell) | {"task": workload.task}
     row |= {
         "repeats": len(runs),
         "baseline_repeats": len(base),
         "left_out": evidence.left_out(cell),
     }
     if runs:
-        row["samples_per_second"] = rate = geometric_mean(rates(runs))
-        row["tokens_per_second"] = workload.tokenizing and rate * workload.tokenizing.length
+        rate = mean_with_interval(rates(runs), evidence.pilot(cell))
+        row |= rate.named("samples_per_second")
+        row["tokens_per_second"] = workload.tokenizing and rate.value * workload.tokenizing.length
     if runs and base:
         row |= {"speedup": 1} if cell == baseline else evidence.speedup([(cell, baseline)])
     elif runs:
@@ -64,11 +65,13 @@ def throughput_row(evidence: Evidence, cell: Cell, *, compare: bool = True) -> R
     return row | {"doubts": doubts, "remarks": notes}
 
 
-def job_seconds(workload: Workload, runs: Sequence[Record]) -> float:
+def job_seconds(workload: AnyWorkload, runs: Sequence[Record]) -> float:
     """The seconds that one finished job takes, for use in a ratio. NaN if none finished."""
     if workload.quality_target:  # the runs that missed are paid for too
         reached = sum(bool(run.reached) for run in runs)
         return mean_total(runs) * len(runs) / (reached or float("nan"))
+    if runs and runs[0].script:  # with a set number of steps, a larger batch is more work
+        return mean_total(runs) / (batch_of(runs[0]) if workload.steps else 1)
     if workload.scaling == "weak" and totals(runs):  # more processes take more samples
         return mean_total(runs) / (runs[0].samples or 1)
     return mean_total(runs)
@@ -81,10 +84,10 @@ def overall_rows(evidence: Evidence) -> Iterator[Row]:
         shared = [
             name
             for name in study.workloads
-            if all(evidence.runs((name, each, recipe)) for each in (target, str(study.baseline)))
+            if _has_ratio(evidence, (name, target, recipe))
             and not is_open(study, name, target, study.baseline)
         ]
-        if shared and target != study.baseline:
+        if shared:
             yield _average_row(evidence, shared, target, recipe)
 
 
@@ -100,16 +103,22 @@ def group_rows(evidence: Evidence) -> Iterator[Row]:
         targets = [t for t in study.targets or {} if any(t == target for _, target in done)]
         groups = defaultdict[tuple[str, str], list[str]](list)
         for name, workload in study.workloads.items():
-            is_whole = all((name, target) in done for target in [*targets, str(study.baseline)])
+            base = evidence.runs(evidence.baseline((name, "", recipe)))
+            is_whole = base and targets and all((name, target) in done for target in targets)
             if is_whole and not is_open(study, name, *targets):
                 groups["task", workload.task].append(name)
                 family = done[name, targets[0]][0].effective.family
                 # The first release called every model a CNN that it did not take for a Transformer.
-                if family and (family != "CNN" or workload.modality.has_pixels):
+                if family and (family != "CNN" or study.built_in[name].modality.has_pixels):
                     groups["family", family].append(name)
         for (by, group), shared in sorted(groups.items(), key=lambda item: item[0][0] != "task"):
-            for target in (target for target in targets if target != study.baseline):
+            for target in (t for t in targets if _has_ratio(evidence, (shared[0], t, recipe))):
                 yield {"by": by, "group": group, **_average_row(evidence, shared, target, recipe)}
+
+
+def _has_ratio(evidence: Evidence, cell: Cell) -> bool:
+    baseline = evidence.baseline(cell)
+    return cell != baseline and bool(evidence.runs(cell) and evidence.runs(baseline))
 
 
 def _average_row(evidence: Evidence, workloads: Sequence[str], target: str, recipe: str) -> Row:
@@ -118,10 +127,10 @@ def _average_row(evidence: Evidence, workloads: Sequence[str], target: str, reci
     return {
         "target": target,
         "recipe": recipe,
-        "baseline": evidence.study.baseline,
+        **evidence.against(cells[0]),
         "workloads": len(pairs),
         "repeats": min(len(evidence.runs(cell)) for pair in pairs for cell in pair),
-        "scaling": scaling_of(evidence.study, workloads),
+        "scaling": evidence.scaling(workloads),
         "samples_per_second": mean_rate(evidence.runs(cell) for cell, _ in pairs),
         "baseline_samples_per_second": mean_rate(evidence.runs(base) for _, base in pairs),
         "doubts": merged({cell[0]: evidence.doubts(cell, base) for cell, base in pairs}),

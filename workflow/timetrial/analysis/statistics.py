@@ -34,7 +34,12 @@ class Ratio(NamedTuple):
 
 
 def geometric_mean(values: Runs) -> float:
-    return float(np.exp(np.mean(np.log(values))))
+    return float(np.exp(np.mean(np.log(values)))) if len(values) else math.nan
+
+
+def mean_with_interval(values: Runs, pilot: int | None = None) -> Ratio:
+    """A geometric mean, with Student's interval on the logarithms."""
+    return mean_ratio([(values, [1] * len(values))], pilot)
 
 
 def mean_ratio(pairs: Pairs, pilot: int | None = None, rounds: Rounds | None = None) -> Ratio:

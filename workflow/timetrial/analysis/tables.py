@@ -13,7 +13,7 @@ from timetrial.analysis.columns import COLUMNS, column_types
 from timetrial.analysis.cost import cost_rows
 from timetrial.analysis.doubts import doubt_columns
 from timetrial.analysis.efficiency import efficiency_rows
-from timetrial.analysis.evidence import Evidence
+from timetrial.analysis.evidence import Evidence, scalings
 from timetrial.analysis.external import graphcore
 from timetrial.analysis.external.published import comparison_rows, published_rows
 from timetrial.analysis.forecast import forecast_rows
@@ -62,7 +62,8 @@ def build_tables(study: Study, records: Sequence[Record]) -> dict[str, pd.DataFr
         "announced": graphcore.announced_rows() if study.graphcore else [],
         "labels": facts.label_rows(study),
     }
-    return {name: _frame(name, _labelled(study, table)) for name, table in rows.items()}
+    scaling = scalings(study, any_purpose)
+    return {name: _frame(name, _labelled(study, scaling, table)) for name, table in rows.items()}
 
 
 def write_tables(tables: dict[str, pd.DataFrame], results: Path) -> None:
@@ -98,15 +99,15 @@ def _replace_in_texts(table: pd.DataFrame, name: str, pattern: str, new: str) ->
     return table
 
 
-def _labelled(study: Study, rows: Iterable[Row]) -> Iterator[Row]:
+def _labelled(study: Study, scaling: dict[str, str], rows: Iterable[Row]) -> Iterator[Row]:
     """Add the columns of each row's doubts, `division` and `scaling`, so no table hides them."""
     for row in rows:
         if "doubts" in row:
             is_ratio = any(column in row for column in RATIOS)
             row = row | doubt_columns(row["doubts"], row.get("remarks", []), is_ratio)
-        if workload := study.workloads.get(row.get("workload", "")):
+        if row.get("workload") in study.workloads:
             division = "open" if is_open(study, row["workload"], row["target"]) else "closed"
-            row = row | {"division": division, "scaling": workload.scaling}
+            row = row | {"division": division, "scaling": scaling[row["workload"]]}
         yield row
 
 

@@ -21,8 +21,8 @@ def time_to_quality_rows(evidence: Evidence) -> Iterator[Row]:
     cells = [cell for cell in evidence.records if study.workloads[cell[0]].quality_target]
     scored = {cell: _scored(evidence.records[cell]) for cell in cells}
     for cell, mine in scored.items():
-        workload, baseline = study.workloads[cell[0]], evidence.baseline(cell)
-        row: Row = names(cell) | mine | {"baseline": study.baseline, "task": workload.task}
+        workload, baseline = study.built_in[cell[0]], evidence.baseline(cell)
+        row: Row = names(cell) | mine | evidence.against(cell) | {"task": workload.task}
         row |= {"quality_metric": workload.metric, "quality_target": workload.quality_target}
         records, theirs = evidence.records[cell], scored[baseline]
         notes = [mine["note"]] * bool(records) + remarks(records, 0, evidence.left_out(cell))

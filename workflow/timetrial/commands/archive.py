@@ -6,7 +6,7 @@ import json
 import os
 import re
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -19,11 +19,14 @@ from timetrial.commands.init import SNAKEFILE
 from timetrial.commands.verify import CHECKSUMS, as_published, verify
 from timetrial.common.errors import InputError
 from timetrial.common.files import PACKAGE, PROJECT, atomic_file, files_in
+from timetrial.common.secrets import is_secret, without_secrets
 from timetrial.publish.contents import FIGURES_BY_NOTEBOOK
 from timetrial.publish.dataset_summaries import summaries
+from timetrial.records.format import Record
 from timetrial.records.imports import imported_from_beside
 from timetrial.records.matching import all_matching
 from timetrial.records.store import read_records
+from timetrial.study.command import Command
 from timetrial.study.loading import Keys, with_paths
 from timetrial.study.settings import QUEUE_KEYS, Study
 
@@ -35,7 +38,6 @@ SOFTWARE = (  # a clone's studies and profiles are its user's, and stay behind
     *(f"notebooks/{name}.ipynb" for name in FIGURES_BY_NOTEBOOK),
 )
 QUIET = "profiles/default/config.yaml"
-SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)KEY($|_)|APIKEY", re.I)
 SHORTEST_SECRET = 8
 INSTRUCTIONS = """\
 # The study '{name}'
@@ -113,6 +115,8 @@ def _of_study(study: Study, has_own_targets: bool) -> Iterator[tuple[str, bytes]
 
     def moved(keys: Keys, path: str) -> str:
         """A path's place in the archive. Small files are copied; data, weights and logs are not."""
+        if keys[-1] in ("folder", "python"):
+            return f"commands/{keys[1]}" if keys[-1] == "folder" else f"data/recipes/{keys[1]}"
         file, kind = Path(path), "weights" if keys[-1] == "weights" else keys[0]
         if kind in ("datasets", "weights") or not file.is_file():
             return f"data/{kind}/{keys[1]}" + (f"/{file.name}" if kind == "weights" else "")
@@ -128,11 +132,27 @@ def _of_study(study: Study, has_own_targets: bool) -> Iterator[tuple[str, bytes]
         for module in imported_from_beside(file) if file.suffix == ".py" else ():
             inside = Path(name).parent / module.relative_to(file.parent)
             yield inside.as_posix(), module.read_bytes()
+    runs = all_matching(study, read_records(study.runs_dir).live)
+    yield from _files_of_commands(study, runs)
     for path in (path for name in RESULTS for path in files_in(study.results / name)):
         yield path.as_posix(), path.read_bytes()
-    for _, summary in summaries(study, all_matching(study, read_records(study.runs_dir).live)):
+    for _, summary in summaries(study, runs):
         for path in filter(Path.exists, [summary, summary.with_suffix(".jpg")]):
             yield path.as_posix(), path.read_bytes()
+
+
+def _files_of_commands(study: Study, runs: Sequence[Record]) -> Iterator[tuple[str, bytes]]:
+    """The files that each command used, as far as they lie in its folder."""
+    for name, command in study.workloads.items():
+        if isinstance(command, Command):
+            if without_secrets(command.command) != command.command:
+                raise InputError(
+                    f"workloads.{name}.command seems to hold a secret, so no archive was written. "
+                    "Pass it in a recipe's 'env' instead."
+                )
+            for file in {file for r in runs if r.workload == name for file in r.imports or {}}:
+                if not file.startswith(("..", "~/")) and (command.folder / file).is_file():
+                    yield f"commands/{name}/{file}", (command.folder / file).read_bytes()
 
 
 def _without_outputs(notebook: Path) -> bytes:
@@ -148,7 +168,11 @@ def _settings(study: Study) -> dict[str, Any]:
     queues = {"__all__": QUEUE_KEYS - {"price_per_hour"}}
     left_out: Any = {"measure": True, "data_dir": True, "targets": queues}
     settings = study.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
-    return settings | {"recipes": {name: each.chosen() for name, each in study.recipes.items()}}
+    recipes = {name: each.chosen() for name, each in study.recipes.items()}
+    for name, recipe in study.recipes.items():
+        if secrets := {variable: f"${variable}" for variable in filter(is_secret, recipe.env)}:
+            recipes[name]["env"] = recipes[name].get("env", {}) | secrets
+    return settings | {"recipes": recipes}
 
 
 def _require_nothing_private(name: str, content: bytes) -> None:
@@ -159,7 +183,7 @@ def _require_nothing_private(name: str, content: bytes) -> None:
     with suppress(KeyError, OSError):  # a container's user may have no name
         signs[rf"""(^|[\s"'=])(/[\w.-]+)+/{re.escape(getpass.getuser())}/"""] = "your user name"
     for variable, value in os.environ.items():
-        if SECRET_NAME.search(variable) and len(value) >= SHORTEST_SECRET:
+        if is_secret(variable) and len(value) >= SHORTEST_SECRET:
             signs[re.escape(value)] = f"the value of ${variable}"
     text = re.sub(r"base64,[\w+/=]+", "", content.decode(errors="replace"))
     for pattern, what in signs.items():

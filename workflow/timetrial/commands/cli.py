@@ -12,7 +12,7 @@ from timetrial.study.settings import Study
 
 Names = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[NAME]...", help="Workloads and targets, as in `measure=`."),
+    typer.Argument(metavar="[NAME]...", help="Workloads, targets and recipes, as in `measure=`."),
 ]
 StudyFiles = Annotated[
     list[Path] | None, typer.Option(help="The study file, if it is not the default study.")
@@ -27,6 +27,33 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def time(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    steps: Annotated[int | None, typer.Option(help="By default, ten seconds' worth.")] = None,
+    warmup_steps: Annotated[int | None, typer.Option(help="By default, 10.")] = None,
+    samples_per_step: Annotated[
+        int | None, typer.Option(help="For each process. By default, what its DataLoader gives.")
+    ] = None,
+    progress: Annotated[
+        str | None, typer.Option(metavar="PATTERN", help="For the step number in its output.")
+    ] = None,
+    device: Annotated[str | None, typer.Option(help="By default, a GPU if there is one.")] = None,
+    processes: Annotated[int | None, typer.Option(min=1, help="How many it trains in.")] = None,
+    repeats: Annotated[str | None, typer.Option(help="A number, or auto. By default, 3.")] = None,
+) -> None:
+    """Time your own training script, and write a study file to go on from."""
+    from timetrial.commands.time import time_command
+
+    def given(**options: object) -> dict[str, object]:
+        return {name: value for name, value in options.items() if value is not None}
+
+    keys = given(
+        samples_per_step=samples_per_step, warmup_steps=warmup_steps, steps=steps, progress=progress
+    )
+    time_command(command, keys, given(device=device, processes=processes), repeats)
 
 
 @app.command()

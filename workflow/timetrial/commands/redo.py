@@ -42,7 +42,7 @@ def _retire(
 ) -> tuple[list[Path], dict[str, str]]:
     """Returns the retired records, and why any of their targets cannot be measured here."""
     if not names and not only_stale:
-        raise InputError("name a workload or a target, or add --stale.")
+        raise InputError("name a workload, a target or a recipe, or add --stale.")
     typed = typed.model_copy(update={"measure": None})
     stored, machine = read_records(typed.runs_dir), this_machine()
     study = with_targets(typed, stored, machine)

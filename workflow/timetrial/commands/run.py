@@ -25,7 +25,8 @@ def run(spec_file: Path, rendezvous: str | None, node_rank: int) -> None:
             path = Launcher(spec, sys.stderr, display.update, node).launch()
     except InterruptedRunError as stop:
         display.finish(str(stop))
-        sys.exit("Interrupted. The same command goes on from the last checkpoint.")
+        again = "starts again" if spec.store is None else "goes on from the last checkpoint"
+        sys.exit(f"Interrupted. The same command {again}.")
     except CrashError as error:
         display.finish("left no record")
         sys.exit(f"Error: {error}")

@@ -67,7 +67,7 @@ def _findings(
         return
     if any(checkpoint_folder(study.runs_dir, cell).glob(f"{fingerprint}-r*.pt")):
         yield "missing", "under way or interrupted, with a checkpoint"
-    elif reason := unserved.get(cell[1]) or unserved.get(f"{cell[0]} on {cell[1]}"):
+    elif reason := next(filter(None, map(unserved.get, [*cell[:2], " on ".join(cell[:2])])), ""):
         yield "missing", reason
     elif disturbed := len(records) - len(clean_runs(study, records)):
         yield "missing", f"{counted(disturbed, 'disturbed run')} will be measured again"

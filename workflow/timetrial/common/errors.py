@@ -53,5 +53,11 @@ def exit_on_input_error() -> Iterator[None]:
         raise
 
 
+def says_out_of_memory(message: str) -> bool:
+    signs = ("out of memory", "can't allocate memory", "alloc_failed", "not enough memory")
+    names = ("memoryerror", "resource_exhausted", "resourceexhausted")  # Python, JAX, TensorFlow
+    return any(sign in message.lower() for sign in signs + names)
+
+
 def is_full_disk(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

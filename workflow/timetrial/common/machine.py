@@ -4,6 +4,7 @@ import math
 import os
 import platform
 import re
+import resource
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -13,6 +14,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+BUSY_PERCENT = 20
+IDLE_BYTES = 2 * 2**30  # of a GPU: our own context, and a desktop
 
 Value = TypeVar("Value")
 
@@ -44,7 +47,7 @@ class Machine:
 def this_machine() -> Machine:
     arch = ARCHITECTURES.get(platform.machine(), platform.machine().lower())
     apple_silicon = sys.platform == "darwin" and arch == "arm64"
-    gpus = visible_gpus(nvml(_nvidia_cards) or [], os.environ.get("CUDA_VISIBLE_DEVICES"))
+    gpus = tuple(name for _, name in usable_gpus())
     return Machine(_cpu_name() or f"{arch} CPU", usable_cores(), arch, gpus, apple_silicon)
 
 
@@ -66,11 +69,33 @@ def why_not(target: Needs, machine: Machine) -> str | None:
     return None
 
 
+def usable_gpus() -> list[tuple[str, str]]:
+    """The UUID and the name of each NVIDIA GPU that this process may use."""
+    return visible_gpus(nvml(_nvidia_cards) or [], os.environ.get("CUDA_VISIBLE_DEVICES"))
+
+
+def holds_other_data(gpu: str, used: int, total: int) -> bool:
+    """Whether so many bytes are in use that another program must be on this GPU."""
+    is_grace = re.search(r"\bG[HB]\d", gpu)  # there, the host's file cache can fill its memory
+    return not is_grace and used > max(IDLE_BYTES, total * BUSY_PERCENT / 100)
+
+
 def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
     """The cores that affinity, Slurm and the cgroup quota allow: not always the whole node."""
     visible = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     allotted = int(os.environ.get("SLURM_CPUS_PER_TASK") or visible)  # not every Slurm binds
     return max(1, math.floor(min([visible, allotted, *_quotas(cgroups)])))
+
+
+def hardware_of_host(machine: Machine) -> tuple[str, int, str, int, str]:
+    """The first fields of a record's `hardware`."""
+    return machine.cpu, machine.cores, machine.arch, total_memory(), platform.system()
+
+
+def peak_bytes(whose: int = resource.RUSAGE_SELF) -> int:
+    """The most memory that this process, or the largest of its ended children, has held."""
+    peak = resource.getrusage(whose).ru_maxrss
+    return peak if sys.platform == "darwin" else peak * 1024
 
 
 def total_memory() -> int:
@@ -140,23 +165,23 @@ def _nvidia_cards(api: Any) -> list[tuple[str, str]]:
     return [(api.nvmlDeviceGetUUID(each), api.nvmlDeviceGetName(each)) for each in handles]
 
 
-def visible_gpus(cards: list[tuple[str, str]], selection: str | None) -> tuple[str, ...]:
-    """Names of the (UUID, name) cards that a CUDA_VISIBLE_DEVICES value leaves."""
+def visible_gpus(cards: list[tuple[str, str]], selection: str | None) -> list[tuple[str, str]]:
+    """The (UUID, name) cards that a CUDA_VISIBLE_DEVICES value leaves."""
     if selection is None:
-        return tuple(name for _, name in cards)
-    names = []
+        return cards
+    visible = []
     for entry in (entry.strip() for entry in selection.split(",")):
         if entry.startswith("MIG-") and cards:
-            return (f"{cards[0][1]} MIG",)  # a process sees one slice at most
+            return [(entry, f"{cards[0][1]} MIG")]  # a process sees one slice at most
         matches = [
-            name
+            (uuid, name)
             for index, (uuid, name) in enumerate(cards)
             if entry == str(index) or (entry.startswith("GPU-") and uuid.startswith(entry))
         ]
         if not matches:
             break  # CUDA ignores everything from the first entry that it does not know
-        names.append(matches[0])
-    return tuple(names)
+        visible.append(matches[0])
+    return visible
 
 
 def slug(text: str) -> str:

@@ -185,10 +185,10 @@ def distinct(sources: Iterable[Source]) -> list[Source]:
 
 
 def sources_of(study: Study) -> dict[str, Source]:
-    """Map each workload to its Source. Equal sources are shared, so each is scanned once."""
+    """Each built-in workload's Source. Equal sources are shared, so each is scanned once."""
     shared: dict[str, Source] = {}
     sources = {}
-    for name, workload in study.workloads.items():
+    for name, workload in study.built_in.items():
         source = Source.of(workload, study.dataset(workload.dataset), study.data_dir)
         sources[name] = shared.setdefault(source.key, source)
     return sources

@@ -26,6 +26,7 @@ class Progress(NamedTuple):
     state: str
     step: int = 0
     steps: int = 0
+    output: int = 0  # bytes, for a command that has no other sign of life
 
 
 class Channel:

@@ -1,5 +1,6 @@
-"""The command and environment that start a run's processes, on one node or on several."""
+"""The command that starts a run's processes, on one node or on several."""
 
+import math
 import os
 import socket
 import sys
@@ -7,12 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from timetrial.common.errors import InputError
-from timetrial.common.machine import this_machine
+from timetrial.launch.environment import environment, interpreter, with_timetrial
+from timetrial.study.settings import Target
 from timetrial.study.spec import Spec
-
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-COMPILER_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
-TORCHRUN_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE")
 
 
 class Node(NamedTuple):
@@ -36,17 +34,25 @@ def node_at(rendezvous: str | None, rank: int, spec: Spec) -> Node | None:
     return Node(rank, host, int(port))
 
 
-def measure_command(spec: Spec, node: Node | None) -> list[str]:
-    """The command that runs measure/__main__.py once for each rank."""
-    return [*_python(spec, node), "-m", "timetrial.measure"]
+class Program(NamedTuple):
+    words: list[str]
+    variables: dict[str, str]
+    folder: Path | None = None
+    cores: list[int] | None = None  # the only ones that it may use
+    seconds_to_leave: float = math.inf  # once it has finished, or has been told to stop
+
+
+def measure_program(spec: Spec, node: Node | None, scratch: Path) -> Program:
+    """The program that runs measure/__main__.py once for each rank."""
+    variables = with_timetrial(environment(spec, scratch), spec.software, scratch)
+    return Program([*_python(spec, node), "-m", "timetrial.measure"], variables)
 
 
 def _python(spec: Spec, node: Node | None) -> list[str]:
-    target = spec.target
+    target, python = spec.target, interpreter(spec.recipe, spec.software) or sys.executable
     if target.ranks == 1:
-        return [sys.executable]
-    torchrun = [sys.executable, "-m", "torch.distributed.run"]
-    torchrun.append(f"--nproc-per-node={target.processes}")
+        return [python]
+    torchrun = [python, "-m", "torch.distributed.run", f"--nproc-per-node={target.processes}"]
     if target.nodes == 1:
         # --standalone takes a free port, so that launches on one node do not collide.
         return [*torchrun, "--standalone", "--local-addr=127.0.0.1"]
@@ -59,35 +65,22 @@ def _python(spec: Spec, node: Node | None) -> list[str]:
             f"targets.{spec.target_name}.nodes: outside Slurm, start the run on each of the "
             f"{target.nodes} nodes with --node-rank and --rendezvous."
         )
-    srun = [
+    return [*on_each_node(target), *torchrun]
+
+
+def on_each_node(target: Target) -> list[str]:
+    """The words that start a command on each node, with the variables that torchrun reads."""
+    # A batch script runs on the first node of its allocation, which is node 0.
+    meeting = f"PET_MASTER_ADDR={socket.gethostname()} PET_MASTER_PORT={free_port()}"
+    place = f"PET_NNODES={target.nodes} PET_NODE_RANK=$SLURM_NODEID"
+    return [
         *("srun", f"--nodes={target.nodes}", f"--ntasks={target.nodes}", "--ntasks-per-node=1"),
         *(f"--cpus-per-task={target.cores_to_request}", "--kill-on-bad-exit=1"),
-        *("sh", "-c", 'PET_NODE_RANK=$SLURM_NODEID exec "$@"', "sh"),  # torchrun's --node-rank
+        *("sh", "-c", f'export {meeting} {place}; exec "$@"', "sh"),
     ]
-    # A batch script runs on the first node of its allocation, which is node 0.
-    meeting = [f"--master-addr={socket.gethostname()}", f"--master-port={_free_port()}"]
-    return [*srun, *torchrun, *meeting]
 
 
-def environment(spec: Spec, scratch: Path) -> dict[str, str]:
-    variables = {k: v for k, v in own_environment().items() if k not in TORCHRUN_VARIABLES}
-    variables.setdefault("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", "120")  # seconds to save a checkpoint
-    if spec.target.nodes == 1:
-        variables.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
-    # Snakemake and torchrun each set thread counts of their own, and the target's must win.
-    variables |= dict.fromkeys(THREAD_VARIABLES, str(this_machine().threads_for(spec.target.needs)))
-    # With a shared cache, only the first repeat would pay for compiling.
-    return variables | dict.fromkeys(COMPILER_CACHES, str(scratch / "compiled"))
-
-
-def own_environment() -> dict[str, str]:
-    """The environment in which a child process is offline, and imports this copy of timetrial."""
-    above = Path(__file__).absolute().parents[2]  # a link to the package is not followed
-    path = os.pathsep.join(filter(None, [str(above), os.environ.get("PYTHONPATH")]))
-    return {**os.environ, "HF_HUB_OFFLINE": "1", "PYTHONPATH": path}
-
-
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("", 0))
         return int(probe.getsockname()[1])

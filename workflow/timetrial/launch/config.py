@@ -47,7 +47,7 @@ class RunConfig:
     target_name: str
     needs: Needs
     ranks: int  # on all nodes together
-    recipe: dict[str, Any]  # its base, and the keys that the user set
+    recipe: dict[str, Any]  # its base, the keys that the user set, and `threads` from its `env`
     store: Path | None  # None only for a model that is checked before its data is prepared
     decoded: Decoded | None
     checkpoint: Path

@@ -3,18 +3,18 @@
 import math
 import os
 import shutil
-import signal
 import tempfile
 import time
 import uuid
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 import psutil
 
+from timetrial.common.errors import InputError
 from timetrial.common.files import HASH_LENGTH, discard, sha256_of
 from timetrial.data.store.decoded import DECODED
 from timetrial.data.store.decoding import write_decoded
@@ -26,13 +26,15 @@ from timetrial.launch.channel import (
     InterruptedRunError,
     Progress,
 )
-from timetrial.launch.command import Node, environment, measure_command
+from timetrial.launch.command import Node, measure_program
 from timetrial.launch.config import RunConfig
 from timetrial.launch.recording import DRAFT, CrashError, Draft, reserve_file
 from timetrial.launch.resolve import run_config
+from timetrial.launch.scripts.run import ScriptRun
 from timetrial.launch.supervisor import Ending, supervise, watchdog
 from timetrial.records.parts import DatasetFacts, Hashes
 from timetrial.records.protocol import CODE
+from timetrial.study.command import Command
 from timetrial.study.spec import Spec
 
 STAGE_VARIABLE = "TIMETRIAL_STAGE_DIR"
@@ -48,56 +50,59 @@ class Launcher:
 
     def launch(self) -> Path | None:
         """Return the new record's path; or None on a further node, since node 0 has the record."""
-        spec, command = self.spec, measure_command(self.spec, self.node)
+        with ExitStack() as stack:
+            _reserve_space(self.spec, stack)
+            if isinstance(self.spec.workload, Command):
+                return self._time_script(self.spec.workload)
+            return self._train(stack)
+
+    def _time_script(self, command: Command) -> Path | None:
+        if self.node:
+            raise InputError("--rendezvous: on several nodes, a command needs Slurm.")
+        with self._recording(Hashes("", CODE), None) as (channel, draft):
+            ScriptRun(self.spec, command, channel, self.log, self.on_progress).run()
+            return draft.save(channel)
+
+    def _train(self, stack: ExitStack) -> Path | None:
+        spec = self.spec
         if not spec.store or not (manifest := read_manifest(spec.store)):
             raise CrashError(f"the prepared data in {spec.store} is gone. Run the study again.")
-        with ExitStack() as stack:
-            _reserve_space(spec, stack)
-            config = _staged(run_config(spec), spec, stack)
-            weights = config.model.weights
-            hashes = Hashes(
-                manifest.data_hash,
-                CODE,
-                None,
-                sha256_of(weights)[:HASH_LENGTH] if weights else None,
-            )
-            earlier = sorted(path.name for path in spec.folder.glob(spec.record_path("*").name))
-            free = psutil.virtual_memory().available
-            config = replace(config, hashes=hashes, earlier_records=earlier, free_host_bytes=free)
-            try:
-                return self._attempt(command, config, manifest.facts)
-            except CrashError as error:
-                # Nodes that were started by hand could not agree on a second attempt.
-                if not str(error).startswith(COMPILER_FAILED) or spec.software.compile or self.node:
-                    raise
-            retry = "torch.compile fails on this model, so the run starts again without it."
-            print(retry, file=self.log, flush=True)
-            return self._attempt(command, replace(config, may_compile=False), manifest.facts)
+        config = _staged(run_config(spec), spec, stack)
+        weights = sha256_of(config.model.weights)[:HASH_LENGTH] if config.model.weights else None
+        hashes = Hashes(manifest.data_hash, CODE, None, weights)
+        earlier = sorted(path.name for path in spec.folder.glob(spec.record_path("*").name))
+        free = psutil.virtual_memory().available
+        config = replace(config, hashes=hashes, earlier_records=earlier, free_host_bytes=free)
+        try:
+            return self._attempt(config, manifest.facts)
+        except CrashError as error:
+            # Nodes that were started by hand could not agree on a second attempt.
+            if not str(error).startswith(COMPILER_FAILED) or spec.software.compile or self.node:
+                raise
+        retry = "torch.compile fails on this model, so the run starts again without it."
+        print(retry, file=self.log, flush=True)
+        return self._attempt(replace(config, may_compile=False), manifest.facts)
 
-    def _attempt(self, command: list[str], config: RunConfig, facts: DatasetFacts) -> Path | None:
-        spec, is_further_node = self.spec, bool(self.node and self.node.rank)
-        shared = spec.checkpoint.parent.absolute() if spec.target.nodes > 1 else None
-        with tempfile.TemporaryDirectory(
-            "", "timetrial-", shared, ignore_cleanup_errors=True
-        ) as folder:
-            channel = Channel(Path(folder))
-            variables = environment(spec, channel.folder)
-            config = replace(config, launched=time.time())  # the start-up clock starts here
-            draft = Draft.of(spec, config, facts, uuid.uuid4().hex[:HASH_LENGTH], self.locked)
-            (channel.folder / DRAFT).write_text(draft.model_dump_json(), encoding="utf-8")
-            channel.send_config(config)
+    def _attempt(self, config: RunConfig, facts: DatasetFacts) -> Path | None:
+        is_further_node = bool(self.node and self.node.rank)
+        with self._recording(config.hashes, facts) as (channel, draft):
 
-            def follow(progress: Progress) -> None:
-                if progress.state != "finishing":
-                    return self.on_progress(progress)
+            def poll() -> Progress:
+                if (progress := channel.progress()).state != "finishing":
+                    self.on_progress(progress)
+                    return progress
                 with suppress(CrashError):  # save at once, in case the processes hang as they leave
                     draft.save(channel)
+                return progress
 
-            minutes = math.inf if is_further_node else spec.stall_minutes  # it sees no progress
-            with watchdog(channel.folder):
-                ending = supervise(command, variables, channel, self.log, follow, minutes)
-                if path := draft.save(channel):
-                    return path
+            program = measure_program(self.spec, self.node, channel.folder)
+            minutes = (
+                math.inf if is_further_node else self.spec.stall_minutes
+            )  # it sees no progress
+            channel.send_config(replace(config, launched=time.time()))  # start-up begins here
+            ending = supervise(program, channel, self.log, poll, minutes)
+            if path := draft.save(channel):
+                return path
             if ending.signalled or channel.was_interrupted():
                 raise InterruptedRunError(
                     channel.error() if channel.was_interrupted() else "stopped"
@@ -105,6 +110,22 @@ class Launcher:
             if is_further_node and ending.code == 0:
                 return None
             raise CrashError(_why(ending, channel))
+
+    @contextmanager
+    def _recording(
+        self, hashes: Hashes, facts: DatasetFacts | None
+    ) -> Iterator[tuple[Channel, Draft]]:
+        """A channel and a draft record, from which the watchdog can finish the run's record."""
+        spec = self.spec
+        shared = spec.checkpoint.parent.absolute() if spec.target.nodes > 1 else None
+        with tempfile.TemporaryDirectory(
+            "", "timetrial-", shared, ignore_cleanup_errors=True
+        ) as folder:
+            channel = Channel(Path(folder))
+            draft = Draft.of(spec, hashes, facts, uuid.uuid4().hex[:HASH_LENGTH], self.locked)
+            (channel.folder / DRAFT).write_text(draft.model_dump_json(), encoding="utf-8")
+            with watchdog(channel.folder):
+                yield channel, draft
 
 
 def _reserve_space(spec: Spec, stack: ExitStack) -> None:
@@ -146,10 +167,4 @@ def _why(ending: Ending, channel: Channel) -> str:
             f"it made no progress while {channel.progress().state}, and was ended. If that needs "
             "longer, raise 'stall_minutes'."
         )
-    if error := channel.error():
-        return error
-    if ending.code == -signal.SIGKILL:
-        return "it was killed, which often means that the host ran out of memory"
-    if ending.code < 0:
-        return f"it ended on {signal.Signals(-ending.code).name}"
-    return f"it exited with code {ending.code}"
+    return channel.error() or str(ending)

@@ -11,9 +11,8 @@ from pydantic import BaseModel
 
 from timetrial.common.files import discard
 from timetrial.launch.channel import Channel
-from timetrial.launch.config import RunConfig
 from timetrial.records.format import Record
-from timetrial.records.parts import DatasetFacts
+from timetrial.records.parts import DatasetFacts, Hashes
 from timetrial.records.protocol import PROTOCOL
 from timetrial.records.store import record_text, write_record
 from timetrial.study.spec import Spec
@@ -35,7 +34,7 @@ class Draft(BaseModel):
 
     @classmethod
     def of(
-        cls, spec: Spec, config: RunConfig, facts: DatasetFacts, run_id: str, locked: bool
+        cls, spec: Spec, hashes: Hashes, facts: DatasetFacts | None, run_id: str, locked: bool
     ) -> Self:
         fields = {
             "protocol": PROTOCOL,
@@ -45,10 +44,10 @@ class Draft(BaseModel):
             "repeat": spec.repeat,
             "turn": spec.turn,
             "purpose": spec.purpose,
-            "started": datetime.fromtimestamp(config.launched, UTC),
+            "started": datetime.now(UTC),
             "settings": spec.all_settings(),
             "dataset": facts,
-            "hashes": asdict(config.hashes),
+            "hashes": asdict(hashes),
         }
         path = spec.record_path(run_id)
         return cls(fields=fields, path=path, checkpoint=spec.checkpoint, lock_failed=not locked)
@@ -64,6 +63,7 @@ class Draft(BaseModel):
         if not (measured := channel.measurement()):
             return None
         hashes = self.fields["hashes"] | {"order": measured.pop("order_hash")}
+        measured["environment"] = self.fields["settings"]["recipe"]["env"] | measured["environment"]
         record = Record.model_validate(self.fields | measured | {"hashes": hashes})
         record.hardware.lock_failed = self.lock_failed
         discard(reserve_file(self.checkpoint))

@@ -44,7 +44,7 @@ def run_config(spec: Spec) -> RunConfig:
         target_name=spec.target_name,
         needs=spec.target.needs,
         ranks=spec.target.ranks,
-        recipe=spec.software.chosen(),
+        recipe=spec.software.chosen() | {"threads": spec.software.threads},
         store=spec.store,
         decoded=decoded_for(work, spec.software, spec.store) if spec.store else None,
         checkpoint=spec.checkpoint,
@@ -59,4 +59,4 @@ def _mode(spec: Spec) -> Mode:
         return "largest_batch"
     if spec.purpose.forecast:
         return "forecast"
-    return "time_to_quality" if spec.workload.quality_target else "throughput"
+    return "time_to_quality" if spec.work.quality_target else "throughput"

@@ -1,53 +1,79 @@
 """Run one command to its end: follow its progress, pass on stop signals, and leave no process."""
 
+import os
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from threading import Thread
+from typing import IO, Any, NamedTuple
 
 import psutil
 
 from timetrial.common.processes import signal_all, wait_for
 from timetrial.launch.channel import CHANNEL_VARIABLE, Channel, Progress
-from timetrial.launch.command import own_environment
+from timetrial.launch.command import Program
+from timetrial.launch.environment import own_environment
 
 POLL_SECONDS = 0.5
 MINUTES_TO_START = 10  # imports from a cold network disk can take that long
 SECONDS_TO_DIE = 30
+SECONDS_AFTER_SIGTERM = 3
 
 
 class Ending(NamedTuple):
     code: int
     stalled: bool
     signalled: bool
+    time: float  # Unix time
+
+    def __str__(self) -> str:
+        if self.code == -signal.SIGKILL:
+            return "it was killed, which often means that the host ran out of memory"
+        if self.code < 0:
+            return f"it ended on {signal.Signals(-self.code).name}"
+        return f"it exited with code {self.code}"
 
 
 def supervise(
-    command: Sequence[str],
-    environment: Mapping[str, str],
+    program: Program,
     channel: Channel,
-    log: IO[str],
-    on_progress: Callable[[Progress], None],
+    output: IO[str] | int,
+    poll: Callable[[], Progress],
     stall_minutes: float,
 ) -> Ending:
     # Slurm signals the ranks itself, and srun would answer a signal by killing them.
-    via_srun, marked = command[0] == "srun", {**environment, CHANNEL_VARIABLE: str(channel.folder)}
-    process = subprocess.Popen(command, stdout=log, stderr=log, env=marked)
-    with process, _on_stop_signals(lambda: None if via_srun else process.terminate()) as signals:
+    via_srun, process = program.words[0] == "srun", _start(program, channel, output)
+    ended: list[float] = []
+    waiting = Thread(target=lambda: ended.extend([process.wait(), time.time()]), daemon=True)
+    waiting.start()
+    with _on_stop_signals(lambda: None if via_srun else process.terminate()) as signals:
         try:
-            stalled = _follow(process, channel, on_progress, stall_minutes)
+            stalled = _follow(process, waiting, poll, stall_minutes, program, signals)
         finally:
             if via_srun:
                 process.terminate()  # only srun can end the processes on other nodes
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(SECONDS_TO_DIE)
+                waiting.join(SECONDS_TO_DIE)
+            with suppress(psutil.Error):  # these may have cleared their environment
+                below = psutil.Process(process.pid).children(True) if waiting.is_alive() else []
+                signal_all(below, signal.SIGKILL)
             process.kill()
             kill_processes_of(channel.folder)
-    return Ending(process.returncode, stalled, bool(signals))
+            waiting.join()
+    return Ending(process.returncode, stalled, bool(signals), ended[1])
+
+
+def _start(program: Program, channel: Channel, output: IO[str] | int) -> subprocess.Popen[bytes]:
+    with ExitStack() as stack:
+        if program.cores:  # a new process inherits this thread's cores
+            stack.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+            os.sched_setaffinity(0, program.cores)
+        marked = program.variables | {CHANNEL_VARIABLE: str(channel.folder)}
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        return subprocess.Popen(program.words, env=marked, cwd=program.folder, **streams)
 
 
 def kill_processes_of(folder: Path) -> None:
@@ -82,22 +108,27 @@ def watchdog(folder: Path) -> Iterator[None]:
 
 def _follow(
     process: subprocess.Popen[bytes],
-    channel: Channel,
-    on_progress: Callable[[Progress], None],
+    waiting: Thread,
+    poll: Callable[[], Progress],
     stall_minutes: float,
+    program: Program,
+    signals: list[int],
 ) -> bool:
-    """Wait until the process ends, or return True once it has stalled.
+    """Wait until the process ends or overstays, or return True once it has stalled.
 
     Count polls, not seconds, so that a job suspended by the scheduler is not taken for hung.
     """
-    last, unchanged = None, 0
-    while process.poll() is None:
-        on_progress(progress := channel.progress())
+    last, unchanged, leaving = None, 0, 0.0
+    while waiting.is_alive() and leaving < program.seconds_to_leave + SECONDS_AFTER_SIGTERM:
+        progress = poll()
         last, unchanged = progress, unchanged + 1 if progress == last else 0
         least = MINUTES_TO_START if progress.state == "starting" else 0
         if unchanged * POLL_SECONDS > max(stall_minutes, least) * 60:
             return True
-        time.sleep(POLL_SECONDS)  # `wait(timeout)` would wake twenty times a second
+        if leaving == program.seconds_to_leave:
+            process.terminate()
+        leaving += POLL_SECONDS if signals or progress.state == "finishing" else 0
+        waiting.join(POLL_SECONDS)
     return False
 
 

@@ -1,7 +1,6 @@
 """Everything in a run that depends on the kind of device. A new kind is one class in DEVICES."""
 
 import os
-import re
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -9,9 +8,18 @@ from typing import Any
 
 import torch
 
-from timetrial.common.errors import InputError, about
-from timetrial.common.machine import Machine, Needs, nvml, this_machine, why_not
-from timetrial.measure.probes.energy import Counter, cpu_counter
+from timetrial.common.energy import Counter, cpu_counter, gpu_counter
+from timetrial.common.errors import InputError, about, says_out_of_memory
+from timetrial.common.machine import (
+    BUSY_PERCENT,
+    Machine,
+    Needs,
+    holds_other_data,
+    nvml,
+    this_machine,
+    why_not,
+)
+from timetrial.records.environment import onednn_limit
 
 TF32_OVERRIDES = ("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "NVIDIA_TF32_OVERRIDE")
 AMPERE = 8  # the first CUDA generation with bf16 and TF32
@@ -20,8 +28,6 @@ PIXELS_WORTH_COMPILING = 5e10
 STEPS_WORTH_COMPILING = 20_000
 # On a CPU, channels-last reorders the weights in every step, which small batches do not repay.
 BATCH_PIXELS_WORTH_REORDERING = 2**17
-BUSY_PERCENT = 20
-IDLE_BYTES = 2 * 2**30  # our own context, and a desktop
 
 
 class HostEvent:
@@ -142,7 +148,7 @@ class Cpu(Device):
 
     def facts(self) -> dict[str, Any]:
         has_units = torch.cpu._is_avx512_bf16_supported() or not torch.cpu._is_avx2_supported()
-        may_use_them = onednn_limit() not in ("AVX512_CORE", "AVX512_CORE_VNNI")
+        may_use_them = onednn_limit(os.environ) not in ("AVX512_CORE", "AVX512_CORE_VNNI")
         is_supported = torch.backends.mkldnn.is_available() and (
             torch.ops.mkldnn._is_mkldnn_bf16_supported()  # also true where AVX-512 emulates it
         )
@@ -194,10 +200,8 @@ class Cuda(Device):
         with suppress(Exception):  # NVML may be missing, and has no reading for a MIG slice
             if torch.cuda.utilization(self.handle) >= BUSY_PERCENT:
                 return True
-        if re.search(r"\bG[HB]\d", torch.cuda.get_device_name(self.handle)):
-            return False  # on a Grace superchip, the host's file cache can fill the GPU's memory
         free, total = torch.cuda.mem_get_info(self.handle)
-        return total - free > max(IDLE_BYTES, total * BUSY_PERCENT / 100)
+        return holds_other_data(torch.cuda.get_device_name(self.handle), total - free, total)
 
     def new_event(self) -> Any:
         return torch.cuda.Event(enable_timing=True)
@@ -238,29 +242,13 @@ class Cuda(Device):
         return torch.cuda.max_memory_allocated(self.handle)
 
     def energy_counter(self) -> Counter | None:
-        # By UUID, since NVML's numbers ignore CUDA_VISIBLE_DEVICES.
-        uuid = f"GPU-{torch.cuda.get_device_properties(self.handle).uuid}"
-
-        def read(api: Any) -> float:
-            return (
-                api.nvmlDeviceGetTotalEnergyConsumption(api.nvmlDeviceGetHandleByUUID(uuid)) / 1e3
-            )
-
-        if (first := nvml(read)) is None:  # before Volta, and for a MIG slice
-            return None
-        return Counter("GPUs", lambda: nvml(lambda api: read(api) - first))
+        return gpu_counter([f"GPU-{torch.cuda.get_device_properties(self.handle).uuid}"])
 
     def _is_ampere_or_later(self) -> bool:
         return torch.cuda.get_device_capability(self.handle)[0] >= AMPERE
 
 
 DEVICES: dict[str, type[Device]] = {"cpu": Cpu, "cuda": Cuda, "mps": Mps}
-
-
-def onednn_limit() -> str:
-    """The newest instruction set that oneDNN, torch's library for CPUs, is allowed to use."""
-    limit = os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or ""
-    return "" if limit.upper() in ("ALL", "DEFAULT") else limit.upper()
 
 
 def require_hardware(target_name: str, needs: Needs) -> None:
@@ -272,7 +260,4 @@ def require_hardware(target_name: str, needs: Needs) -> None:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Also match by the message, since only CUDA's allocator has an exception of its own."""
-    signs = ("out of memory", "can't allocate memory", "alloc_failed", "not enough memory")
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
-        sign in str(error).lower() for sign in signs
-    )
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or says_out_of_memory(str(error))

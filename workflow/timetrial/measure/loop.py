@@ -3,13 +3,13 @@
 import gc
 from functools import partial
 
+from timetrial.common.load import Watch
 from timetrial.launch.channel import InterruptedRunError
 from timetrial.measure.checkpoint import Checkpoint
 from timetrial.measure.compiling import compiled_graphs
 from timetrial.measure.evaluation import evaluate
 from timetrial.measure.history import History
 from timetrial.measure.pauses import Pauses
-from timetrial.measure.probes.disturbance import Watch
 from timetrial.measure.probes.usage import Meter
 from timetrial.measure.run import Run, read_back, start_up, warm_up
 from timetrial.measure.step import learning_rate
@@ -21,7 +21,7 @@ class Loop:
 
     def __init__(self, run: Run, last_step: int) -> None:
         self.run, self.last_step, stopwatch = run, last_step, run.stopwatch
-        self.watch = Watch(run.world)
+        self.watch = Watch(run.world.all_gather)
         setup = start_up(run)
         self.data, self._before = setup.data, setup.before
         self.history = History(run.config.training.steps, last_step, run.world, setup.timer)

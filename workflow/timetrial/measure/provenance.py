@@ -14,9 +14,10 @@ from types import ModuleType
 import torch
 from torch import nn
 
-from timetrial.common.machine import this_machine, total_memory
-from timetrial.measure.device import Device, onednn_limit
+from timetrial.common.machine import hardware_of_host, this_machine
+from timetrial.measure.device import Device
 from timetrial.measure.world import World
+from timetrial.records.environment import instruction_set
 from timetrial.records.parts import Hardware
 
 LIBRARIES = {  # by the module whose presence shows that the run used it
@@ -30,26 +31,12 @@ LIBRARIES = {  # by the module whose presence shows that the run used it
     "transformers": "transformers",
 }
 NOT_OWN = r"(timetrial|timetrial_own_model|torch)(\.|$)|_remote_module"  # torch generates some
-SPEED_VARIABLES = (
-    *("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS"),
-    *("ONEDNN_DEFAULT_FPMATH_MODE", "DNNL_DEFAULT_FPMATH_MODE", "MKL_CBWR", "MKL_DYNAMIC"),
-    *("OMP_WAIT_POLICY", "OMP_PROC_BIND", "OMP_PLACES", "OMP_DYNAMIC", "OMP_THREAD_LIMIT"),
-    *("GOMP_CPU_AFFINITY", "GOMP_SPINCOUNT", "KMP_AFFINITY", "KMP_BLOCKTIME"),
-    *("LD_PRELOAD", "MALLOC_CONF", "MALLOC_ARENA_MAX", "GLIBC_TUNABLES", "THP_MEM_ALLOC_ENABLE"),
-    *("CUDA_LAUNCH_BLOCKING", "CUDA_DEVICE_MAX_CONNECTIONS", "CUBLAS_WORKSPACE_CONFIG"),
-    *("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_NO_CUDA_MEMORY_CACHING"),
-    *("PYTORCH_ENABLE_MPS_FALLBACK", "TORCHINDUCTOR_MAX_AUTOTUNE", "TORCH_DISTRIBUTED_DEBUG"),
-    *("NCCL_ALGO", "NCCL_PROTO", "NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_SHM_DISABLE"),
-    *("NCCL_IB_DISABLE", "NCCL_NET_GDR_LEVEL"),
-)
 
 
 def hardware(world: World) -> Hardware:
-    machine, devices = this_machine(), world.all_gather(world.device.facts())
-    host = machine.cpu, machine.cores, machine.arch, total_memory(), platform.system()
-    limit = f", with oneDNN limited to {onednn_limit()}" if onednn_limit() else ""
-    instruction_set = torch.backends.cpu.get_cpu_capability() + limit
-    found = Hardware(*host, instruction_set, **devices[world.rank])
+    host, devices = hardware_of_host(this_machine()), world.all_gather(world.device.facts())
+    instructions = instruction_set(torch.backends.cpu.get_cpu_capability(), os.environ)
+    found = Hardware(*host, instructions, **devices[world.rank])
     if found.gpus:
         found.gpus = [name for device in devices for name in device["gpus"]]
     if any(device.get("gpu_busy") for device in devices):
@@ -66,15 +53,9 @@ def libraries(device: Device) -> dict[str, str]:
     return versions | device.libraries()
 
 
-def environment() -> dict[str, str]:
-    """The variables that are known to change the speed. No other is ever recorded."""
-    found = {name: os.environ[name] for name in SPEED_VARIABLES if os.environ.get(name)}
-    return {name: re.sub(r"[^\s:,=]*/", "", value) for name, value in found.items()}  # no folders
-
-
-def own_modules(model_file: Path, known: Collection[str]) -> Iterator[Path]:
+def own_modules(known: Collection[str]) -> Iterator[Path]:
     """The files of the modules that are not `known`, and belong to no installed library."""
-    folder, python = model_file.absolute().parent, sysconfig.get_path("stdlib")
+    python = sysconfig.get_path("stdlib")
     for name, module in list(sys.modules.items()):
         if name in known or re.match(NOT_OWN, name) or not isinstance(module, ModuleType):
             continue
@@ -82,8 +63,7 @@ def own_modules(model_file: Path, known: Collection[str]) -> Iterator[Path]:
         is_library = file.is_relative_to(python) or {"site-packages", "dist-packages"} & {
             *file.parts
         }
-        has_user_name = {"home", "Users"} & set(Path(os.path.relpath(file, folder)).parts)
-        if file.suffix == ".py" and not is_library and not has_user_name:
+        if file.suffix == ".py" and not is_library:
             yield file
 
 

@@ -1,5 +1,6 @@
 """One rank's view of a run, and the two steps before its training: start-up and warm-up."""
 
+import os
 import sys
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -18,6 +19,7 @@ from timetrial.measure.probes.untrained import untrained_output
 from timetrial.measure.step import Trainer
 from timetrial.measure.timing import PhaseTimer, Stopwatch
 from timetrial.measure.world import World, join_world
+from timetrial.records.environment import speed_variables
 from timetrial.records.imports import import_hashes
 from timetrial.records.parts import Clocks, Effective, Measurement, Quality
 from timetrial.tasks.base import Task, load_task
@@ -50,7 +52,7 @@ class Run:
         if result.status != "ok" or result.quality.error:
             result.clocks.total = None  # the whole job was not done
         result.libraries = provenance.libraries(self.world.device)
-        result.environment = provenance.environment()
+        result.environment = speed_variables(os.environ)
         self.channel.send_measurement(result)
 
 
@@ -93,6 +95,8 @@ def start_up(run: Run) -> Setup:
         **recipes.apply(choices, world.device),
     )
     before = Before(world.device.switches(), set(sys.modules))
+    if threads := config.recipe.get("threads"):
+        torch.set_num_threads(threads)
     torch.manual_seed(training.seed)  # and built on the CPU, so every device gets the same weights
     model = task.build(config.model)
     read_back(run, before)
@@ -117,7 +121,7 @@ def read_back(run: Run, before: Before) -> None:
         if value != before.switches[name]:
             result.overridden[name] = [str(before.switches[name]), str(value)]
     if file := run.config.model.file:
-        found = import_hashes(file.path, provenance.own_modules(file.path, before.modules))
+        found = import_hashes(file.path.parent, provenance.own_modules(before.modules))
         result.imports = found | result.imports  # a file may be edited while its old text runs
 
 

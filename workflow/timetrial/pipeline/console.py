@@ -1,5 +1,6 @@
 """What the user reads in the terminal."""
 
+import math
 import shlex
 import sys
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from timetrial.common.files import shown
+from timetrial.common.files import PROJECT, shown
 from timetrial.common.messages import say
 from timetrial.data.store.decoded import Decoded
 from timetrial.data.store.manifest import Manifest
@@ -38,6 +39,8 @@ class RunDisplay:
 
     def update(self, progress: Progress) -> None:
         now, text = time.monotonic(), f"  {progress.state}"
+        if progress.step and not progress.steps:
+            text += f": step {progress.step:,}"
         if progress.steps:
             since, first_step = self._first_seen = self._first_seen or (now, progress.step)
             text += f": step {progress.step:,} of {progress.steps:,}"
@@ -64,6 +67,8 @@ def _result(record: Record) -> str:
         return {"oom": "ran out of memory", "diverged": "diverged"}[record.status] + " (recorded)"
     if record.purpose.largest_batch:
         return f"{record.probes.largest_batch:,} samples fit in one pass"
+    if record.script and record.is_timed_whole:
+        return f"{record.clocks.total:,.1f} s; no throughput, because {record.script.why_whole}"
     quality = record.quality
     score = "" if quality.value is None else f", {quality.metric} {quality.value:.3f}"
     speed = f"{record.samples_per_second:,.1f} samples/s"
@@ -130,7 +135,10 @@ def study_arguments(files: Sequence[Path], settings: Sequence[str]) -> list[str]
 
 
 def rerun_command(files: Sequence[Path], settings: Sequence[str]) -> str:
-    return shlex.join(["snakemake", "--cores", "all", *study_arguments(files, settings)])
+    snakefile = [] if Path("Snakefile").exists() else ["--snakefile", str(PROJECT / "Snakefile")]
+    return shlex.join(
+        ["snakemake", *snakefile, "--cores", "all", *study_arguments(files, settings)]
+    )
 
 
 def summary(results: Path) -> None:
@@ -162,6 +170,8 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def duration(seconds: float) -> str:
+    if math.isnan(seconds):
+        return "unknown"
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 3600 else f"{seconds / 3600:.1f} hours"

@@ -4,6 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import chain
 
 from timetrial.analysis.external import graphcore, published
 from timetrial.common.errors import InputError
@@ -50,10 +51,11 @@ def caveats(study: Study, stored: StoredRecords, stale: list[tuple[Record, str]]
             f"one machine's records, as with `{retire}` and this study's --configfile. Then give "
             "each machine a target of its own, with 'expect'."
         )
-    for name, files in edited_imports(study, stored.live).items():
+    if edited := edited_imports(study, stored.live):
+        cells, files = [" on ".join(cell) for cell in edited], chain(*edited.values())
         sentences.append(
-            f"The records of {name} do not count, since its model imports files that have changed: "
-            f"{listed(files, MOST_NAMED)}. Undo that edit, or measure it again."
+            f"The records of {listed(cells, MOST_NAMED)} do not count, since they used files that "
+            f"have changed: {listed(files, MOST_NAMED)}. Undo that edit, or measure again."
         )
     if stored.damaged:
         paths = listed(map(shown, stored.damaged), MOST_NAMED)
@@ -79,4 +81,5 @@ def report_digest(study: Study, stored: StoredRecords, notes: list[str]) -> str:
     ]
     settings = study.model_dump_json(exclude={"measure", "data_dir", "probes"})
     records = [record.model_dump_json() for record in stored.live]
+    records += [record.run_id for record in all_matching(study, stored.live)]  # an edit moves these
     return digest([settings, records, notes, text_digest(code), published.signature(study)])

@@ -16,7 +16,7 @@ from timetrial.data.fetch.download import weights_path
 from timetrial.data.source import Source, distinct
 from timetrial.data.store.decoding import decoded_for
 from timetrial.data.store.manifest import MANIFEST
-from timetrial.launch.command import own_environment
+from timetrial.launch.environment import own_environment
 from timetrial.pipeline.receipts import run_names, run_number
 from timetrial.pipeline.scratch import Scratch, Work
 from timetrial.study.spec import Spec
@@ -62,9 +62,7 @@ class Invocation:
 
     def missing_weights(self) -> list[Path]:
         study = self.work.study
-        entries = (
-            entry for name in self.work.needs_data for entry in study.workloads[name].entries
-        )
+        entries = (entry for name in self.work.needs_data for entry in study.built_in[name].entries)
         paths = {weights_path(each.weights, self.data_dir) for each in entries if each.weights}
         return sorted(path for path in paths if not path.exists())
 
@@ -72,7 +70,7 @@ class Invocation:
         """Ask once the stores are prepared, since the decoded size follows from the images."""
         study, paths = self.work.study, set()
         for name, target, recipe in self.work.cells if self.sources else ():
-            workload, store = study.workloads[name].on(target), self.sources[name].store
+            workload, store = study.built_in[name].on(target), self.sources[name].store
             with suppress(InputError):  # `freeze` meets it too, and reports it as one message
                 if decoded := decoded_for(workload, study.recipes[recipe], store):
                     paths.add(self._output(decoded.folder / "images"))

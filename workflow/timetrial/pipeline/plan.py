@@ -18,7 +18,7 @@ from timetrial.pipeline import console, trials
 from timetrial.pipeline.freshness import caveats, find_stale, report_digest
 from timetrial.pipeline.invocation import Invocation
 from timetrial.pipeline.locks import claim_study
-from timetrial.pipeline.preflight import check_new_models, require_enough_samples
+from timetrial.pipeline.preflight import check_commands, check_new_models, require_enough_samples
 from timetrial.pipeline.request import Request, read_request
 from timetrial.pipeline.scratch import Scratch, Work
 from timetrial.publish.contents import notebooks_for, require_own_notebooks
@@ -27,6 +27,7 @@ from timetrial.records.staleness import note_imports_of_old_records
 from timetrial.records.store import StoredRecords, read_records
 from timetrial.study.loading import load_study
 from timetrial.study.plan import Plan, plan_runs, selected_cells
+from timetrial.study.secrets import with_secrets_in_environment
 from timetrial.study.settings import NO_RUNS, Study
 from timetrial.study.targets import with_targets
 from timetrial.study.user_files import is_local
@@ -46,6 +47,7 @@ def plan_invocation(workflow: Any, config: Mapping[str, Any]) -> Invocation:
 
 def _plan(request: Request) -> Invocation:
     typed = load_study(request.files, request.overrides, alone=request.is_module)
+    typed = with_secrets_in_environment(typed)
     if not request.is_dry:
         claim_study(typed.name)
     stored, machine = read_records(typed.runs_dir), this_machine()
@@ -67,12 +69,15 @@ def _plan(request: Request) -> Invocation:
     )
     if "check" in request.goals:
         work = trials.as_trials(work, scratch)
-    work.needs_data = list(dict.fromkeys(spec.workload_name for spec in work.runs))
+    trained = [spec for spec in work.runs if spec.workload_name in study.built_in]
+    work.needs_data = list(dict.fromkeys(spec.workload_name for spec in trained))
     if "prepare" in request.goals:
         work.needs_data = _selected_workloads(study)
     _require_usable_data(work, stored, sources)
     work.may_be_stale = _measured_with_unprepared_data(study, stored, sources)
-    check_new_models(work.runs, scratch.folder.parent / "checked", models_only=bool(work.scheduler))
+    if not work.scheduler:
+        check_commands(work.runs, machine)
+    check_new_models(trained, scratch.folder.parent / "checked", models_only=bool(work.scheduler))
 
     has_forecasts = study.forecast or any(
         r.purpose.forecast for r in all_matching(study, stored.live)
@@ -80,7 +85,7 @@ def _plan(request: Request) -> Invocation:
     invocation = Invocation(
         work, scratch, scratch, sources, notebooks_for(study, bool(has_forecasts))
     )
-    if not work.needs_data and not work.may_be_stale and not only_data:
+    if not (work.runs or work.needs_data or work.may_be_stale or only_data):
         notes = caveats(study, stored, find_stale(study, stored, sources))
         if earlier := _that_published(report_digest(study, stored, notes), scratch):
             invocation.published = earlier
@@ -107,7 +112,7 @@ def _selected_workloads(study: Study) -> list[str]:
         return []
     with about("measure: "):
         selected = {cell[0] for cell in selected_cells(study, study.measure or ())}
-    return [name for name in study.workloads if name in selected]
+    return [name for name in study.built_in if name in selected]
 
 
 def _require_usable_data(work: Work, stored: StoredRecords, sources: Mapping[str, Source]) -> None:
@@ -117,7 +122,7 @@ def _require_usable_data(work: Work, stored: StoredRecords, sources: Mapping[str
         except InputError as error:
             hint = NO_DATA_HINT if stored.live and not sources[name].root.exists() else ""
             raise InputError(f"{error}{hint}") from None
-        for entry in work.study.workloads[name].entries:
+        for entry in work.study.built_in[name].entries:
             if entry.weights and is_local(entry.weights):
                 with about(f"workloads.{name}.weights: "):
                     download_weights(entry, work.study.data_dir)  # only checks that it is there
@@ -132,7 +137,7 @@ def _measured_with_unprepared_data(
 ) -> list[str]:
     """Workloads whose data is here, and must be prepared to see if it has changed."""
     names, measured = [], {record.workload for record in all_matching(study, stored.live)}
-    for name in sorted(measured) if study.measure != (NO_RUNS,) else ():
+    for name in sorted(measured & sources.keys()) if study.measure != (NO_RUNS,) else ():
         with suppress(InputError):  # without its data, a measured workload is still reported
             (source := sources[name]).require_fit(name)
             if (source.dataset.path or not source.needs_download) and not source.manifest():

@@ -29,9 +29,11 @@ class Work(BaseModel):
 
     @property
     def cells(self) -> list[Cell]:
-        """Those that have runs to do; or, for `snakemake prepare`, all that need data."""
+        """Those that need data for their runs; or, for `snakemake prepare`, all that need data."""
         every = product(self.needs_data, self.study.targets or {}, self.study.recipes)
-        return list(dict.fromkeys(spec.cell for spec in self.runs) or every)
+        return list(
+            dict.fromkeys(s.cell for s in self.runs if s.cell[0] in self.needs_data) or every
+        )
 
 
 class Outcome(BaseModel):

@@ -1,5 +1,6 @@
 """`timetrial check`: a short trial of each missing run where it will run, and the hours needed."""
 
+import math
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -48,12 +49,19 @@ def conclude(work: Work, crashes: Sequence[Crash]) -> None:
             totals[spec.target_name] += seconds * left
             outlasts_a_job = work.scheduler and seconds > spec.target.hours * 3600
             note = "longer than 'hours', so it will be resumed" if outlasts_a_job else ""
+            if trial.script and trial.is_timed_whole:
+                note = f"no throughput, because {trial.script.why_whole}"
             rows.append([*spec.cell, str(left), console.duration(seconds), note])
     if rows:
         header = ["Workload", "Target", "Recipe", "Runs left", "Each", "Note"]
         say(f"\n{console.aligned(header, rows)}\n")
     for target, seconds in totals.items():
-        say(f"{target} needs about {console.duration(seconds)}, projected from a few steps.")
+        if math.isnan(seconds):
+            say(
+                f"The time on {target} is unknown, since a command without 'steps' runs to its end."
+            )
+        else:
+            say(f"{target} needs about {console.duration(seconds)}, projected from a few steps.")
     if problems:
         lines = "".join(f"\n  {problem}" for problem in problems)
         if work.unserved:
@@ -63,6 +71,8 @@ def conclude(work: Work, crashes: Sequence[Crash]) -> None:
 
 
 def _problem(trial: Record) -> str | None:
+    if trial.script and trial.status != "ok":
+        return "ran out of memory." if trial.status == "oom" else "diverged."
     if trial.status == "oom":
         return "ran out of memory. Lower 'batch_size' or 'image_size', or accept that result."
     if trial.status == "diverged":

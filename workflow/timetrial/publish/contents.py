@@ -51,6 +51,7 @@ def require_own_notebooks(study: Study) -> None:
 
 def notebooks_for(study: Study, has_forecasts: bool) -> dict[str, list[str]]:
     wanted = {
+        "learning": bool(study.built_in),
         "scaling": any(target.ranks > 1 for target in (study.targets or {}).values()),
         "time_to_quality": any(workload.quality_target for workload in study.workloads.values()),
         "forecast": has_forecasts,

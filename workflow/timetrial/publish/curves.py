@@ -16,11 +16,13 @@ from timetrial.publish import style
 from timetrial.publish.style import COLUMN, GREY, PAGE, SMALL, Frame, target_looks
 from timetrial.publish.text import doubts
 from timetrial.publish.text.wording import metric_name, weak_scaling
+from timetrial.study.command import COMMAND
 
 DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
 
 
 def learning_figure(speedup: pd.DataFrame, curves: pd.DataFrame, width: float = PAGE) -> Figure:
+    speedup = speedup[speedup.task != COMMAND] if set(speedup.task) != {COMMAND} else speedup
     figure, panels = _panels(speedup, width, "Seconds of training", "Training loss")
     _draw_runs(panels, speedup, curves, "loss")
     return figure

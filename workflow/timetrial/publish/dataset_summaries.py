@@ -41,7 +41,7 @@ def has_summary(study: Study, source: Source, manifest: Manifest) -> bool:
 
 def summaries(study: Study, runs: Sequence[Record]) -> Iterator[tuple[Summary, Path]]:
     """The saved summary of each dataset that these runs trained on, with its path."""
-    used = ((run.settings["workload"]["dataset"], run.hashes.data) for run in runs)
+    used = ((run.settings["workload"]["dataset"], run.hashes.data) for run in runs if run.dataset)
     for path in (_path(study, *each) for each in dict.fromkeys(used)):
         if summary := _read(path):
             yield summary, path

@@ -52,9 +52,8 @@ def documents(study: Study, records: Sequence[Record], results: Path) -> dict[st
         "methods.md": markdown.escaped(paragraph) + "\n",
         "methods.tex": latex.paragraph(paragraph),
     }
-    baseline = study.label(study.baseline)
     for name, table in text_tables(study, records, results, whole=False).items():
-        caption = CAPTIONS[name].format(baseline=baseline, currency=study.currency)
+        caption = CAPTIONS[name].format(baseline=study.baseline_label, currency=study.currency)
         files[f"{name}.md"] = markdown.table(table, caption)
         files[f"{name}.tex"] = latex.table(table, caption, study.name, name)
     return files

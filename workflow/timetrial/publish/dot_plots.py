@@ -13,10 +13,11 @@ from matplotlib.ticker import NullLocator
 from matplotlib.transforms import Transform, offset_copy
 
 from timetrial.common.messages import shortened
+from timetrial.publish.contenders import as_contenders
 from timetrial.publish.rows import BAND, MARKS, Line, Rows, mark_of
 from timetrial.publish.style import COLUMN, GREY, PAGE, SMALL
 from timetrial.publish.text import doubts
-from timetrial.publish.text.wording import number, ratio
+from timetrial.publish.text.wording import differences, number, ratio
 
 RUNS_BELOW = 0.3  # single runs are drawn this far below their mean, as a share of a line
 WIDEST_INTERVAL = 4  # two noisy runs can give an interval that would flatten every other row
@@ -40,6 +41,13 @@ def forecast_figure(forecast: pd.DataFrame, runs: pd.DataFrame, width: float = P
 def _ratio_figure(
     speedup: pd.DataFrame, runs: pd.DataFrame, width: float, title: str, caption: str
 ) -> Figure:
+    speedup, runs = as_contenders(speedup, runs)
+    for row in speedup.drop_duplicates("target", keep="last").itertuples():
+        caption += (
+            f"\n{row.target}: {differences(row.differences)}"
+            if getattr(row, "differences", "")
+            else ""
+        )
     title += f" relative to {shortened(speedup.baseline.iloc[0], 40)} (log scale)"
     used = {mark_of(row, pd.notna(row.speedup)) for row in speedup.itertuples()}
     caption += doubts.ratio_key(speedup.dropna(subset="speedup"))
@@ -53,7 +61,10 @@ def _ratio_figure(
         if pd.isna(row.speedup):
             _explain_gap(axes, rows, line, mark_of(row, False))
             continue
-        ratios = line.runs.samples_per_second / row.samples_per_second * row.speedup
+        to_mean = line.runs.samples_per_second / row.samples_per_second
+        if pd.isna(row.samples_per_second) and len(line.runs):  # a command that was timed whole
+            to_mean = row.total_seconds / line.runs.total_seconds
+        ratios = to_mean * row.speedup
         shown += [row.speedup, *ratios, *_worth_showing(row)]
         text = "" if row.target == row.baseline else ratio(row)
         _mark(axes, rows, line, row.speedup, ratios, f"{text} {doubts.ratio_mark(row)}".strip())
@@ -70,6 +81,7 @@ def throughput_figure(speedup: pd.DataFrame, runs: pd.DataFrame, width: float = 
             return doubts.DOUBTED * bool(row.own_doubts)
         return mark_of(row, row.repeats > 0)
 
+    speedup, runs = as_contenders(speedup, runs)
     caption = "Log scales. Throughput counts training alone. Markers: geometric mean."
     caption += doubts.key(speedup.own_doubts)
     rows = Rows(speedup, runs, width, caption, set(map(mark, speedup.itertuples())))

@@ -25,18 +25,20 @@ LOOKS = {
     "start-up": ("#bdbdbd", ""),
     "warm-up": ("#e0e0e0", ""),
     "input wait": ("#e69f00", "////"),
+    "pauses": ("#cc79a7", "----"),
     "copy": ("#f0e442", "xxxx"),
     "forward": ("#8fcdf0", ""),
     "backward": ("#0072b2", ""),
     "exposed communication": ("#d55e00", "\\\\\\\\"),
     "optimiser": ("#00405f", ""),
     "training": ("#009e73", ""),
+    "whole command": ("#6b6b6b", ""),
     "evaluation": ("#8a8a8a", ""),
     "checkpoint": ("#cc79a7", "...."),
     "other": ("#3a3a3a", ""),
 }
 PLAIN_BOX = {"facecolor": "white", "linewidth": 0, "pad": 0}
-DARK = ("backward", "optimiser", "training", "evaluation", "other")
+DARK = ("backward", "optimiser", "training", "whole command", "evaluation", "other")
 
 
 def breakdown_figure(breakdown: pd.DataFrame, width: float = PAGE) -> Figure:

@@ -48,7 +48,7 @@ def write_report(study: Study, caveats: Sequence[str]) -> None:
     environment.globals |= {"embedded": _embedded, "counted": counted, "listed": listed}
     page = environment.get_template("report.html").render(
         study=study,
-        baseline=study.label(study.baseline),
+        baseline=study.baseline_label,
         tables=tables,
         texts=text_tables(study, stored.live, results, whole=True),
         readable=readable,
@@ -61,7 +61,7 @@ def write_report(study: Study, caveats: Sequence[str]) -> None:
         links=[quote(os.path.relpath(stored.paths[run.run_id], results)) for run in runs],
         caveats=caveats,
         tables_digest=tables_digest(results),
-        has_ddp=bool((tables["systems"].processes > 1).any()),
+        has_ddp=bool((tables["systems"].processes > 1).any() and study.built_in),
     )
     write_atomically(results / "report.html", page)
 

@@ -16,7 +16,7 @@ def disturbance(record: Record) -> str | None:
 
     The first release did not watch for all of this, and its records keep counting.
     """
-    usage, seconds = record.usage, record.clocks.train
+    usage, seconds = record.usage, record.timed_seconds
     if record.status != "ok" or not seconds or usage.suspended_seconds is None:
         return None
     if usage.suspended_seconds > SUSPENDED_SHARE * seconds:

@@ -39,11 +39,11 @@ class Record(BaseModel):
     settings: dict[str, dict[str, Any]]
     effective: parts.Effective
     overridden: dict[str, list[str]] | None = None  # each switch as we set it, and as we found it
-    dataset: parts.DatasetFacts
+    dataset: parts.DatasetFacts | None  # None for a command
     hardware: parts.Hardware
     libraries: dict[str, str]
     environment: dict[str, str] | None = None
-    imports: dict[str, str] | None = None  # a hash of each file that the user's model imported
+    imports: dict[str, str] | None = None  # a hash of each of the user's files that the run used
     hashes: parts.Hashes
     losses: parts.Losses
     phases: list[dict[str, float]] = []  # the training clock's seconds, for each rank
@@ -51,12 +51,13 @@ class Record(BaseModel):
     probes: parts.Probes = Field(default_factory=parts.Probes)
     evaluations: list[parts.Evaluation] = []
     reached: bool | None = None
+    script: parts.Script | None = None
 
     @model_validator(mode="after")
     def _finished_runs_are_timed(self) -> Self:
         if any(each is not None and each <= 0 for each in (self.clocks.train, self.clocks.total)):
             raise ValueError("a time must be above zero")
-        is_timed = self.samples and self.clocks.train
+        is_timed = self.clocks.total if self.is_timed_whole else self.samples and self.clocks.train
         if self.status == "ok" and not is_timed and not self.purpose.largest_batch:
             raise ValueError("a finished run needs its samples and its training time")
         if self.reached and not self.evaluations:
@@ -82,3 +83,22 @@ class Record(BaseModel):
         if self.status != "ok" or not self.samples or not self.clocks.train:
             return None
         return self.samples / self.clocks.train
+
+    @property
+    def is_timed_whole(self) -> bool:
+        """Whether it is of a command in which no step was timed. That has no throughput."""
+        return bool(self.script and self.script.timed_by == "whole")
+
+    @property
+    def timed_seconds(self) -> float | None:
+        return self.clocks.total if self.is_timed_whole else self.clocks.train
+
+    @property
+    def speed(self) -> float | None:
+        """What a ratio compares: the throughput, or else whole commands a second."""
+        if self.is_timed_whole and self.status == "ok" and self.clocks.total:
+            return 1 / self.clocks.total
+        return self.samples_per_second
+
+    def samples_in(self, split: str) -> int:
+        return self.dataset.splits[split].samples if self.dataset else 0

@@ -1,6 +1,6 @@
-"""The user's own files that a model file imports. After an edit of one, old records do not count.
+"""The user's files that a model or a command uses. After an edit of one, old records do not count.
 
-A record holds a hash of each, by its path from the model file's folder.
+A record holds a hash of each, by its path from the folder of the model file or of the command.
 """
 
 import os
@@ -11,15 +11,24 @@ from pathlib import Path
 from timetrial.common.files import digest
 
 
-def import_hashes(model_file: Path, files: Iterable[Path]) -> dict[str, str]:
-    names = sorted(os.path.relpath(file, model_file.absolute().parent) for file in files)
-    return {name: found for name in names if (found := hash_now(model_file, name))}
+def import_hashes(folder: Path, files: Iterable[Path]) -> dict[str, str]:
+    names = sorted(filter(None, (name_of(folder, file) for file in files)))
+    return {name: found for name in names if (found := hash_now(folder, name))}
 
 
-def hash_now(model_file: Path, name: str) -> str | None:
+def name_of(folder: Path, file: Path) -> str | None:
+    """A file's path from the folder, or from `~`. None if both would hold a user's name."""
+    name = os.path.relpath(file, folder)
+    if not name.startswith("..") or not {"home", "Users"} & set(Path(name).parts):
+        return name
+    return f"~/{file.relative_to(Path.home())}" if file.is_relative_to(Path.home()) else None
+
+
+def hash_now(folder: Path, name: str) -> str | None:
     """None if the file is not here, as on a machine that has only the study and its records."""
+    path = Path.home() / name[2:] if name.startswith("~/") else folder.absolute() / name
     try:
-        content = Path(os.path.normpath(model_file.absolute().parent / name)).read_bytes()
+        content = Path(os.path.normpath(path)).read_bytes()
     except OSError:
         return None
     return digest(content.decode("utf-8-sig", errors="replace").splitlines())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from timetrial.records.format import Record
 from timetrial.records.imports import hash_now
+from timetrial.study.command import Command
 from timetrial.study.settings import MEASUREMENT, Purpose, Study
 from timetrial.study.spec import Cell, fingerprint
 from timetrial.study.user_files import file_and_function
@@ -29,7 +30,7 @@ def matching_records(
         cell: [] for cell in product(study.workloads, study.targets or {}, study.recipes)
     }
     expected = cache(partial(cell_fingerprint, study))
-    imported = cache(lambda cell, name: hash_now(model_file(study, cell) or Path(), name))
+    imported = cache(lambda cell, name: hash_now(_folder(study, cell), name))
     for record in records:
         cell, imports = record.cell, (record.imports or {}).items()
         if (
@@ -43,20 +44,37 @@ def matching_records(
 
 
 def model_file(study: Study, cell: Cell) -> Path | None:
-    found = file_and_function(study.workloads[cell[0]].on(cell[1]).model)
+    workload = study.workloads[cell[0]].on(cell[1])
+    found = None if isinstance(workload, Command) else file_and_function(workload.model)
     return found[0] if found else None
 
 
-def edited_imports(study: Study, records: Sequence[Record]) -> dict[str, list[str]]:
-    """For each workload that has no record left because of them, the files that were edited."""
-    left = {record.workload for record in all_matching(study, records)}
-    by_id = {record.run_id: record for record in records if record.workload not in left}
-    without_imports = (record.model_copy(update={"imports": None}) for record in by_id.values())
+def _folder(study: Study, cell: Cell) -> Path:
+    """The folder from which the paths in a record's `imports` start."""
+    if isinstance(workload := study.workloads[cell[0]], Command):
+        return workload.folder
+    return (model_file(study, cell) or Path()).parent
+
+
+def edited_imports(study: Study, records: Sequence[Record]) -> dict[tuple[str, str], list[str]]:
+    """The edited files, for each workload and target that has no record left because of them."""
+    left = {record.cell[:2] for record in all_matching(study, records)}
     edited = {}
-    for record in all_matching(study, without_imports):
-        file, then = model_file(study, record.cell) or Path(), by_id[record.run_id].imports or {}
-        edited[record.workload] = [n for n in then if hash_now(file, n) not in (then[n], None)]
+    for record in (r for r in records if r.imports and r.cell[:2] not in left):
+        if _has_the_settings(study, record):
+            folder, imports = _folder(study, record.cell), (record.imports or {}).items()
+            edited[record.cell[:2]] = [
+                n for n, h in imports if hash_now(folder, n) not in (h, None)
+            ]
     return edited
+
+
+def _has_the_settings(study: Study, record: Record) -> bool:
+    workload, target, recipe = record.cell
+    is_named = workload in study.workloads and target in (study.targets or {})
+    if not is_named or recipe not in study.recipes:
+        return False
+    return record.fingerprint == cell_fingerprint(study, record.cell, record.purpose)
 
 
 def all_matching(study: Study, records: Iterable[Record]) -> list[Record]:

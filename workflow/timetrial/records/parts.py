@@ -127,6 +127,18 @@ class Turn:
 
 
 @dataclass
+class Script:
+    """What was seen of the user's own command."""
+
+    timed_by: Literal["optimizer", "progress", "whole"]
+    was_stopped: bool = False  # by us, after its timed steps
+    why_whole: str | None = None  # why no step was timed, and what to add
+    samples_from: Literal["samples_per_step", "loader", "steps"] | None = None
+    loader_batch: int | None = None  # what DataLoaders gave all processes in a usual step
+    pauses: int | None = None  # their seconds are in `phases`
+
+
+@dataclass
 class Effective:
     """The settings that were really in effect. None where one does not apply or was not reached."""
 
@@ -190,3 +202,4 @@ class Measurement:
     usage: Usage = field(default_factory=Usage)
     probes: Probes = field(default_factory=Probes)
     evaluations: list[Evaluation] = field(default_factory=list)
+    script: Script | None = None

@@ -19,7 +19,7 @@ def note_imports_of_old_records(study: Study, stored: StoredRecords) -> None:
     """Give records without `imports` those of today, so that the next edit is noticed."""
     for record in all_matching(study, stored.live):
         file = model_file(study, record.cell) if record.imports is None else None
-        if file and (found := import_hashes(file, imported_from_beside(file.absolute()))):
+        if file and (found := import_hashes(file.parent, imported_from_beside(file.absolute()))):
             record.imports = found
             write_atomically(stored.paths[record.run_id].with_suffix(IMPORTS), json.dumps(found))
 
@@ -30,7 +30,8 @@ def stale_records(
     """Each stale record, with what has changed. `data_hashes` are today's, by workload."""
     stale, hash_of = [], cache(sha256_of)
     for record in all_matching(study, records):
-        weights = study.workloads[record.workload].on(record.target).weights or ""
+        workload = study.built_in.get(record.workload)
+        weights = (workload and workload.on(record.target).weights) or ""
         is_here = is_local(weights) and Path(weights).is_file()
         if is_here and not hash_of(Path(weights)).startswith(str(record.hashes.weights)):
             stale.append((record, "the weights file"))

@@ -26,6 +26,12 @@ SYNONYMS = {
     "price": "price_per_hour",
     "block_size": "sequence_length",
     "max_length": "sequence_length",
+    "batch_size": "samples_per_step",
+    "cmd": "command",
+    "script": "command",
+    "cwd": "folder",
+    "interpreter": "python",
+    "environment": "env",
 }
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -40,7 +46,7 @@ def _safe_name(name: str) -> str:
     return name
 
 
-def _not_boolean(value: object) -> object:
+def not_boolean(value: object) -> object:
     if isinstance(value, bool):
         raise InputError("must be a number, not true or false.")
     return value
@@ -72,8 +78,8 @@ Level = Annotated[int, Field(ge=0, le=255)]
 Colour = Annotated[tuple[Level, Level, Level], BeforeValidator(_red_green_blue)]
 Name = Annotated[str, AfterValidator(_safe_name)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
-Number = Annotated[float, BeforeValidator(_not_boolean)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(not_boolean)]
+Number = Annotated[float, BeforeValidator(not_boolean)]
 Minutes = Annotated[Number, Field(gt=0)]
 Share = Annotated[Number, Field(gt=0, lt=1)]
 
@@ -105,7 +111,7 @@ def validated(model: type[Model], data: object) -> Model:
 
 
 def _explained(problem: Mapping[str, Any]) -> str:
-    key = ".".join(str(part) for part in problem["loc"] if part != "[key]")
+    key = ".".join(str(part) for part in problem["loc"] if not str(part).startswith("["))
     match problem["type"]:
         case "value_error":
             reason = str(problem["ctx"]["error"])

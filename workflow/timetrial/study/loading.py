@@ -37,10 +37,10 @@ def load_study(
     settings: dict[str, Any] = {"name": files[0].stem if files else "default"}
     for file in files:
         with about(f"{shown(file)}: "):
-            settings = _merged(settings, _anchored(read_yaml(file), file.parent))
+            settings = _with_file(settings, read_yaml(file), file.parent)
     if overrides and "measure" in overrides and overrides["measure"] is None:
         raise InputError("measure: it is empty. Name workloads or targets, or write 'none'.")
-    return validated(Study, _merged(settings, _anchored(overrides or {}, Path.cwd())))
+    return validated(Study, _with_file(settings, overrides or {}, Path.cwd()))
 
 
 def parsed_overrides(settings: Sequence[str]) -> dict[str, Any]:
@@ -55,14 +55,28 @@ def parsed_overrides(settings: Sequence[str]) -> dict[str, Any]:
     return overrides
 
 
+def _with_file(base: Mapping[str, Any], changes: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Add one file's settings. A command that it brings runs in that file's folder."""
+    settings = _merged(base, _anchored(changes, folder))
+    workloads = settings.get("workloads")
+    for workload in workloads.values() if isinstance(workloads, dict) else ():
+        if isinstance(workload, dict) and "command" in workload:
+            workload.setdefault("folder", str(folder.resolve()))
+    return settings
+
+
 def _anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Make every path in the settings absolute, relative to the folder of their file."""
 
     def anchor(keys: Keys, typed: str) -> str:
         expanded = os.path.expanduser(os.path.expandvars(typed))  # noqa: PTH111 (never raises)
         path = folder / expanded
-        # A link to weights keeps its own name: in a hub's cache, the file behind it has none.
-        return str(path.parent.resolve() / path.name if keys[0] == "workloads" else path.resolve())
+        # These links keep their own names: in a hub's cache, the file behind one has none, and
+        # behind an environment's Python lies another Python.
+        keeps_link = keys[-1] in ("weights", "model", "python")
+        if keys[-1] == "python" and "/" not in expanded and not path.exists():
+            return expanded  # a program on PATH
+        return str(path.parent.resolve() / path.name if keeps_link else path.resolve())
 
     return dict(with_paths(settings, anchor))
 
@@ -71,10 +85,14 @@ def with_paths(value: Any, change: Callable[[Keys, str], str], keys: Keys = ()) 
     """A study's settings, with every path in them changed."""
     if isinstance(value, Mapping):
         return {key: with_paths(each, change, (*keys, str(key))) for key, each in value.items()}
+    if isinstance(value, list) and keys == ("recipes",):
+        return [with_paths(each, change, keys) for each in value]
     if not isinstance(value, str):
         return value
     match keys:
         case ("data_dir",) | ("notebooks", _) | ("datasets" | "published", _, "path"):
+            return change(keys, value)
+        case ("workloads", _, "folder") | ("recipes", _, "python") if value:
             return change(keys, value)
         case ("workloads", _, "weights") | ("workloads", _, "open", _, "weights"):
             return change(keys, value) if is_local(value) else value

@@ -12,9 +12,10 @@ from timetrial.records.disturbance import clean_runs
 from timetrial.records.matching import matching_records
 from timetrial.records.parts import Turn
 from timetrial.records.store import StoredRecords
+from timetrial.study.command import Command
 from timetrial.study.repeats import missing_runs, wanted_runs
 from timetrial.study.settings import NO_RUNS, Purpose, Study, uneven_batch
-from timetrial.study.spec import Cell, Spec
+from timetrial.study.spec import Cell, Spec, unfit
 from timetrial.study.targets import automatic_targets, with_targets
 
 
@@ -25,13 +26,14 @@ class Plan:
 
 
 def selected_cells(study: Study, names: Sequence[str]) -> set[Cell]:
-    """The cells of the named workloads on the named targets. Naming none of a kind means all."""
+    """The cells of the named workloads, targets and recipes. Naming none of a kind means all."""
     targets = study.targets or {}
     for name in names:
-        require_choice(name, [*study.workloads, *targets], "workload or target")
+        require_choice(name, [*study.workloads, *targets, *study.recipes], "workload or target")
     chosen_workloads = [name for name in names if name in study.workloads] or study.workloads
     chosen_targets = [name for name in names if name in targets] or targets
-    return set(product(chosen_workloads, chosen_targets, study.recipes))
+    chosen_recipes = set(names) - {*study.workloads, *targets} or study.recipes
+    return set(product(chosen_workloads, chosen_targets, chosen_recipes))
 
 
 def plan_runs(
@@ -58,7 +60,7 @@ def plan_runs(
             missing = missing_runs(study, cell[0], purpose, records)
             if cell not in wanted or not missing:
                 continue
-            if obstacle := _obstacle(study, cell, cell[1] in foreign, machine, scheduler):
+            if obstacle := _obstacle(study, cell, purpose, cell[1] in foreign, machine, scheduler):
                 if len(records) < wanted_runs(study, cell[0], purpose, records):
                     plan.unserved[obstacle[0]] = obstacle[1]
                 continue
@@ -91,7 +93,12 @@ def _turn(study: Study, cell: Cell, number: int) -> Turn:
 
 
 def _obstacle(
-    study: Study, cell: Cell, is_foreign: bool, machine: Machine, scheduler: str | None
+    study: Study,
+    cell: Cell,
+    purpose: Purpose,
+    is_foreign: bool,
+    machine: Machine,
+    scheduler: str | None,
 ) -> tuple[str, str] | None:
     """What cannot be measured from here, and why."""
     workload, target = study.workloads[cell[0]].on(cell[1]), (study.targets or {})[cell[1]]
@@ -101,6 +108,8 @@ def _obstacle(
         return cell[1], f"it needs {target.nodes} nodes, which only Slurm can provide"
     if not scheduler and (reason := why_not(target.needs, machine)):
         return cell[1], reason
+    if isinstance(workload, Command):
+        return (cell[0], reason) if (reason := unfit(workload, purpose)) else None
     if uneven_batch(workload, cell[1], target):
         reason = f"batch_size {workload.batch_size} does not divide by {target.processes}"
         return f"{cell[0]} on {cell[1]}", reason

@@ -1,13 +1,17 @@
 """A recipe as the user writes it. measure/recipes.py applies its rules."""
 
+import re
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from timetrial.common.errors import InputError, suggest
+from timetrial.common.secrets import is_secret
+from timetrial.records.environment import recorded
 from timetrial.study.fields import Number, Settings, as_list, one_of
 
 BUILT_IN = ("stock", "tuned")
+OWN_PYTHON = "own"  # in fingerprints and records, in place of the path
 
 
 class Recipe(Settings):
@@ -45,6 +49,22 @@ class Recipe(Settings):
     """Whether the next batch is copied to the GPU while this one trains."""
     loader_workers: Annotated[int, Field(ge=0)] | None = None
     """Processes that decode image files."""
+    python: Annotated[str, Field(min_length=1)] | None = None
+    """Another Python interpreter, or its environment's folder. It brings its own libraries."""
+    env: dict[str, str] = {}
+    """Environment variables for the run."""
+
+    @field_validator("env")
+    @classmethod
+    def _names_of_variables(cls, env: dict[str, str]) -> dict[str, str]:
+        for name, value in env.items():
+            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.A) or name.startswith("TIMETRIAL_"):
+                raise InputError(f"'{name}' cannot be set. Write `NAME: value` for each variable.")
+            if "\0" in value:
+                raise InputError(f"{name} holds a null character. Remove it.")
+        if not re.fullmatch(r"[1-9]\d*", env.get("OMP_NUM_THREADS", "1")):
+            raise InputError("OMP_NUM_THREADS must be a whole number of at least 1.")
+        return env
 
     @model_validator(mode="after")
     def _only_decoded_data_is_placed(self) -> Self:
@@ -53,7 +73,25 @@ class Recipe(Settings):
         return self
 
     def chosen(self) -> dict[str, Any]:
-        return {"base": self.base, **self.model_dump(mode="json", exclude_defaults=True)}
+        """The base and the keys that the user set, less the interpreter's path and any secret."""
+        keys = {"base": self.base, **self.model_dump(mode="json", exclude_defaults=True)}
+        env = {name: value for name, value in keys.pop("env", {}).items() if not is_secret(name)}
+        return (
+            keys | ({"python": OWN_PYTHON} if self.python else {}) | ({"env": env} if env else {})
+        )
+
+    def recorded(self) -> dict[str, Any]:
+        private = {"python": self.python and OWN_PYTHON, "env": recorded(self.env)}
+        return self.model_dump(mode="json") | private
+
+    @property
+    def loop_keys(self) -> list[str]:
+        """The keys that are set and that only timetrial's own training loop follows."""
+        return list(self.model_dump(exclude={"base", "python", "env"}, exclude_defaults=True))
+
+    @property
+    def threads(self) -> int | None:
+        return int(self.env.get("OMP_NUM_THREADS", 0)) or None
 
     @property
     def wants_decoded(self) -> bool:

@@ -37,6 +37,8 @@ def _short_forms() -> dict[tuple[str, str], list[dict[str, Any]]]:
         ("Study", "forecast"): [{"enum": ["none", False, 0]}],
         ("Study", "measure"): [text],
         ("Workload", "image_size"): [{"type": "integer", "minimum": 1}],
+        ("Command", "command"): [{"type": "array"}],
+        ("Recipe", "env"): [{"additionalProperties": {"type": ["string", "number", "boolean"]}}],
         ("Dataset", "label_files"): [text],
         ("Dataset", "mask_colours"): [{"additionalProperties": {"type": ["string", "array"]}}],
         ("Show", "workloads"): [text],

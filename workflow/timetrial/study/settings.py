@@ -6,13 +6,15 @@ records off as new work. Add keys; never change a default.
 
 import re
 from collections.abc import Iterable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from timetrial.common.errors import InputError, about, require_choice
 from timetrial.common.machine import Needs
+from timetrial.study.command import Command
 from timetrial.study.datasets import named_datasets
 from timetrial.study.fields import (
     Colour,
@@ -36,6 +38,7 @@ STALL_MINUTES = 60
 REPEATS = 3
 PILOT_RUNS = 5
 MOST_RUNS = 20_000
+SHARE = r"0?\.\d+|\d(\.\d+)?e-\d+"
 RUNS_FOR_A_SCORE = 5  # MLPerf's number for its vision benchmarks
 # What a target asks of a scheduler, and what it costs. These are in no fingerprint and no record.
 QUEUE_KEYS = {
@@ -51,6 +54,19 @@ def _slurm_time(hours: object) -> object:
     if ":" in str(hours):
         raise InputError(f"'{hours}' is not a clear time. Write hours, or HH:MM:SS as for Slurm.")
     return hours
+
+
+def _kind_of(workload: Any) -> str:
+    """Tell the two kinds of workload apart, also if `command` is misspelt."""
+    keys = list(map(str, workload)) if isinstance(workload, dict) else []
+    names_one = get_close_matches("command", keys, cutoff=0.8) or {"cmd", "script"} & {*keys}
+    return "[command]" if names_one or isinstance(workload, Command) else "[built-in]"
+
+
+AnyWorkload = Annotated[
+    Annotated[Workload, Tag("[built-in]")] | Annotated[Command, Tag("[command]")],
+    Discriminator(_kind_of),
+]
 
 
 class Dataset(Settings):
@@ -144,7 +160,7 @@ class Published(Settings):
 class Study(Settings):
     name: Name
     """Results go to `results/<name>/`."""
-    workloads: Annotated[dict[Name, Workload], Field(min_length=1)]
+    workloads: Annotated[dict[Name, AnyWorkload], Field(min_length=1)]
     """What to train, by name."""
     targets: Annotated[dict[Name, Target], Field(min_length=1)] | None = None  # None is `auto`
     """The hardware to train on, by name. By default `auto`, which is this machine's."""
@@ -154,6 +170,8 @@ class Study(Settings):
     """The software settings to compare: `stock`, `tuned` or your own."""
     baseline: str | None = None
     """The target that speedups are relative to."""
+    baseline_recipe: str | None = None
+    """The recipe that the others are compared with. By default `stock`, or else the first."""
     repeats: Count | Literal["auto"] | None = None
     """Runs of each workload, target and recipe. `auto` takes as many as `margin` needs."""
     margin: Share = 0.05
@@ -207,7 +225,7 @@ class Study(Settings):
     @field_validator("margin", mode="before")
     @classmethod
     def _as_a_share(cls, margin: Any) -> Any:
-        if not re.fullmatch(r"0?\.\d+|\d(\.\d+)?e-\d+", str(margin)):
+        if not re.fullmatch(SHARE, str(margin)):
             raise InputError("write a share between 0 and 1, such as 0.05 for 5%.")
         return margin
 
@@ -217,7 +235,7 @@ class Study(Settings):
         text = str(share).strip().lower()
         if text in ("none", "false", "no", "off", "0"):
             return None
-        if not re.fullmatch(r"0?\.\d+|\d(\.\d+)?e-\d+", text):
+        if not re.fullmatch(SHARE, text):
             raise InputError("write the share of the steps to time, such as 0.1, or 'none'.")
         return share
 
@@ -231,7 +249,7 @@ class Study(Settings):
         for name, dataset in self.datasets.items():
             if dataset.path is None and name not in named_datasets():
                 raise InputError(f"datasets.{name}: add 'path', the folder that holds the data.")
-        for name, workload in self.workloads.items():
+        for name, workload in self.built_in.items():
             with about(f"workloads.{name}.dataset: "):
                 require_choice(workload.dataset, [*self.datasets, *named_datasets()], "dataset")
             for target_name, target in (self.targets or {}).items():
@@ -240,6 +258,13 @@ class Study(Settings):
         for name, recipe in self.recipes.items():
             with about(f"recipes.{name}: "):
                 require_unchanged_built_in(name, recipe)
+                if recipe.loop_keys and not self.built_in:
+                    raise InputError(
+                        f"'{recipe.loop_keys[0]}' cannot reach into a command, which follows only "
+                        "'python' and 'env'. Pass it as an argument of the command."
+                    )
+        with about("baseline_recipe: "):
+            require_choice(self.plain_recipe, self.recipes, "recipe")
         if self.graphcore and "graphcore" in self.published:
             raise InputError("published.graphcore: `graphcore: true` takes that name. Rename it.")
         if len({name.lower() for name in self.recipes}) < len(self.recipes):
@@ -258,6 +283,25 @@ class Study(Settings):
             )
         return self
 
+    @property
+    def built_in(self) -> dict[str, Workload]:
+        """The workloads that timetrial trains itself, as opposed to commands."""
+        return {name: each for name, each in self.workloads.items() if isinstance(each, Workload)}
+
+    @property
+    def plain_recipe(self) -> str:
+        usual = "stock" if "stock" in self.recipes else next(iter(self.recipes))
+        return self.baseline_recipe or usual
+
+    @property
+    def compares_recipes(self) -> bool:
+        """With one target and several recipes, speedups are between the recipes."""
+        return len(self.targets or ()) == 1 and len(self.recipes) > 1
+
+    @property
+    def baseline_label(self) -> str:
+        return self.label(self.plain_recipe if self.compares_recipes else self.baseline)
+
     def dataset(self, name: str) -> Dataset:
         return self.datasets.get(name, Dataset())
 
@@ -267,16 +311,19 @@ class Study(Settings):
     def repeats_of(self, workload: str, purpose: Purpose) -> int:
         """The runs that a cell needs. With `repeats: auto`, the pilot, which more may follow."""
         if purpose.largest_batch:
-            return 1
-        has_goal = self.workloads[workload].quality_target and not purpose.forecast
+            return 0 if isinstance(self.workloads[workload], Command) else 1
+        has_goal = self._has_goal(workload, purpose)
         if self.repeats == "auto":
             return RUNS_FOR_A_SCORE if has_goal else min(PILOT_RUNS, self.max_repeats)
         return self.repeats or (RUNS_FOR_A_SCORE if has_goal else REPEATS)
 
     def most_repeats(self, workload: str, purpose: Purpose) -> int:
-        has_goal = self.workloads[workload].quality_target and not purpose.forecast
-        is_automatic = self.repeats == "auto" and not (has_goal or purpose.largest_batch)
-        return self.max_repeats if is_automatic else self.repeats_of(workload, purpose)
+        if self.repeats != "auto" or purpose.largest_batch or self._has_goal(workload, purpose):
+            return self.repeats_of(workload, purpose)
+        return self.max_repeats
+
+    def _has_goal(self, workload: str, purpose: Purpose) -> bool:
+        return bool(self.workloads[workload].quality_target and not purpose.forecast)
 
     @property
     def purposes(self) -> list[Purpose]:
@@ -292,7 +339,9 @@ class Study(Settings):
         return self.results / "runs"
 
 
-def uneven_batch(workload: Workload, target_name: str, target: Target) -> str | None:
+def uneven_batch(workload: Workload | Command, target_name: str, target: Target) -> str | None:
+    if isinstance(workload, Command):
+        return None
     batch, processes = workload.global_batch(target.ranks), target.ranks
     if batch % processes == 0:
         return None

@@ -10,12 +10,14 @@ from pydantic import model_validator
 from timetrial.common.errors import InputError, about
 from timetrial.common.files import digest
 from timetrial.records.parts import Turn
+from timetrial.study.command import Command
 from timetrial.study.fields import Count, Minutes, Name, Settings, validated
 from timetrial.study.recipe import Recipe, built_in, require_unchanged_built_in
 from timetrial.study.settings import (
     CHECKPOINT_MINUTES,
     MEASUREMENT,
     STALL_MINUTES,
+    AnyWorkload,
     Dataset,
     Purpose,
     Target,
@@ -29,7 +31,7 @@ Cell = tuple[str, str, str]  # workload, target and recipe names
 
 class Spec(Settings):
     workload_name: Name
-    workload: Workload
+    workload: AnyWorkload
     target_name: Name
     target: Target
     recipe: Name = "tuned"
@@ -53,14 +55,17 @@ class Spec(Settings):
             require_unchanged_built_in(self.recipe, self.software)
         if problem := uneven_batch(self.workload, self.target_name, self.target):
             raise InputError(f"workload.batch_size: {problem}")
+        if isinstance(self.workload, Command) and (reason := unfit(self.workload, self.purpose)):
+            raise InputError(f"purpose: {reason}.")
         if self.workload.open:
             raise InputError("workload.open: a spec is for one target. Make the changes in place.")
         return self
 
     @property
     def work(self) -> Workload:
-        """The workload in this run: with this target's global batch, and this repeat's seed."""
+        """A built-in workload with this target's global batch, and this repeat's seed."""
         given = self.workload
+        assert isinstance(given, Workload)
         changes = {
             "batch_size": given.global_batch(self.target.ranks),
             "scaling": "strong",
@@ -101,9 +106,18 @@ class Spec(Settings):
         return {
             "workload": self.workload.without_paths().model_dump(mode="json"),
             "target": self.target.hardware_settings(),
-            "recipe": self.software.model_dump(mode="json"),
+            "recipe": self.software.recorded(),
             "dataset": self.dataset.model_dump(mode="json", exclude={"path"}),
         }
+
+
+def unfit(command: Command, purpose: Purpose) -> str | None:
+    """Why a command cannot be run for this purpose, if it cannot."""
+    if purpose.largest_batch:
+        return "a command chooses its own batch size"
+    return (
+        "a forecast of a command needs 'steps'" if purpose.forecast and not command.steps else None
+    )
 
 
 def checkpoint_folder(runs_dir: Path, cell: Cell) -> Path:
@@ -120,7 +134,7 @@ def read_spec(path: Path) -> Spec:
 
 
 def fingerprint(
-    workload: Workload,
+    workload: Workload | Command,
     target: Target,
     recipe: Recipe,
     dataset: Dataset,
@@ -128,7 +142,9 @@ def fingerprint(
 ) -> str:
     """A hash of what the user chose. Defaults are left out, so new keys keep old records valid."""
     work = workload.without_paths().model_dump(mode="json", exclude_defaults=True)
-    if file := read_model_file(workload.model):
+    if isinstance(workload, Command):  # its files are checked by each record's `imports`
+        work["command"] = workload.words
+    elif file := read_model_file(workload.model):
         work["model"] = [file.function, file.text]
     chosen = {
         "workload": work,

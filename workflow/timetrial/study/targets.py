@@ -2,7 +2,7 @@
 
 import re
 
-from timetrial.common.errors import about, require_choice
+from timetrial.common.errors import InputError, about, require_choice
 from timetrial.common.machine import Machine, slug
 from timetrial.records.store import StoredRecords
 from timetrial.study.recipe import Recipe
@@ -16,6 +16,8 @@ def with_targets(study: Study, stored: StoredRecords, machine: Machine) -> Study
     require_distinct([*study.workloads, *targets])
     baseline = study.baseline or next(iter(targets))
     with about("baseline: "):
+        if baseline in study.recipes and baseline not in targets:
+            raise InputError(f"'{baseline}' is a recipe. Write `baseline_recipe: {baseline}`.")
         require_choice(baseline, targets, "target")
     for name, workload in study.workloads.items():
         for target in workload.open:
@@ -26,7 +28,7 @@ def with_targets(study: Study, stored: StoredRecords, machine: Machine) -> Study
 
 def automatic_targets(machine: Machine) -> dict[str, Target]:
     """The CPU, one GPU and all GPUs; with no GPU, one core and all cores."""
-    cpu = _short_name(machine.cpu)
+    cpu = short_name(machine.cpu)
     core_counts = [machine.cores] if machine.gpus or machine.has_mps else [1, machine.cores]
     targets = {
         f"{cpu}-{cores}core{'s' if cores > 1 else ''}": Target(device="cpu", threads=cores)
@@ -35,7 +37,7 @@ def automatic_targets(machine: Machine) -> dict[str, Target]:
     if machine.has_mps:
         targets[f"{cpu}-gpu"] = Target(device="mps")
     if machine.gpus:
-        gpu, count = _short_name(machine.gpus[0]), len(machine.gpus)
+        gpu, count = short_name(machine.gpus[0]), len(machine.gpus)
         targets[gpu] = Target(device="cuda")
         if count > 1 and len(set(machine.gpus)) == 1:
             targets[f"{gpu}-x{count}"] = Target(device="cuda", processes=count)
@@ -51,8 +53,12 @@ def recorded_targets(study: Study, stored: StoredRecords) -> dict[str, Target]:
             continue
         chosen = {k: v for k, v in record.settings["recipe"].items() if k in Recipe.model_fields}
         work, dataset = workload.on(record.target), study.dataset(workload.dataset)
-        recipe = Recipe(**chosen)
-        if record.fingerprint == fingerprint(work, target, recipe, dataset, record.purpose):
+        # A record's `env` has no folders, so it may not give its fingerprint again.
+        recipes = Recipe(**chosen), study.recipes.get(record.recipe, Recipe(**chosen))
+        if any(
+            record.fingerprint == fingerprint(work, target, recipe, dataset, record.purpose)
+            for recipe in recipes
+        ):
             targets[record.target] = target
     return targets
 
@@ -71,6 +77,6 @@ def _recorded_and_local_targets(
     return {name: targets[name] for name in order if name in targets}
 
 
-def _short_name(product: str) -> str:
+def short_name(product: str) -> str:
     filler = r"\((r|tm)\)|@.*|\d+-core|with .*|\b(nvidia|geforce|tesla|cpu|processor)\b"
     return slug(re.sub(filler, " ", product, flags=re.I))[:60] or "cpu"

@@ -19,7 +19,7 @@ def read_yaml(file: Path) -> dict[str, Any]:
     try:
         if not isinstance(document := yaml.compose(file.read_bytes()), MappingNode):
             raise InputError("holds no keys. Write settings as `key: value`.")
-        _retag(document, in_model_args=False)
+        _retag(document, ())
         return dict(yaml.constructor.construct_document(document))
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror}). Check the path.") from None
@@ -34,11 +34,12 @@ def read_yaml(file: Path) -> dict[str, Any]:
         raise InputError("is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _retag(node: Node, in_model_args: bool) -> None:
+def _retag(node: Node, keys: tuple[str, ...]) -> None:
     """Keep keys, and values such as `089`, as they were typed. Settings convert them as needed.
 
     Nothing knows the types of `model_args`, so there `yes` and `no` keep meaning true and false.
     """
+    in_model_args = "model_args" in keys
     if isinstance(node, MappingNode):
         seen = set()
         for key, value in node.value:
@@ -48,13 +49,21 @@ def _retag(node: Node, in_model_args: bool) -> None:
                     raise InputError(f"line {line}: '{name}' appears twice. Remove or rename one.")
                 key.tag = TEXT
                 seen.add(name)
-            _retag(value, in_model_args or name == "model_args")
+            _retag(value, (*keys, name))
     elif isinstance(node, SequenceNode):
         for item in node.value:
-            _retag(item, in_model_args)
-    elif not in_model_args and re.fullmatch(r"0\d+", node.value):
+            _retag(item, keys)
+    elif _is_for_a_program(keys) or (not in_model_args and re.fullmatch(r"0\d+", node.value)):
         node.tag = TEXT
     elif in_model_args and YAML_1_1_BOOLEANS.fullmatch(node.value):
         is_quoted = cast(ScalarNode, node).style
         if not is_quoted:
             node.tag = BOOLEAN
+
+
+def _is_for_a_program(keys: tuple[str, ...]) -> bool:
+    """Whether it is an argument or a variable, in which `1.10` and `true` are plain text."""
+    match keys:
+        case ("workloads", _, "command") | ("recipes", _, "env", _):
+            return True
+    return False

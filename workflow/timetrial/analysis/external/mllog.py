@@ -48,7 +48,7 @@ def _system(record: Record, division: str) -> dict[str, str]:
 
 
 def _lines(record: Record, division: str) -> Iterator[str]:
-    clocks, splits = record.clocks, record.dataset.splits
+    clocks = record.clocks
     launch = round(record.started.timestamp() * 1000)
     start = launch + round(((clocks.startup or 0) + (clocks.warmup or 0)) * 1000)
 
@@ -66,8 +66,8 @@ def _lines(record: Record, division: str) -> Iterator[str]:
         "run_id": record.run_id,
         "seed": record.effective.seed,
         "global_batch_size": record.effective.global_batch,
-        "train_samples": splits["train"].samples,
-        "eval_samples": splits["val"].samples,
+        "train_samples": record.samples_in("train"),
+        "eval_samples": record.samples_in("val"),
     }
     yield from (line(launch, key, value) for key, value in facts.items())
     yield from (line(launch, "init_start"), line(start, "init_stop"), line(start, "run_start"))
@@ -77,7 +77,7 @@ def _lines(record: Record, division: str) -> Iterator[str]:
             "eval_accuracy",
             each.quality,
             metric=record.quality.metric,
-            epoch_num=round(each.samples / splits["train"].samples, 4),
+            epoch_num=round(each.samples / record.samples_in("train"), 4),
             samples_count=each.samples,
         )
     seconds, status = seconds_to_quality(record), "success"

@@ -7,10 +7,9 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from timetrial.common.machine import usable_memory
+from timetrial.common.machine import peak_bytes, usable_memory
 from timetrial.measure.input.copies import copied
 from timetrial.measure.input.order import BatchPlan
-from timetrial.measure.probes.usage import peak_host_bytes
 from timetrial.measure.run import Run, start_up
 from timetrial.measure.step import Trainer
 from timetrial.measure.world import World
@@ -74,14 +73,14 @@ def largest_that(fits: Callable[[int], bool]) -> int:
 
 def _within(limit: float, fits: Callable[[int], bool]) -> Callable[[int], bool]:
     """Try a size only if the smaller ones predict that it fits, since a full host kills."""
-    peaks = {SMALLEST: peak_host_bytes()}
+    peaks = {SMALLEST: peak_bytes()}
 
     def fits_within(size: int) -> bool:
         last = max(peaks)
         each = (peaks[last] - peaks[SMALLEST]) / max(1, last - SMALLEST)
         if peaks[last] + each * (size - last) > limit or not fits(size):
             return False
-        peaks[size] = peak_host_bytes()
+        peaks[size] = peak_bytes()
         return True
 
     return fits_within
@@ -89,5 +88,5 @@ def _within(limit: float, fits: Callable[[int], bool]) -> Callable[[int], bool]:
 
 def _host_limit(run: Run) -> float:
     """The bytes that this process may grow to."""
-    used, available = peak_host_bytes(), min(usable_memory(), run.config.free_host_bytes)
+    used, available = peak_bytes(), min(usable_memory(), run.config.free_host_bytes)
     return used + SHARE_OF_HOST_MEMORY * (available / run.config.needs.processes - used)

@@ -1,10 +1,9 @@
 """A record's `usage`: memory, energy, and what disturbed the run."""
 
-import resource
-import sys
 from typing import TypeVar
 
-from timetrial.measure.probes.disturbance import Watch
+from timetrial.common.load import Watch
+from timetrial.common.machine import peak_bytes
 from timetrial.measure.world import World
 from timetrial.records.parts import Usage
 
@@ -35,7 +34,7 @@ class Meter:
             joules = earlier.joules and earlier.joules + joules
         others, stolen = self.watch.shares()
         return Usage(
-            peak_host_bytes=_largest(*world.all_gather(peak_host_bytes()), earlier.peak_host_bytes),
+            peak_host_bytes=_largest(*world.all_gather(peak_bytes()), earlier.peak_host_bytes),
             peak_device_bytes=_largest(*world.all_gather(device), earlier.peak_device_bytes),
             joules=round(joules, 3) if joules else None,  # in a VM, a counter may stand still
             energy_scope=self._energy.scope if self._energy and joules else None,
@@ -43,11 +42,6 @@ class Meter:
             cpu_share_stolen=_largest(stolen, earlier.cpu_share_stolen),
             suspended_seconds=self.watch.suspended_seconds() + (earlier.suspended_seconds or 0),
         )
-
-
-def peak_host_bytes() -> int:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else peak * 1024
 
 
 def _largest(*values: Amount | None) -> Amount | None:

@@ -19,7 +19,7 @@ def decode(scratch: Scratch, dataset: str = "", size: str = "") -> None:
     for source in distinct(sources[name] for name, _, _ in cells):
         source.verified(say)
     for name, target, recipe in cells:
-        source, workload = sources[name], study.workloads[name].on(target)
+        source, workload = sources[name], study.built_in[name].on(target)
         with about(f"recipes.{recipe}."):
             decoded = decoded_for(workload, study.recipes[recipe], source.store)
         if decoded and size in ("", decoded.folder.name) and not decoded.is_written():

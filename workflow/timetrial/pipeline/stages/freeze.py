@@ -7,6 +7,7 @@ from timetrial.pipeline.receipts import run_names
 from timetrial.pipeline.scratch import Scratch
 from timetrial.pipeline.stages import run_stage
 from timetrial.pipeline.stages.decode import decode
+from timetrial.study.workload import Workload
 
 
 def freeze(scratch: Scratch) -> None:
@@ -14,14 +15,15 @@ def freeze(scratch: Scratch) -> None:
     work = scratch.work()
     sources, specs, unchecked = sources_of(work.study), {}, {}
     manifests = {name: sources[name].prepare() for name in work.needs_data}
-    for run, planned in run_names(work).items():
-        spec = specs[run] = planned.model_copy(update={"store": sources[planned.cell[0]].store})
-        require_enough_samples(spec, manifests[spec.workload_name])
-        workload = spec.workload
-        size_follows_data = workload.modality.has_pixels and not workload.image_size
-        if workload.weights or workload.has_model_file or size_follows_data:
-            unchecked[spec.cell] = spec
-    check_models(list(unchecked.values()), models_only=True)
+    for run, spec in run_names(work).items():
+        if isinstance(workload := spec.workload, Workload):
+            spec = spec.model_copy(update={"store": sources[spec.workload_name].store})
+            require_enough_samples(spec, manifests[spec.workload_name])
+            size_follows_data = workload.modality.has_pixels and not workload.image_size
+            if workload.weights or workload.has_model_file or size_follows_data:
+                unchecked[spec.cell] = spec
+        specs[run] = spec
+    check_models(list(unchecked.values()), models_only=True, run_here=not work.scheduler)
     for run, spec in specs.items():
         write_atomically(scratch.spec_file(run), spec.model_dump_json(indent=1))
 

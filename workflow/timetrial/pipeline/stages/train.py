@@ -33,7 +33,8 @@ def train(scratch: Scratch, run: str, log: str) -> None:
         ):
             display.finish(_measure_unless_done(spec, Path(log), display, locked))
     except InterruptedRunError as stop:
-        display.finish(f"{stop}; the next try goes on from its last checkpoint")
+        again = "starts again" if spec.store is None else "goes on from its last checkpoint"
+        display.finish(f"{stop}; the next try {again}")
         raise SystemExit(TRY_AGAIN) from None
     except (CrashError, InputError) as error:
         display.finish(f"crashed: {error}")

@@ -9,7 +9,7 @@ from timetrial.pipeline.stages import run_stage
 def weights(scratch: Scratch, repository: str) -> None:
     work = scratch.work()
     for name in work.needs_data:
-        for entry in work.study.workloads[name].entries:
+        for entry in work.study.built_in[name].entries:
             if entry.weights == repository:
                 with about(f"workloads.{name}.weights: "):
                     download_weights(entry, work.study.data_dir)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from timetrial.publish.contenders import between_recipes, is_baseline
 from timetrial.publish.text import wording
 from timetrial.publish.text.wording import MISSING, interval, number, ratio, whole, with_span
 
@@ -44,7 +45,7 @@ def _by_cell(frame: pd.DataFrame, columns: Columns, keep: tuple[str, ...] = ()) 
 
 
 def _unless_baseline(write: Callable[[Any], str], text: str = MISSING) -> Callable[[Any], str]:
-    return lambda row: text if row.target == row.baseline else write(row)
+    return lambda row: text if is_baseline(row) else write(row)
 
 
 def _spanned(column: str, prefix: str = "", unit: str = "×") -> Callable[[Any], str]:
@@ -53,7 +54,8 @@ def _spanned(column: str, prefix: str = "", unit: str = "×") -> Callable[[Any],
 
 def _note(row: Any, *first: str) -> str:
     unlike = "not like for like" * (getattr(row, "comparable", "") == "false")
-    return "; ".join(filter(None, [*first, unlike, row.note]))
+    differences = wording.differences(getattr(row, "differences", ""))
+    return "; ".join(filter(None, [*first, differences, unlike, row.note]))
 
 
 def speedup_table(speedup: pd.DataFrame) -> pd.DataFrame:
@@ -73,14 +75,17 @@ def speedup_table(speedup: pd.DataFrame) -> pd.DataFrame:
 
 
 def gains_table(gains: pd.DataFrame) -> pd.DataFrame:
+    def on_others(write: Callable[[Any], str]) -> Callable[[Any], str]:
+        return lambda row: MISSING if row.target == row.baseline else write(row)
+
     each = gains[gains.workload != ""]
     order = {name: place for place, name in enumerate(each.workload.unique())}
     columns: Columns = {
         "Recipe": lambda row: row.recipe,
         "Samples/s: baseline": lambda row: number(row.baseline_samples_per_second),
-        "Samples/s: target": _unless_baseline(lambda row: number(row.plain_samples_per_second)),
+        "Samples/s: target": on_others(lambda row: number(row.plain_samples_per_second)),
         "Samples/s: with recipe": lambda row: number(row.samples_per_second),
-        "Hardware gain": _unless_baseline(_spanned("hardware")),
+        "Hardware gain": on_others(_spanned("hardware")),
         "Software gain": _spanned("software"),
         "Both": _spanned("combined"),
         "Note": _note,
@@ -97,9 +102,10 @@ def _group(row: Any) -> str:
 
 def averages_table(groups: pd.DataFrame) -> pd.DataFrame:
     """Format overall.csv or groups.csv."""
+    several = groups.recipe.nunique() > 1
     columns: Columns = {
         "Group": _group,
-        "Target": lambda row: wording.target_name(row, groups.recipe.nunique() > 1),
+        "Target": lambda row: wording.target_name(row, several or between_recipes(row)),
         "Workloads": lambda row: whole(row.workloads),
         "Samples/s": lambda row: number(row.samples_per_second),
         "Baseline's": lambda row: number(row.baseline_samples_per_second),

@@ -8,6 +8,7 @@ from timetrial.common.messages import counted
 from timetrial.publish.text import wording
 from timetrial.records.format import Record
 from timetrial.records.matching import matching_records
+from timetrial.study.command import Command
 from timetrial.study.datasets import named_datasets
 from timetrial.study.modalities import Shape
 from timetrial.study.settings import Study
@@ -42,6 +43,9 @@ def workloads_table(study: Study, records: Sequence[Record]) -> pd.DataFrame:
     }
     rows = []
     for name, workload in study.workloads.items():
+        if isinstance(workload, Command):
+            rows.append({"Workload": study.label(name), **_command(workload)})
+            continue
         for target in ("", *workload.open):
             each = workload.on(target).without_paths()
             length = counted(each.steps or each.epochs or 1, "step" if each.steps else "epoch")
@@ -56,6 +60,16 @@ def workloads_table(study: Study, records: Sequence[Record]) -> pd.DataFrame:
             }
             rows.append(row)
     return pd.DataFrame(rows)
+
+
+def _command(command: Command) -> dict[str, str]:
+    batch, each = command.samples_per_step, " a process" * (command.scaling == "weak")
+    return {
+        "Model": command.without_paths().command,
+        **dict.fromkeys(["Dataset", "Sample"], wording.MISSING),
+        "Global batch": f"{batch}{each}" if batch else "its own",
+        "Length": counted(command.steps, "step") if command.steps else "to its end",
+    }
 
 
 def _sample(workload: Workload, recorded: Shape | None) -> str:

@@ -11,7 +11,10 @@ from timetrial.records.format import Record
 from timetrial.records.matching import all_matching, matching_records
 from timetrial.study.settings import Study
 
-LIBRARIES = {"torch": "PyTorch", "cuda": "CUDA", "timm": "timm", "transformers": "transformers"}
+LIBRARIES = {
+    **{"torch": "PyTorch", "jax": "JAX", "tensorflow": "TensorFlow", "cuda": "CUDA"},
+    **{"timm": "timm", "transformers": "transformers"},
+}
 OWN_FORWARD = {
     "masked-lm": "Under every recipe, timetrial calls BERT's layers itself in place of the "
     "library's forward pass, and applies the output head to the masked tokens only.",
@@ -40,11 +43,11 @@ def methods(study: Study, records: Sequence[Record]) -> str:
             verb = "ran out of memory" if status == "oom" else words
             sentences.append(f"A further {counted(failed, 'run')} {verb}, and gave no throughput.")
     warm_up = _range(filter(None, (run.effective.warmup_steps for run in runs)))
-    baseline = study.label(study.baseline)
+    alike = "on the same target" if study.compares_recipes else "under the same recipe"
     sentences.append(
         "Throughput is the samples trained on over the training time of the slowest process, "
         f"input included, after {warm_up + ' ' if warm_up else ''}warm-up steps. A speedup is the "
-        f"ratio of geometric-mean throughputs to that of {baseline} under the same recipe, with a "
+        f"ratio of geometric-mean throughputs to that of {study.baseline_label} {alike}, with a "
         "95% Welch interval on the logarithms where both sides have two runs or more. The interval "
         "of an average is taken over the rounds' geometric means. Intervals cover the variation "
         "between these runs, and not that between days or between devices of one model. Two "
@@ -103,27 +106,42 @@ def _hardware(run: Record) -> str:
 
 
 def _software(study: Study, runs: Sequence[Record]) -> str:
-    versions = (
-        f"{title} {_joined(found, 'or')}"
-        for name, title in LIBRARIES.items()
-        if (found := sorted({run.libraries[name] for run in runs if name in run.libraries}))
-    )
     recipes = []
     for recipe in dict.fromkeys(run.recipe for run in runs):
         mine = [run.effective for run in runs if run.recipe == recipe]
         compiled = sum(bool(each.compile) for each in mine)
-        facts = [_joined(sorted({each.precision or "fp32" for each in mine}), "or")]
+        precisions = sorted({each.precision for each in mine if each.precision})
+        facts = [_joined(precisions, "or")] if precisions else []
         facts += ["TF32 allowed"] * any(e.tf32_matmul or e.tf32_cudnn for e in mine)
-        facts.append(f"compiled in {compiled} of {len(mine)} runs" if compiled else "not compiled")
-        recipes.append(f"{study.label(recipe)} ({', '.join(facts)})")
+        if any(each.compile is not None for each in mine):
+            facts += [f"compiled in {compiled} of {len(mine)} runs" if compiled else "not compiled"]
+        if study.recipes[recipe].python:
+            facts += _versions([run for run in runs if run.recipe == recipe])
+        facts += [
+            f"{name}={value}" for name, value in study.recipes[recipe].recorded()["env"].items()
+        ]
+        recipes.append(study.label(recipe) + f" ({', '.join(facts)})" * bool(facts))
     noun = "recipes" if len(recipes) > 1 else "recipe"
-    return f"The runs used {_joined(versions)}, with the {noun} {_joined(recipes)}."
+    libraries = f"{_joined(versions)}, with " if (versions := _versions(runs)) else ""
+    return f"The runs used {libraries}the {noun} {_joined(recipes)}."
+
+
+def _versions(runs: Sequence[Record]) -> list[str]:
+    return [
+        f"{title} {_joined(found, 'or')}"
+        for name, title in LIBRARIES.items()
+        if (found := sorted({run.libraries[name] for run in runs if name in run.libraries}))
+    ]
 
 
 def _work(study: Study, runs: Sequence[Record]) -> Iterator[str]:
-    workloads = [study.workloads[name] for name in {run.workload for run in runs}]
+    yield from _commands([run for run in runs if run.script])
+    if not (runs := [run for run in runs if not run.script]):
+        return
+    workloads = [study.built_in[name] for name in {run.workload for run in runs}]
     exceptions = ["open entries"] * any(workload.open for workload in workloads)
     exceptions += ["weak scaling"] * any(workload.scaling == "weak" for workload in workloads)
+    exceptions += ["commands"] * (len(study.built_in) < len(study.workloads))
     yield (
         f"{f'Apart from {_joined(exceptions)}, every' if exceptions else 'Every'} target was given "
         "the same initial weights, samples, order and global batch; each comparison was checked "
@@ -133,6 +151,17 @@ def _work(study: Study, runs: Sequence[Record]) -> Iterator[str]:
     yield from (sentence for task, sentence in OWN_FORWARD.items() if task in built_in)
     if any((run.effective.processes or 1) > 1 for run in runs):
         yield "Several processes used DistributedDataParallel; any batch normalisation was local."
+
+
+def _commands(runs: Sequence[Record]) -> Iterator[str]:
+    ways = {
+        "optimizer": "by their optimiser steps",
+        "progress": "by the step numbers that they printed",
+        "whole": "as a whole, so that their speedup is a ratio of total times",
+    }
+    if runs:
+        used = _joined((ways[run.script.timed_by] for run in runs if run.script), "or")
+        yield f"Commands ran unmodified, and were timed {used}; their data was not checked."
 
 
 def _range(values: Iterable[Any]) -> str:

@@ -18,6 +18,11 @@ OWN = {
     *("samples_per_second", "tokens_per_second", "total_seconds", "quality", "hours", "cost"),
     *("projected_samples_per_second", "projected_hours", "projected_cost", "spent_hours", "error"),
     *("seconds", "minutes", "samples", "seconds_per_sample"),
+    *(
+        f"{mean}_{end}"
+        for mean in ("samples_per_second", "total_seconds")
+        for end in ("low", "high")
+    ),
 }
 NOT_MEASURED = {"margin", "price_per_hour", "quality_target", "published_minutes"}
 PERCENTAGES = {

@@ -8,6 +8,7 @@ import pandas as pd
 
 from timetrial.analysis.statistics import geometric_mean
 from timetrial.common.messages import counted
+from timetrial.publish.contenders import as_contenders
 from timetrial.publish.shown import shown_table
 from timetrial.publish.text import doubts, wording
 from timetrial.publish.text.wording import interval, number, quality, ratio, target_name, with_span
@@ -24,6 +25,9 @@ def headlines(results: str | Path) -> list[str]:
 
 def answers(overall: pd.DataFrame, speedup: pd.DataFrame) -> list[str]:
     """One sentence for each target and recipe, fastest first."""
+    (overall,), (speedup,) = as_contenders(overall), as_contenders(speedup)
+    if speedup.target.nunique() == 1 and speedup.repeats.any():
+        return [_alone(row) for row in speedup[speedup.repeats > 0].itertuples()]
     if overall.empty:
         return [_no_answer(speedup)]
     ranked = overall.sort_values("speedup", ascending=False, kind="stable")
@@ -46,7 +50,22 @@ def _answer(row: Any, speedup: pd.DataFrame) -> str:
     if pd.notna(row.repeats_needed):
         advice = f" Up to {row.repeats_needed:,} repeats would settle it."
     claim = _claim(row, f"{row.target} trains", f"as fast as {row.baseline} {scope}")
-    return f"{claim}{doubts.likeness(row)}.{doubts.as_sentence(row.doubts)}{advice}"
+    return f"{claim}{doubts.likeness(row)}.{_differs(row)}{doubts.as_sentence(row.doubts)}{advice}"
+
+
+def _differs(row: Any) -> str:
+    return f" The recipes differ in {wording.differences(row.differences)}." * bool(row.differences)
+
+
+def _alone(row: Any) -> str:
+    """A workload's speed, in a study that has nothing to compare it with."""
+    is_whole = pd.isna(row.samples_per_second)
+    column, unit = ("total_seconds", "s") if is_whole else ("samples_per_second", "samples/s")
+    value, low, high = (getattr(row, column + end) for end in ("", "_low", "_high"))
+    write, runs = wording.supported(value, low, high, ""), counted(row.repeats, "run")
+    spread = runs if pd.isna(low) else f"95% interval {write(low, 2)}–{write(high, 2)}, {runs}"
+    claim = f"{'takes' if is_whole else 'trains at'} {write(value, 2)} {unit} on {row.target}"
+    return f"{row.workload} {claim} ({spread}).{doubts.as_sentence(row.own_doubts)}"
 
 
 def _claim(row: Any, before: str, after: str) -> str:
@@ -91,12 +110,12 @@ def gain_sentences(gains: pd.DataFrame) -> list[str]:
             )
             cause = f": {gain('hardware')} from hardware, times {gain('software')} from software"
         ending = cause if row.verdict in ("faster", "slower") else f", which is {row.verdict}"
-        sentences.append(f"{text}{ending}.{doubted}")
+        sentences.append(f"{text}{ending}.{_differs(row)}{doubted}")
     return sentences
 
 
 def quality_sentences(to_quality: pd.DataFrame) -> list[str]:
-    sentences = []
+    sentences, (to_quality,) = [], as_contenders(to_quality)
     for row in to_quality[to_quality.runs > 0].itertuples():
         name = target_name(row, to_quality.recipe.nunique() > 1)
         goal = f"{quality(row.quality_metric, row.quality_target)} on {row.workload}"
@@ -117,7 +136,7 @@ def quality_sentences(to_quality: pd.DataFrame) -> list[str]:
 
 
 def forecast_sentences(forecast: pd.DataFrame) -> list[str]:
-    sentences = []
+    sentences, (forecast,) = [], as_contenders(forecast)
     known = forecast.dropna(subset="projected_hours")
     for (target, recipe), rows in known.groupby(["target", "recipe"], sort=False):
         name = f"{target} ({recipe})" if forecast.recipe.nunique() > 1 else target

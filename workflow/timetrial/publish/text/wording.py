@@ -6,10 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from timetrial.common.messages import listed
+from timetrial.study.command import COMMAND
 from timetrial.study.tasks import METRICS, TASKS
 
 MISSING = "–"
 MOST_DECIMALS = 9
+MOST_DIFFERENCES = 6
 
 
 def number(value: Any) -> str:
@@ -115,7 +118,7 @@ def metric_name(metric: str) -> str:
 
 
 def task_name(task: str) -> str:
-    return TASKS[task].label
+    return "Commands" if task == COMMAND else TASKS[task].label
 
 
 def labels(row: Any) -> list[str]:
@@ -123,6 +126,11 @@ def labels(row: Any) -> list[str]:
     marks = {"open": getattr(row, "division", "") == "open"}
     marks["weak scaling"] = getattr(row, "scaling", "") in ("weak", "mixed")
     return [label for label, applies in marks.items() if applies]
+
+
+def differences(text: str) -> str:
+    """Shorten a cell of a `differences` column."""
+    return listed(text.split("; "), MOST_DIFFERENCES)
 
 
 def weak_scaling(rows: pd.DataFrame) -> list[str]:

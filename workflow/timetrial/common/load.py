@@ -7,13 +7,11 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
-
-from timetrial.measure.world import World
 
 SHORTEST_WATCH = 1  # second; the kernel counts CPU time in hundredths
 HEARTBEAT_SECONDS = 0.25
@@ -23,8 +21,8 @@ SHORTEST_SUSPENSION, LONGEST_DISK_WAIT = 0.5, 10  # seconds
 class Watch:
     """It watches the CPU during training; or, if training is very short, ever since it was made."""
 
-    def __init__(self, world: World) -> None:
-        self.world, self._training, self._suspended = world, np.zeros(4), 0.0
+    def __init__(self, all_gather: Callable[[Any], list[Any]] = lambda mine: [mine]) -> None:
+        self._all_gather, self._training, self._suspended = all_gather, np.zeros(4), 0.0
         self._cores = set(range(os.cpu_count() or 1))
         if sys.platform == "linux":
             self._cores = os.sched_getaffinity(0)
@@ -41,13 +39,13 @@ class Watch:
     def suspended_seconds(self) -> float:
         """The longest that any rank stood still. Every rank must call this."""
         self._beat()
-        return round(max(self.world.all_gather(self._suspended)), 3)
+        return round(max(self._all_gather(self._suspended)), 3)
 
     def shares(self) -> tuple[float | None, float | None]:
         """The shares of our cores that were not ours, and that were stolen, on the worst node."""
-        is_short = min(self.world.all_gather(self._training[0])) < SHORTEST_WATCH
+        is_short = min(self._all_gather(self._training[0])) < SHORTEST_WATCH
         watched = self._cpu_seconds() - self._first if is_short else self._training
-        ranks: list[Any] = self.world.all_gather((socket.gethostname(), len(self._cores), *watched))
+        ranks: list[Any] = self._all_gather((socket.gethostname(), len(self._cores), *watched))
         ours, shares = defaultdict[str, float](float), []
         for node, *_, own in ranks:
             ours[node] += own

@@ -1,11 +1,13 @@
-"""Energy counters, and that of the CPU packages (RAPL). A GPU's is in device.py."""
+"""The energy counters of CPU packages (RAPL) and of NVIDIA GPUs (NVML)."""
 
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from timetrial.common.machine import nvml
 
 POWERCAP = Path("/sys/class/powercap")
 SECONDS_BETWEEN_READINGS = 10  # a RAPL counter can start again from zero within minutes
@@ -14,6 +16,18 @@ SECONDS_BETWEEN_READINGS = 10  # a RAPL counter can start again from zero within
 class Counter(NamedTuple):
     scope: str
     joules: Callable[[], float | None]  # this rank's, since the counter was made
+
+
+def gpu_counter(uuids: Sequence[str]) -> Counter | None:
+    """The GPUs are named by UUID, since NVML's numbers ignore CUDA_VISIBLE_DEVICES."""
+
+    def read(api: Any) -> float:
+        handles = map(api.nvmlDeviceGetHandleByUUID, uuids)
+        return sum(map(api.nvmlDeviceGetTotalEnergyConsumption, handles)) / 1e3
+
+    if (first := nvml(read)) is None:  # before Volta, and for a MIG slice
+        return None
+    return Counter("GPUs", lambda: nvml(lambda api: read(api) - first))
 
 
 def cpu_counter() -> Counter | None:

@@ -1,0 +1,105 @@
+"""The interpreter and the environment variables of a run's processes."""
+
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from string import Template
+
+from timetrial.common.errors import InputError
+from timetrial.common.files import PACKAGE
+from timetrial.common.machine import this_machine
+from timetrial.study.recipe import Recipe
+from timetrial.study.spec import Spec
+
+THREAD_VARIABLES = (  # all those that Snakemake sets
+    *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
+    *("GOTO_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS"),
+)
+COMPILER_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
+TORCHRUN_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE")
+LENT = ("timetrial", "psutil", "pynvml")  # to another interpreter; they run on any Python 3
+
+
+def environment(spec: Spec, scratch: Path) -> dict[str, str]:
+    """The user's environment, with the target's threads and the recipe's variables."""
+    variables = {k: v for k, v in users_environment().items() if k not in TORCHRUN_VARIABLES}
+    variables.setdefault("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", "120")  # seconds to save a checkpoint
+    if spec.target.nodes == 1:
+        variables.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    # Snakemake and torchrun each set thread counts of their own, and the target's must win.
+    threads = spec.software.threads or this_machine().threads_for(spec.target.needs)
+    variables |= dict.fromkeys(THREAD_VARIABLES, str(threads))
+    # With a shared cache, only the first repeat would pay for compiling.
+    variables |= dict.fromkeys(COMPILER_CACHES, str(scratch / "compiled"))
+    return with_recipe(variables, spec.recipe, spec.software)
+
+
+def users_environment() -> dict[str, str]:
+    """This process's environment, less the path to timetrial that Snakemake's jobs are given.
+
+    Beside an installed timetrial lie this Python's libraries, which would hide another's.
+    """
+    entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    theirs = [e for e in entries if e and Path(e, PACKAGE.name).resolve() != PACKAGE]
+    others = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    return others | ({"PYTHONPATH": os.pathsep.join(theirs)} if theirs else {})
+
+
+def with_recipe(variables: Mapping[str, str], name: str, recipe: Recipe) -> dict[str, str]:
+    """Add the recipe's variables, and put its interpreter's programs first on PATH."""
+    changed = dict(variables)
+    for variable, typed in recipe.env.items():
+        known = {variable: "", **variables}  # as in a shell, `PATH: /mine:$PATH` needs no PATH
+        if typed.strip("${}") == variable and variable not in variables:
+            del known[variable]
+        if unset := [each for each in Template(typed).get_identifiers() if each not in known]:
+            fix = "Set it where the run starts, or write $$ for a dollar sign."
+            if unset[0].startswith("TIMETRIAL_"):
+                fix = f"A secret is not passed to a pod. Give the pod ${variable}, and name that."
+            raise InputError(f"recipes.{name}.env.{variable}: ${unset[0]} is not set. {fix}")
+        value = Template(typed).safe_substitute(known)
+        changed[variable] = str(Path.home() / value[2:]) if value.startswith("~/") else value
+    if python := interpreter(name, recipe):
+        changed = with_first(changed, "PATH", Path(python).parent)
+    return changed
+
+
+def interpreter(name: str, recipe: Recipe) -> str | None:
+    """The path of the recipe's own Python, if it has one."""
+    if not recipe.python:
+        return None
+    found = shutil.which(recipe.python) or shutil.which(Path(recipe.python, "bin", "python"))
+    if not found:
+        raise InputError(
+            f"recipes.{name}.python: {recipe.python} is no program on this machine. Name an "
+            "environment's bin/python; the path starts from the study file."
+        )
+    return str(Path(found).absolute())
+
+
+def with_timetrial(variables: Mapping[str, str], recipe: Recipe, scratch: Path) -> dict[str, str]:
+    """Make the process offline, and let it import this copy of timetrial.
+
+    Another interpreter gets a folder of links, so that it keeps its own torch.
+    """
+    above = Path(__file__).absolute().parents[2]  # a link to the package is not followed
+    if recipe.python:
+        (above := scratch / "lent").mkdir(exist_ok=True)
+        for found in filter(None, map(find_spec, LENT)):
+            place = Path((found.submodule_search_locations or [str(found.origin)])[0])
+            with suppress(FileExistsError):
+                (above / place.name).symlink_to(place.absolute())
+    return with_first(variables, "PYTHONPATH", above) | {"HF_HUB_OFFLINE": "1"}
+
+
+def own_environment() -> dict[str, str]:
+    """The environment for a child process that runs timetrial on this interpreter."""
+    return with_timetrial(os.environ, Recipe(), Path())
+
+
+def with_first(variables: Mapping[str, str], name: str, folder: Path) -> dict[str, str]:
+    return {**variables, name: os.pathsep.join(filter(None, [str(folder), variables.get(name)]))}

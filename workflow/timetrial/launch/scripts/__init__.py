@@ -1,0 +1,1 @@
+"""Time the user's own command. measure/hook/ is the part that runs inside its Python."""

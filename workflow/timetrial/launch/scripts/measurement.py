@@ -1,0 +1,101 @@
+"""Put together the measurement of a command, from its timings and what the hook reported."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from timetrial.launch.scripts.provenance import libraries
+from timetrial.launch.scripts.timing import Timing
+from timetrial.records.environment import instruction_set, speed_variables
+from timetrial.records.parts import Clocks, Losses, Measurement, Script
+from timetrial.study.command import Command
+
+ADD_PROGRESS = r"Add 'progress', a pattern for the step number in its output, such as 'step (\d+)'"
+
+Report = Mapping[str, Any]
+
+
+def add_steps(
+    result: Measurement, command: Command, timings: Sequence[Timing], launched: float
+) -> None:
+    """Add the clocks and the samples. There is a timing for each rank, or one for them all."""
+    slowest = max(timings, key=lambda timing: sum(timing.seconds))
+    result.clocks = Clocks(
+        startup=round(slowest.ready - launched, 6),
+        warmup=round(slowest.start - slowest.ready, 6),
+        train=round(sum(slowest.seconds), 6),
+        total=round(slowest.end - launched, 6),
+    )
+    result.phases = [timing.phases() for timing in timings]
+    steps, seconds = slowest.curve()
+    result.losses = Losses(
+        curve_steps=steps, curve_seconds=seconds, curve_losses=[None] * len(steps)
+    )
+    result.effective.steps, result.effective.warmup_steps = sum(slowest.steps), slowest.warmup_steps
+    timed_by: Any = "progress" if command.progress else "optimizer"
+    result.script = Script(timed_by, slowest.was_stopped, pauses=len(slowest.pauses()))
+    _add_samples(result, result.script, command, timings)
+
+
+def _add_samples(
+    result: Measurement, script: Script, command: Command, timings: Sequence[Timing]
+) -> None:
+    """The user's count comes first. If the loaders agree with it, they add the short batches."""
+    effective = result.effective
+    ranks, steps = effective.processes or 1, effective.steps or 0
+    usual, stated = [timing.usual_samples for timing in timings], command.global_batch(ranks)
+    for_all = ranks // len(timings)  # a trial may hear from only one rank
+    script.loader_batch = sum(filter(None, usual)) * for_all if all(usual) else None
+    effective.global_batch = stated or script.loader_batch
+    if script.loader_batch and stated in (None, script.loader_batch):
+        script.samples_from = "loader"
+        result.samples = sum(sum(timing.samples) for timing in timings) * for_all
+    else:
+        script.samples_from = "samples_per_step" if stated else "steps"
+        result.samples = steps * (stated or command.batches(ranks))
+
+
+def add_training(result: Measurement, reports: Sequence[Report]) -> None:
+    """Add what the hook found in the optimiser's weights."""
+    vars(result.effective).update(reports[0]["effective"])
+    result.effective.compiled_on_the_clock = max(each["compiled_on_the_clock"] for each in reports)
+    if not all(each["is_finite"] for each in reports):
+        result.status = "diverged"
+
+
+def add_processes(result: Measurement, main: Report, processes: Sequence[Report]) -> None:
+    """Add the software of the process that trained, and the peak memory of them all."""
+    effective, usage, torch = result.effective, result.usage, main["torch"] or {}
+    result.libraries, result.environment = libraries(main), speed_variables(main["environment"])
+    effective.compile = torch.get("compile")
+    if (threads := torch.get("threads", effective.threads)) != effective.threads:
+        result.overridden["threads"], effective.threads = (
+            [str(effective.threads), str(threads)],
+            threads,
+        )
+    if capability := torch.get("instruction_set"):
+        result.hardware.instruction_set = instruction_set(capability, main["environment"])
+    peaks = [usage.peak_host_bytes or 0, *(each["peak_host_bytes"] for each in processes)]
+    on_gpus = [(each["torch"] or {}).get("peak_device_bytes", 0) for each in processes]
+    usage.peak_host_bytes, usage.peak_device_bytes = max(peaks), max(on_gpus) or None
+
+
+def why_no_step(processes: Sequence[Report], command: Command, seen: int, has_matched: bool) -> str:
+    """Why no step could be timed, and what to add."""
+    if seen > command.warmup_steps and not command.progress:
+        return "it left without Python's exit handlers. Set 'steps'"
+    if seen > command.warmup_steps:
+        return "its step numbers all came at once. Make it flush its output, or print more often"
+    if seen or has_matched:
+        return f"it reached only step {seen:,}, which is warm-up. Lower 'warmup_steps'"
+    if command.progress:
+        return "no line of its output matched 'progress'. Check the pattern against its log"
+    versions = [each["torch"]["libraries"]["torch"] for each in processes if each["torch"]]
+    if not processes:
+        cause = "it started no Python that reads PYTHONPATH"
+    elif not versions:
+        cause = "it did not import torch"
+    elif versions[0].startswith("1."):
+        cause = f"torch {versions[0]} is older than 2.0"
+    else:
+        cause = "it never called a torch optimiser's step()"
+    return f"{cause}. {ADD_PROGRESS}"

@@ -1,0 +1,131 @@
+"""The arguments, environment and cores with which the user's command starts."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from timetrial.common.errors import InputError, about
+from timetrial.common.files import PACKAGE, shown
+from timetrial.common.machine import Machine
+from timetrial.launch.command import Program, free_port, on_each_node
+from timetrial.launch.environment import environment, interpreter, with_first
+from timetrial.records.environment import SPEED_VARIABLES
+from timetrial.study.command import PLACEHOLDERS, Command
+from timetrial.study.spec import Spec
+
+HOOK = PACKAGE / "measure" / "hook"
+PYTHON = r"python[\d.]*"
+TRIAL_SECONDS = 3
+SECONDS_TO_LEAVE = 10  # after the hook has stopped it, a script may still close its files
+SECONDS_TO_REPORT = 1  # a program with `progress` goes on, while the hook reports its libraries
+
+
+def script_program(spec: Spec, command: Command, machine: Machine, channel: Path) -> Program:
+    """Also checks that it can start, and writes nothing."""
+    target, threads = spec.target, machine.threads_for(spec.target.needs)
+    filled = target.device, target.processes, threads, channel / "scratch"
+    values = dict(zip(PLACEHOLDERS, map(str, filled), strict=True))
+    words = [
+        re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), _with_home(word))
+        for word in command.words
+    ]
+    variables = with_first(environment(spec, channel), "PYTHONPATH", channel / "hook")
+    variables |= {"PYTHONUNBUFFERED": "1", "PWD": str(command.folder.absolute())}
+    variables |= {"PET_NPROC_PER_NODE": str(target.processes), "PET_MASTER_PORT": str(free_port())}
+    variables |= _only_the_targets_gpus(spec, machine, variables)
+    with about(f"workloads.{spec.workload_name}."):
+        if python := interpreter(spec.recipe, spec.software):
+            words = [*_on_interpreter(words[0], python, spec.recipe), *words[1:]]
+        _require_files(words, command.folder, variables)
+    if target.nodes > 1:
+        if "SLURM_JOB_ID" not in os.environ:
+            raise InputError(f"targets.{spec.target_name}.nodes: a command needs Slurm for that.")
+        words = [*on_each_node(target), *words]
+    seconds = SECONDS_TO_REPORT if command.progress or spec.trial else SECONDS_TO_LEAVE
+    return Program(words, variables, command.folder, _cores(spec, machine), seconds)
+
+
+def install_hook(spec: Spec, command: Command, channel: Path) -> None:
+    (channel / "scratch").mkdir()
+    (channel / "steps").write_bytes(bytes(8))
+    package = channel / "hook" / "timetrial_hook"
+    shutil.copytree(HOOK, package, ignore=shutil.ignore_patterns("__pycache__"))
+    (package / "sitecustomize.py").rename(package.with_name("sitecustomize.py"))
+    settings = {
+        "has_progress": bool(command.progress),
+        "warmup_steps": command.warmup_steps,
+        "steps": steps_to_time(spec, command),
+        "seconds": TRIAL_SECONDS if spec.trial else None,
+        "reports": reports_needed(spec),
+        "variables": SPEED_VARIABLES,
+    }
+    (channel / "hook.json").write_text(json.dumps(settings))
+
+
+def steps_to_time(spec: Spec, command: Command) -> int | None:
+    return command.steps and max(1, round(command.steps * (spec.purpose.forecast or 1)))
+
+
+def reports_needed(spec: Spec) -> int:
+    """A trial ends by the clock, so its ranks may not all end at the same step."""
+    return 1 if spec.trial else spec.target.ranks
+
+
+def _with_home(word: str) -> str:
+    return re.sub(r"^(--?[\w.-]+=)?~(?=/)", lambda found: f"{found[1] or ''}{Path.home()}", word)
+
+
+def _on_interpreter(program: str, python: str, recipe: str) -> list[str]:
+    if re.fullmatch(PYTHON, program):
+        return [python]
+    if program == "torchrun":
+        return [python, "-m", "torch.distributed.run"]
+    if re.fullmatch(f"{PYTHON}|torchrun", name := Path(program).name):
+        raise InputError(
+            f"command: it names its own interpreter, so recipes.{recipe}.python would do nothing. "
+            f"Start it with plain `{name}`."
+        )
+    return [program]
+
+
+def _require_files(words: list[str], folder: Path, variables: dict[str, str]) -> None:
+    if not folder.is_dir():
+        raise InputError(f"folder: {shown(folder)} is no folder. It starts from the study file.")
+    program, where = words[0], f"It runs in {folder.absolute()}; 'folder' sets another."
+    if "/" not in program and not shutil.which(program, path=variables.get("PATH")):
+        fix = "Activate its environment, or set a recipe's 'python'."
+        if (folder / program).is_file():
+            fix = f"Write `python {program}` or `./{program}`."
+        raise InputError(f"command: there is no program '{program}' on PATH. {fix}")
+    if "/" in program and not shutil.which((folder / program).absolute()):
+        problem = "is not executable" if (folder / program).is_file() else "does not exist"
+        raise InputError(f"command: {program} {problem}. {where}")
+    script = words[1] if len(words) > 1 and re.fullmatch(PYTHON, Path(program).name) else ""
+    if script.endswith(".py") and not (folder / script).is_file():
+        raise InputError(f"command: {script} does not exist. {where}")
+
+
+def _only_the_targets_gpus(
+    spec: Spec, machine: Machine, variables: dict[str, str]
+) -> dict[str, str]:
+    """Hide the other GPUs, since many scripts take all that they can see."""
+    wanted = spec.target.processes if spec.target.device == "cuda" else 0
+    if len(machine.gpus) <= wanted:
+        return {}
+    if given := variables.get("CUDA_VISIBLE_DEVICES"):
+        return {"CUDA_VISIBLE_DEVICES": ",".join(given.split(",")[:wanted])}
+    first = ",".join(map(str, range(wanted)))
+    return {"CUDA_VISIBLE_DEVICES": first, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}  # as NVML counts
+
+
+def _cores(spec: Spec, machine: Machine) -> list[int] | None:
+    """Keep a CPU target to its cores, since JAX and loader workers ignore OMP_NUM_THREADS."""
+    if sys.platform != "linux" or spec.target.device != "cpu":
+        return None
+    wanted = machine.threads_for(spec.target.needs) * spec.target.processes
+    allowed = sorted(os.sched_getaffinity(0))
+    # Under a quota the allowed cores are shared, and every job would pick the same first ones.
+    return allowed[:wanted] if wanted < len(allowed) == machine.cores else None

@@ -1,0 +1,74 @@
+"""The libraries that a command imported, and the user's files that it ran."""
+
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from importlib.metadata import Distribution, distributions
+from pathlib import Path
+from typing import Any
+
+from timetrial.records.imports import hash_now, name_of
+from timetrial.study.command import Command
+
+SETTINGS_FILES = (".py", ".sh", ".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".gin")
+LARGEST_SETTINGS_FILE = 10**6  # bytes; a larger one is data
+
+
+def libraries(process: Mapping[str, Any]) -> dict[str, str]:
+    """The version of each installed distribution that the process imported a module of."""
+    imported = process["packages"]
+    found = {}
+    for folder in set(imported.values()):
+        wanted = {name for name, place in imported.items() if place == folder}
+        for each in distributions(path=[folder]):
+            if wanted & _top_level(each) and (name := each.metadata["Name"]):
+                found[re.sub(r"[-_.]+", "-", name).lower()] = each.version
+    of_torch = (process["torch"] or {}).get("libraries", {})
+    return {"python": process["python"], **dict(sorted(found.items())), **of_torch}
+
+
+def _top_level(distribution: Distribution) -> set[str]:
+    """The files and folders that it put into site-packages."""
+    if record := distribution.read_text("RECORD"):
+        return set(re.findall(r"^[^/,\n]+", record, re.M))
+    names = (distribution.read_text("top_level.txt") or distribution.metadata["Name"] or "").split()
+    return {name + ending for name in names for ending in ("", ".py")}
+
+
+class OwnFiles:
+    """Make it before the command starts, so that it knows the named files as they were then."""
+
+    def __init__(self, command: Command) -> None:
+        self._folder = command.folder.absolute()
+        self._named = {
+            file: (file.stat().st_mtime_ns, hash_now(self._folder, str(file)))
+            for file in self._named_in(command.words)
+        }
+
+    def hashes(self, processes: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+        """A record's `imports`. A named file that the run has written is its output."""
+        found = {Path(file): text for each in processes for file, text in each["files"].items()}
+        for file, (modified, text) in self._named.items():
+            is_input = file.exists() and file.stat().st_mtime_ns == modified
+            if text and (is_input or file.suffix in (".py", ".sh")):
+                found[file] = text
+        named = {name_of(self._folder, f): text for f, text in found.items() if self._is_kept(f)}
+        return {name: named[name] for name in sorted(filter(None, named))}
+
+    def _named_in(self, words: list[str]) -> Iterator[Path]:
+        parts = {part for word in words for part in [word, *re.split(r"[\s=]", word)]}
+        for part in (part for part in parts if len(part) < 256):
+            file = Path.home() / part[2:] if part.startswith("~/") else self._folder / part
+            if file.is_file() and file.stat().st_size <= LARGEST_SETTINGS_FILE:
+                is_script = part == words[0] and file.read_bytes().startswith(b"#!")
+                if is_script or file.suffix in SETTINGS_FILES:
+                    yield file
+
+    def _is_kept(self, file: Path) -> bool:
+        """Libraries write modules into caches and temporary folders, and then import them."""
+        is_new_name = re.match(r"tmp\w{8}$|torchinductor_", _below(file, tempfile.gettempdir()))
+        return not (is_new_name or ".cache" in file.parts) or file.is_relative_to(self._folder)
+
+
+def _below(file: Path, folder: str) -> str:
+    return file.relative_to(folder).parts[0] if file.is_relative_to(folder) else ""

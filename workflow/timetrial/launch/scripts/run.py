@@ -1,0 +1,222 @@
+"""One run of the user's command: start it, follow its steps, and send its measurement."""
+
+import json
+import struct
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from typing import IO, Any
+
+from timetrial.common.errors import InputError, says_out_of_memory
+from timetrial.common.machine import this_machine, why_not
+from timetrial.common.messages import counted
+from timetrial.launch.channel import Channel, InterruptedRunError, Progress
+from timetrial.launch.recording import CrashError
+from timetrial.launch.scripts import measurement
+from timetrial.launch.scripts.meters import Meters
+from timetrial.launch.scripts.output import Output
+from timetrial.launch.scripts.program import (
+    TRIAL_SECONDS,
+    install_hook,
+    reports_needed,
+    script_program,
+    steps_to_time,
+)
+from timetrial.launch.scripts.progress import ProgressClock
+from timetrial.launch.scripts.provenance import OwnFiles
+from timetrial.launch.scripts.timing import Timing
+from timetrial.launch.supervisor import Ending, supervise
+from timetrial.records.environment import speed_variables
+from timetrial.records.parts import Effective, Measurement, Quality, Script, Usage
+from timetrial.study.command import Command
+from timetrial.study.spec import Spec
+
+SECONDS_BEFORE_HINT = 30
+SECONDS_OF_A_TRIAL_WITHOUT_STEPS = 120
+
+
+class ScriptRun:
+    def __init__(
+        self,
+        spec: Spec,
+        command: Command,
+        channel: Channel,
+        log: IO[str],
+        on_progress: Callable[[Progress], None],
+    ) -> None:
+        self.spec, self.command, self.channel, self.show = spec, command, channel, on_progress
+        self.machine, self.steps = this_machine(), steps_to_time(spec, command)
+        if reason := why_not(spec.target.needs, self.machine):
+            raise InputError(
+                f"targets.{spec.target_name}: {reason}. Run it on that hardware, or change the "
+                "target."
+            )
+        self.program = script_program(spec, command, self.machine, channel.folder)
+        seconds = TRIAL_SECONDS if spec.trial else None
+        self.clock = ProgressClock(
+            command.progress or "", command.warmup_steps, self.steps, seconds
+        )
+        self.output = Output(log, self.clock.read if command.progress else None)
+        self.files, self.meters = OwnFiles(command), Meters(spec.target, self.machine)
+        self.first_step: dict[str, Any] | None = None
+        self.usage: Usage | None = None  # once the timed steps are over
+        self.launched = 0.0
+
+    def run(self) -> None:
+        """Send the measurement through the channel, or raise why there is none."""
+        install_hook(self.spec, self.command, self.channel.folder)
+        with self.output.reading() as output:
+            self.launched = time.time()
+            try:
+                ending = supervise(
+                    self.program, self.channel, output, self._poll, self.spec.stall_minutes
+                )
+            except OSError as error:
+                raise CrashError(
+                    f"{self.command.words[0]} could not be started ({error})"
+                ) from None
+        self._require_the_target()
+        if self.usage or self._has_all_steps():
+            result = self._measurement(time.time())
+        elif ending.signalled:  # many scripts answer Ctrl-C by leaving with code 0
+            raise InterruptedRunError("stopped")
+        elif ending.code or ending.stalled:
+            result = self._out_of_memory(ending)
+        else:
+            result = self._measurement(ending.time)
+        self.channel.send_measurement(result)
+
+    def _poll(self) -> Progress:
+        if self.usage:
+            return Progress("finishing")
+        self._require_the_target()
+        done, running = self._steps_done(), time.time() - self.launched
+        if self._has_all_steps() or (not done and self._is_tried_enough(running)):
+            self.usage = self.meters.usage()
+            (self.channel.folder / "finishing").touch()
+            if done:  # for the watchdog, in case we are killed while the command leaves
+                self.channel.send_measurement(self._measurement(time.time()))
+            return Progress("finishing")
+        timed = done - self.command.warmup_steps
+        state = "starting" if not done else "warming up" if timed < 0 else "training"
+        self.meters.look(state)
+        shown = Progress(state, timed, self.steps or 0) if state == "training" else Progress(state)
+        is_late = not done and running > SECONDS_BEFORE_HINT
+        self.show(Progress("running, with no step seen yet") if is_late else shown)
+        return Progress(state, done, output=0 if self.steps else self.output.characters)
+
+    def _is_tried_enough(self, seconds: float) -> bool:
+        return self.spec.trial and not self.steps and seconds > SECONDS_OF_A_TRIAL_WITHOUT_STEPS
+
+    def _steps_done(self) -> int:
+        by_hook: int = struct.unpack("q", (self.channel.folder / "steps").read_bytes())[0]
+        return by_hook or self.clock.done
+
+    def _has_all_steps(self) -> bool:
+        if not self.steps and not self.spec.trial:
+            return False
+        stopped = sum(report["was_stopped"] for report in self._reports("steps"))
+        return self.clock.is_finished or stopped >= reports_needed(self.spec)
+
+    def _reports(self, kind: str) -> list[dict[str, Any]]:
+        paths = sorted(self.channel.folder.glob(f"{kind}-*.json"))
+        return [json.loads(path.read_bytes()) for path in paths]
+
+    def _require_the_target(self) -> None:
+        """End the run at its first step, if that is not on the target's device and processes."""
+        if self.first_step or not (first := next(iter(self._reports("first-step")), None)):
+            return
+        self.first_step, name, target = first, self.spec.target_name, self.spec.target
+        if first["device"] != target.device:
+            raise self._on_another_device(first["device"])
+        if first["ranks"] != target.ranks:
+            found = "1 process" if first["ranks"] == 1 else f"{first['ranks']} processes"
+            raise CrashError(
+                f"it trained in {found}, but target '{name}' has {target.ranks}. Start it as "
+                "`torchrun --nproc-per-node {processes} ...`, or change the target's 'processes'."
+            )
+
+    def _on_another_device(self, found: str) -> CrashError:
+        return CrashError(
+            f"it trained on '{found}', but target '{self.spec.target_name}' has device "
+            f"'{self.spec.target.device}'. Pass {{device}} to the script, and check that its own "
+            "Python can use that device."
+        )
+
+    def _measurement(self, ended: float) -> Measurement:
+        command, reports = self.command, sorted(self._reports("steps"), key=lambda r: r["rank"])
+        result, timings = self._facts(reports), self._timings(reports)
+        result.status = "ok"
+        if timings:
+            measurement.add_steps(result, command, timings, self.launched)
+        elif self.steps:
+            whole = "Or leave out 'steps', to time it as a whole."
+            raise CrashError(f"no step was timed, because {self._why_no_step(reports)}. {whole}")
+        else:
+            result.script = Script("whole", bool(self.usage), self._why_no_step(reports))
+        if timings and reports:
+            measurement.add_training(result, reports)
+        if not (timings and timings[0].was_stopped):
+            result.clocks.total = round(ended - self.launched, 6)
+        if result.effective.device is None:
+            result.effective.device = self._device_by_its_memory(result)
+        return result
+
+    def _timings(self, reports: list[dict[str, Any]]) -> list[Timing]:
+        if self.clock.timing and self.clock.timing.steps:
+            return [deepcopy(self.clock.timing)]
+        if not reports_needed(self.spec) <= len(reports) <= self.spec.target.ranks:
+            return []
+        timings = [Timing.from_hook(report, self.command.warmup_steps) for report in reports]
+        return list(filter(None, timings))[: reports_needed(self.spec)] if all(timings) else []
+
+    def _why_no_step(self, reports: list[dict[str, Any]]) -> str:
+        if len(reports) > self.spec.target.ranks:
+            return f"{counted(len(reports), 'separate program')} took steps. Time each on its own"
+        seen = self._steps_done(), self.clock.has_matched
+        return measurement.why_no_step(self._reports("process"), self.command, *seen)
+
+    def _facts(self, reports: list[dict[str, Any]]) -> Measurement:
+        """All that does not depend on the steps."""
+        target = self.spec.target
+        result = Measurement(deepcopy(self.meters.hardware), Quality(metric=""))
+        result.usage = deepcopy(self.usage) or self.meters.usage()
+        threads = self.machine.threads_for(target.needs)
+        result.effective = Effective(
+            target.device if self.first_step else None, target.ranks, threads
+        )
+        result.environment = speed_variables(self.program.variables)
+        processes = [report["process"] for report in reports] + self._reports("process")
+        if processes:
+            main = processes[0] if reports else max(processes, key=lambda p: len(p["packages"]))
+            measurement.add_processes(result, main, processes)
+        result.imports = self.files.hashes(processes)
+        return result
+
+    def _device_by_its_memory(self, result: Measurement) -> str | None:
+        """The device of a program that has no optimiser to show it. None if that is unknown."""
+        device = self.spec.target.device
+        if device == "cpu" or result.usage.peak_device_bytes or self.meters.used_gpu:
+            return device
+        if self.meters.used_gpu is False:
+            raise self._on_another_device("cpu")
+        return None
+
+    def _out_of_memory(self, ending: Ending) -> Measurement:
+        """The measurement of a command that ran out of memory. Any other failure is a crash."""
+        errors, done = self.output.errors(), self._steps_done()
+        if ending.stalled:
+            no_step = "" if done else f"No step was seen, because {self._why_no_step([])}. "
+            raise CrashError(
+                f"it made no progress, and was ended. {no_step}"
+                "If it needs longer, raise 'stall_minutes'."
+            )
+        # In one process the last exception ended it. Among ranks, the first made the others fail.
+        error = next(iter(errors if self.spec.target.ranks > 1 else reversed(errors)), "")
+        if not says_out_of_memory(error):
+            raise CrashError(f"{ending}: {error}" if error and ending.code > 0 else str(ending))
+        if self.meters.hardware.gpu_busy:
+            raise CrashError("it ran out of memory, but another program was using the GPU. End it.")
+        result = self._facts([])
+        result.script = Script("progress" if self.command.progress else "optimizer")
+        return result

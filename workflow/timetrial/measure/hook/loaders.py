@@ -1,0 +1,59 @@
+"""Note the batches that DataLoaders give to each training step, and the wait for them."""
+
+from __future__ import annotations
+
+from array import array
+from collections import deque
+from operator import length_hint
+from time import perf_counter
+from typing import Any, Callable
+
+from .wrapping import wrap
+
+MOST_BETWEEN_STEPS = 100_000  # batches; a program that never takes a step must not fill the memory
+
+
+class Loaders:
+    def __init__(self) -> None:
+        self.sizes = array("q")  # of every training batch; 0 if the loader does not make the batch
+        self.counts, self.waits = array("q"), array("d")  # for each step
+        self._arrived: deque[tuple[Any, int, float]] = deque(maxlen=MOST_BETWEEN_STEPS)
+        self._last_pass: Any = None
+
+    def install(self, torch: Any) -> None:
+        iterator = torch.utils.data.dataloader._BaseDataLoaderIter
+        wrap(iterator, "_next_index", self._order)
+        wrap(iterator, "__next__", self._deliver)
+
+    def end_step(self) -> None:
+        """The last batch before a step is a training batch. Other passes are evaluation."""
+        count, wait, arrived = 0, 0.0, self._arrived
+        if arrived:
+            earlier, self._last_pass = self._last_pass, arrived[-1][0]
+            for _ in range(len(arrived)):
+                of_pass, size, seconds = arrived.popleft()
+                if of_pass is self._last_pass or of_pass is earlier:
+                    self.sizes.append(size)
+                    count, wait = count + 1, wait + seconds
+        self.counts.append(count)
+        self.waits.append(wait)
+
+    def _order(self, real: Callable[..., Any], iterator: Any) -> Any:
+        """A batch's size is the number of its indices, since its tensors can have any shape."""
+        indices = real(iterator)
+        _ordered(iterator).append(length_hint(indices) if iterator._auto_collation else 0)
+        return indices
+
+    def _deliver(self, real: Callable[..., Any], iterator: Any) -> Any:
+        start = perf_counter()
+        batch, ordered = real(iterator), _ordered(iterator)
+        self._arrived.append((ordered, ordered.popleft() if ordered else 0, perf_counter() - start))
+        return batch
+
+
+def _ordered(iterator: Any) -> deque[int]:
+    """The sizes of the batches that are under way, in this pass over the data."""
+    sampler, sizes = getattr(iterator, "_timetrial", (None, None))
+    if sizes is None or sampler is not iterator._sampler_iter:  # persistent workers begin again
+        iterator._timetrial = iterator._sampler_iter, (sizes := deque())
+    return sizes

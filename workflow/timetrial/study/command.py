@@ -1,0 +1,105 @@
+"""A workload that is the user's own command. docs/guides/your-script.md describes it."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from timetrial.common.errors import InputError, suggest
+from timetrial.common.secrets import without_secrets
+from timetrial.study.fields import Count, Settings, not_boolean, one_of
+
+COMMAND = "command"  # the task of such a workload, in the tables
+PLACEHOLDERS = ("device", "processes", "threads", "scratch")
+LONGEST_COMMAND = 10_000
+QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
+SHELL_SYNTAX = r"(?<!\S)(?:&&?|\|\|?|\d?[<>]\S*)(?!\S)|;(?!\S)|\$[\w{(]\S*|`"
+
+
+class Command(Settings):
+    command: Annotated[str, Field(max_length=LONGEST_COMMAND)]
+    """The program and its arguments, with {device}, {processes}, {threads} and {scratch}."""
+    folder: Path = Path()
+    """The folder in which the command runs. By default, that of the study file."""
+    samples_per_step: Count | None = None
+    """Samples for each process and optimiser update. By default, what its DataLoader gives."""
+    warmup_steps: Annotated[int, Field(ge=0), BeforeValidator(not_boolean)] = 10
+    """Steps before the training clock starts."""
+    steps: Count | None = None
+    """Timed steps, after which the command is stopped. Without it, it runs to its end."""
+    progress: str | None = None
+    """For a program with no torch optimiser: a pattern for the step number in its output."""
+    scaling: Annotated[str, one_of("scaling", "strong", "weak")] = "weak"
+    """With `strong`, `samples_per_step` is for all processes together."""
+
+    # A built-in workload's keys, for the code that serves both kinds.
+    task: ClassVar[str] = COMMAND
+    dataset: ClassVar[str] = ""
+    open: ClassVar[dict[str, dict[str, Any]]] = {}
+    quality_target: ClassVar[None] = None
+    tokenizing: ClassVar[None] = None
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _as_one_line(cls, command: Any) -> Any:
+        if isinstance(command, list):
+            return shlex.join(map(str, command))
+        if not isinstance(command, str):
+            return command
+        return re.sub(r"\s\\\s+", " ", command.replace("\N{NO-BREAK SPACE}", " ")).strip()
+
+    @field_validator("command")
+    @classmethod
+    def _needs_no_shell(cls, command: str) -> str:
+        try:
+            words = shlex.split(command)
+        except ValueError:
+            raise InputError("a quotation mark is not closed, or it ends in a backslash.") from None
+        if not words or not words[0] or "\0" in command:
+            raise InputError("write a program and its arguments, such as `python train.py`.")
+        if re.match(r"\w+=", words[0]):
+            raise InputError(f"set {words[0].partition('=')[0]} under a recipe's 'env' instead.")
+        unquoted = re.sub(QUOTED, "_", command)
+        if found := re.search(SHELL_SYNTAX, unquoted):
+            raise InputError(
+                f"it runs without a shell, so {found[0]} would reach the program as text. Put it "
+                "in quotes if you want that, or else write the command as sh -c '...'."
+            )
+        if found := re.search(r"(?<![^\s=])[“”‘’]|(?<!\S)[–—](?=\w)", unquoted):  # noqa: RUF001
+            raise InputError(f"{found[0]} is a word processor's. Type a plain quote, or hyphens.")
+        for name in set(re.findall(r"(?<!\$)\{(\w+)\}", command)) - set(PLACEHOLDERS):
+            if (hint := suggest(name, PLACEHOLDERS, "none", cutoff=0.8)) != "none":
+                raise InputError(f"{{{name}}} is not filled in. {hint}")
+        return command
+
+    @field_validator("progress")
+    @classmethod
+    def _one_number(cls, progress: str | None) -> str | None:
+        example = r"such as 'step (\d+)', with one pair of brackets around the step's number"
+        try:
+            if progress is not None and re.compile(progress).groups != 1:
+                raise InputError(f"write a regular expression {example}.")
+        except re.error as error:
+            raise InputError(f"{error}. Write a regular expression {example}.") from None
+        return progress
+
+    @property
+    def words(self) -> list[str]:
+        return shlex.split(self.command)
+
+    def on(self, target: str) -> Self:
+        return self
+
+    def without_paths(self) -> Self:
+        """A copy with no secrets and no absolute folders, for records and reports."""
+        command = re.sub(r"""(?<![^\s='"])/(?:[^\s/'"]+/)+""", ".../", self.command)
+        return self.model_copy(update={"command": without_secrets(command), "folder": Path()})
+
+    def global_batch(self, ranks: int) -> int | None:
+        return self.samples_per_step and self.samples_per_step * self.batches(ranks)
+
+    def batches(self, ranks: int) -> int:
+        """How many times `samples_per_step` all processes train on in one step."""
+        return ranks if self.scaling == "weak" else 1
