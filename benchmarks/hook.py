@@ -57,4 +57,7 @@ def measure(bench: Bench) -> None:
     bare, hooked = zip(*([float(s) * 1e6 for s in line.split()] for line in lines), strict=True)
     costs = [one - other for one, other in zip(hooked, bare, strict=True)]
     header("empty step", "with the hook", "the hook: median (range)")
-    row(*(f"{median(each):.1f} µs" for each in (bare, hooked)), f"{median(costs):.1f} µs ({span(costs, 1)})")
+    row(
+        *(f"{median(each):.1f} µs" for each in (bare, hooked)),
+        f"{median(costs):.1f} µs ({span(costs, 1)})",
+    )

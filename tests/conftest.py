@@ -9,7 +9,10 @@ from timetrial.common.machine import this_machine
 
 # Resolved now, because every test runs in a folder of its own.
 SAMPLES = os.environ.get("TIMETRIAL_SAMPLES") and Path(os.environ["TIMETRIAL_SAMPLES"]).resolve()
-LONGEST_FILES = "workflow studies launcher faults kubernetes checkpoint recipes install slurm"
+LONGEST_FILES = (
+    "workflow studies launcher faults kubernetes optimizer_steps checkpoint recipes install slurm "
+    "commands"
+)
 
 
 def pytest_configure():

@@ -1,6 +1,5 @@
 """Files that have to stay in step with the code."""
 
-from timetrial.study.command import Command
 import json
 import re
 import tomllib
@@ -13,6 +12,7 @@ from timetrial.analysis.columns import COLUMNS, column_types
 from timetrial.common.files import PROJECT
 from timetrial.data.recognition import layouts
 from timetrial.records.format import Record
+from timetrial.study.command import Command
 from timetrial.study.recipe import Recipe
 from timetrial.study.schema import schema
 from timetrial.study.settings import Dataset, Study, Target
@@ -38,7 +38,11 @@ def test_the_conda_environment_pins_every_dependency_as_pip_does():
     [
         (
             "config/README.md",
-            [k for m in (Study, Workload, Target, Command, Dataset, Show, Recipe) for k in m.model_fields],
+            [
+                k
+                for m in (Study, Workload, Target, Command, Dataset, Show, Recipe)
+                for k in m.model_fields
+            ],
         ),
         (
             "docs/reference/results.md",

@@ -14,6 +14,7 @@ import yaml
 import testbeds
 from made_up import ONE_THREAD, SLOW_STEPS, TINY_VIT, paper_targets, save
 from running import SNAKEMAKE, in_each_rank, in_every_python, notes, table, write_study
+from scripts import COUNTING
 from testbeds import Kubelet, listed, wait_for
 from timetrial.common.files import PROJECT
 
@@ -118,6 +119,19 @@ def test_a_study_runs_to_its_report_through_preemption_and_api_errors(cluster):
     assert notes(table("k", "speedup")[0]) == ["resumed from a checkpoint in 1 run"]
     assert output().endswith("Report: results/k/report.html\n")
     assert listed(cluster, "jobs") == []
+
+
+def test_a_command_runs_in_a_pod_with_its_recipes_variables(cluster):
+    save("train.py", f"import os; assert os.environ['MODE'] == 'quick'\n{COUNTING}")
+    mine = {"command": "python train.py 999", "progress": r"step (\d+)", "steps": 20}
+    study = {"workloads": {"mine": mine}, "targets": {"cpu": ONE_THREAD}}
+    write_study(STUDY | study | {"recipes": {"quick": {"env": {"MODE": "quick"}}}})
+    with Kubelet(cluster) as kubelet:
+        cluster.run(
+            *SUBMIT[:3], "results/k/tables/runs.csv", *SUBMIT[3:], env=cluster.as_controller
+        )
+    (row,) = table("k", "runs")
+    assert (len(kubelet.seen), row["timed_by"], row["status"]) == (1, "progress", "ok")
 
 
 def test_the_papers_targets_land_on_their_nodes(cluster):

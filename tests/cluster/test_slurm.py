@@ -1,6 +1,5 @@
 """Studies through a real Slurm and the official executor plugin."""
 
-from scripts import DDP, torch_script
 import re
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import yaml
 import testbeds
 from made_up import ONE_THREAD, SLOW_STEPS, TINY_VIT, paper_targets
 from running import SNAKEMAKE, in_each_rank, notes, table, write_study
+from scripts import DDP, torch_script
 from timetrial.common.files import PROJECT
 from timetrial.records.store import read_records
 

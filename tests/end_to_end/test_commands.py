@@ -42,7 +42,9 @@ def test_one_line_gives_a_throughput_a_figure_and_a_study_to_go_on_from():
     file = Path("timetrial-my-train.yaml")
     study = yaml.safe_load(file.read_text())
     assert study["workloads"]["my-train"]["command"] == "python 'my train.py' 40"
-    file.write_text(f"# mine\n{yaml.safe_dump(study | {'targets': {'far': ALL_CORES | {'expect': 'Z9'}}})}")
+    file.write_text(
+        f"# mine\n{yaml.safe_dump(study | {'targets': {'far': ALL_CORES | {'expect': 'Z9'}}})}"
+    )
     assert "Not measured here: far" in command(*line).stdout
     assert list(yaml.safe_load(file.read_text())["targets"]) == ["far", row["target"]]
     assert file.read_text().startswith("# mine") and len(records("my-train")) == 2
@@ -73,8 +75,13 @@ def test_two_environments_are_compared_and_an_edit_measures_only_its_workload(mo
     old, new, whole, _ = table("s", "speedup")
     assert (old["speedup"], new["baseline_recipe"], new["comparable"]) == ("1", "old", "")
     assert 1.5 < float(new["speedup"]) < 4
-    assert new["differences"] == "MODE quick against unset; WANDB_API_KEY (hidden) against unset; lib 2.0 against 1.0"
-    assert "as fast as old on average over 2 workloads" in output and "lib 2.0 against 1.0" in output
+    assert (
+        new["differences"]
+        == "MODE quick against unset; WANDB_API_KEY (hidden) against unset; lib 2.0 against 1.0"
+    )
+    assert (
+        "as fast as old on average over 2 workloads" in output and "lib 2.0 against 1.0" in output
+    )
     assert whole["samples_per_second"] == "" and "Add 'progress'" in whole["note"]
     assert float(table("s", "cost")[2]["cost"]) == pytest.approx(float(whole["total_seconds"]))
     assert "4 measured" in command("timetrial", "status", "--configfile", "study.yaml").stdout

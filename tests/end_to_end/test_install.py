@@ -108,12 +108,19 @@ def test_from_a_wheel_a_study_folder_runs_with_its_own_notebook_and_is_archived(
 
 
 @pytest.mark.slow
-def test_from_a_git_url_the_workflow_runs_as_a_module(repository):
+def test_from_a_git_url_the_workflow_runs_as_a_module_and_trains_on_another_python(repository):
     python = installed(f"git+{repository.as_uri()}")
     shutil.rmtree(repository)
     save("Snakefile", MODULE)
-    write_study({"other": 1, "study": SMALL | {"disturbed": "keep"}}, "outer.yaml")
+    # What lies beside the installed timetrial must not hide the other interpreter's libraries.
+    (packages,) = python.parents[1].glob("lib/*/site-packages")
+    save(packages / "timm.py", "raise ImportError('the wrong timm')")
+    other = {"other": {"python": sys.executable, "env": {"OMP_PROC_BIND": "false"}}}
+    write_study(
+        {"other": 1, "study": SMALL | {"disturbed": "keep", "recipes": other}}, "outer.yaml"
+    )
     command(python, "-m", "snakemake", "--cores", "all")
     assert Path("paper.done").exists()
     assert "from 1 record" in Path("results/small/report.html").read_text(encoding="utf-8")
     assert [row["status"] for row in table("small", "runs")] == ["ok"]
+    assert "OMP_PROC_BIND=false" in table("small", "systems")[0]["environment"]
