@@ -12,6 +12,7 @@ dependencies:
       - huggingface-hub==2.8.0
       - ipykernel==7.4.0
       - jinja2==3.1.6
+      - jupyter-client==8.10.0
       - matplotlib==3.11.2
       - numpy==2.4.6
       - nvidia-ml-py==13.620.70
@@ -26,6 +27,7 @@ dependencies:
       - safetensors==0.8.0
       - scikit-learn==1.9.1
       - scipy==1.17.1
+      - seaborn==0.13.2
       - segmentation-models-pytorch==0.6.0
       - snakemake==9.27.2
       - snakemake-executor-plugin-cluster-generic==1.0.9

@@ -3,14 +3,16 @@
 import json
 import re
 
+import matplotlib
+
 import made_up
 from made_up import ONE_THREAD, RESNET, TWO_THREADS
 from running import table
 from timetrial.analysis.tables import build_tables, read_table, write_tables
-from timetrial.common.files import PROJECT
-from timetrial.publish.contents import notebooks_for
+from timetrial.publish.contents import figure_notebooks
 from timetrial.publish.documents import documents
 from timetrial.publish.report import write_report
+from timetrial.publish.themes import write_theme
 from timetrial.records.store import read_records
 from timetrial.study.targets import with_targets
 
@@ -86,15 +88,20 @@ def publish(study):
     study = with_targets(study, stored, made_up.LAPTOP)
     for name, text in documents(study, stored.live, study.results).items():
         (study.results / "tables" / name).write_text(text, encoding="utf-8")
-    has_forecasts = not read_table(study.results, "forecast").empty
-    for name in notebooks_for(study, has_forecasts):  # their code, without the wait for a kernel
-        cells = json.loads((PROJECT / f"notebooks/{name}.ipynb").read_bytes())["cells"]
-        lines = [
-            line for c in cells[2:] if c["cell_type"] == "code" for line in [*c["source"], "\n"]
-        ]
-        exec("".join(line for line in lines if line[0] != "%"), {"results": study.results})
-    write_report(study, ["A <caveat>."])
+    figures = figure_notebooks(study, not read_table(study.results, "forecast").empty)
+    write_theme(study)
+    for path in figures.values():
+        run_code_of(path, study.results)
+    write_report(study, ["A <caveat>."], figures)
     return (study.results / "report.html").read_text(encoding="utf-8")
+
+
+def run_code_of(notebook, results):
+    """As papermill would, without the wait for a kernel."""
+    cells = json.loads(notebook.read_bytes())["cells"][2:]
+    code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    with matplotlib.rc_context():
+        exec(re.sub("^%.*", "", code, flags=re.M), {"results": results})
 
 
 def without_figures(page):

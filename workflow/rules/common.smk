@@ -3,10 +3,10 @@ from functools import partial
 
 from snakemake.logging import logger
 
-from timetrial.common.files import CALL_VARIABLE, PROJECT
+from timetrial.common.files import CALL_VARIABLE, PROJECT, sha256_of
 from timetrial.pipeline import hooks
 from timetrial.pipeline.plan import plan_invocation
-from timetrial.publish.contents import FIGURE_ENDINGS
+from timetrial.publish.contents import figure_files, further_notebooks
 
 # No `configfile:` here: Snakemake would merge the default study into the user's.
 INVOCATION = plan_invocation(workflow, config)
@@ -21,6 +21,7 @@ ENVIRONMENT = str(PROJECT / "envs" / "environment.yaml")
 
 # Snakemake lowers this to --cores, so the job runs alone. On a cluster, resources give the cores.
 WHOLE_MACHINE = 1 if INVOCATION.work.scheduler else 2**20
+MOST_KERNELS = 4
 
 
 envvars:
@@ -42,7 +43,7 @@ def receipts_up_to(wave):
     return receipts
 
 
-def figure_files(name):
-    files = [RESULTS / "figures" / f"{name}{ending}" for ending in FIGURE_ENDINGS]
+def reported_files(name):
+    files = figure_files(RESULTS, name)
     shown = {"caption": f"../report/{name}.rst", "category": "Figures", "labels": {"figure": name}}
-    return [report(str(f), **shown) if f.name == f"{name}.png" else f for f in files]
+    return [report(str(f), **shown) if f.name == f"{name}.png" else str(f) for f in files]

@@ -1,37 +1,28 @@
-for notebook_name, figure_names in INVOCATION.notebooks.items():
-
-    rule:
-        name:
-            f"notebook_{notebook_name}"
-        input:
-            notebook=PROJECT / "notebooks" / f"{notebook_name}.ipynb",
-            tables=rules.aggregate.output,
-        output:
-            [file for name in figure_names for file in figure_files(name)],
-        log:
-            text=LOGS / "notebooks" / f"{notebook_name}.log",
-            executed=RESULTS / "notebooks" / f"{notebook_name}.ipynb",
-        localrule: True
-        conda:
-            ENVIRONMENT
-        params:
-            python=PYTHON,
-            name=notebook_name,
-        shell:
-            "{params.python} -m timetrial.pipeline.stages.notebook {log.text:q} {params.name:q} "
-            "{input.notebook:q} 2>> {log.text:q}"
-
-
-FIGURES = [
-    file for name in INVOCATION.notebooks for file in getattr(rules, f"notebook_{name}").output
-]
+# `update` keeps the figures that are still true, and the job runs only the other notebooks.
+rule figures:
+    input:
+        notebooks=list(INVOCATION.work.figures.values()),
+        tables=rules.aggregate.output,
+    output:
+        [update(file) for name in INVOCATION.work.figures for file in reported_files(name)],
+    log:
+        LOGS / "figures.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    threads: MOST_KERNELS
+    params:
+        python=PYTHON,
+        texts=[sha256_of(path) for path in INVOCATION.work.figures.values()],
+    shell:
+        "{params.python} -m timetrial.pipeline.stages.figures {log:q} {log:q} {threads}"
 
 
 rule report_page:
     input:
         outcome=OUTCOME,
         tables=rules.aggregate.output,
-        figures=FIGURES,
+        figures=rules.figures.output,
     output:
         report(str(RESULTS / "report.html"), caption="../report/page.rst", category="Report"),
     log:
@@ -41,15 +32,17 @@ rule report_page:
         ENVIRONMENT
     params:
         python=PYTHON,
+        notebooks=list(STUDY.notebooks),
     shell:
         "{params.python} -m timetrial.pipeline.stages.report {log:q}"
 
 
-# The user's notebooks run after the report, so that a mistake in one cannot block it.
+# These run after the report, so that a mistake in one cannot block it. Each adds its figures to it.
 rule own_notebook:
     input:
         notebook=lambda wildcards: STUDY.notebooks[wildcards.notebook],
-        report=rules.report_page.output,
+        tables=rules.aggregate.output,
+        report=ancient(RESULTS / "report.html"),
     output:
         RESULTS / "notebooks" / "{notebook}.ipynb",
     log:
@@ -60,6 +53,6 @@ rule own_notebook:
     threads: WHOLE_MACHINE
     params:
         python=PYTHON,
+        text=lambda wildcards: sha256_of(STUDY.notebooks[wildcards.notebook]),
     shell:
-        "{params.python} -m timetrial.pipeline.stages.notebook {log:q} {wildcards.notebook:q} "
-        "{input.notebook:q} 2>> {log:q}"
+        "{params.python} -m timetrial.pipeline.stages.notebook {log:q} {log:q} {wildcards.notebook:q}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
-from timetrial.analysis.cells import Row, names, rates
+from timetrial.analysis.cells import Row, mean_total, names, rates
 from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.statistics import geometric_mean
 from timetrial.records.format import Record
@@ -47,7 +47,7 @@ def breakdown_rows(evidence: Evidence) -> Iterator[Row]:
         for name, value in seconds.items():
             share = None if value is None else value / mean["total"]
             row = {"phase": name, "seconds": value, "share": share, "doubts": evidence.doubts(cell)}
-            yield names(cell) | row
+            yield names(cell) | row | {"total_seconds": mean_total(runs)}
 
 
 def _of_our_loop(runs: Sequence[Record], mean: Mapping[str, float]) -> dict[str, float | None]:

@@ -29,7 +29,8 @@ COLUMNS = {
     "systems": "target recipe device gpu cpu arch memory_gib:x processes:n threads:n precision "
     "torch runs:n instruction_set environment",
     "curves": "run_id workload target recipe step:n seconds:x loss:x division scaling",
-    "breakdown": "workload target recipe phase seconds:x share:x division scaling doubts",
+    "breakdown": "workload target recipe phase seconds:x share:x division scaling doubts "
+    "total_seconds:x",
     "efficiency": "workload target recipe samples_per_second:x compute_samples_per_second:x "
     "input_samples_per_second:x forward_flops_per_sample:x flops_per_second:x "
     "peak_flops_per_second:x utilisation:x peak_device_gib:x peak_host_gib:x joules:x energy_scope "

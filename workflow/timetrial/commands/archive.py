@@ -20,7 +20,7 @@ from timetrial.commands.verify import CHECKSUMS, as_published, verify
 from timetrial.common.errors import InputError
 from timetrial.common.files import PACKAGE, PROJECT, atomic_file, files_in
 from timetrial.common.secrets import is_secret, without_secrets
-from timetrial.publish.contents import FIGURES_BY_NOTEBOOK
+from timetrial.publish.contents import FIGURES
 from timetrial.publish.dataset_summaries import summaries
 from timetrial.records.format import Record
 from timetrial.records.imports import imported_from_beside
@@ -35,7 +35,7 @@ SOFTWARE = (  # a clone's studies and profiles are its user's, and stay behind
     *("LICENSE", "Snakefile", "docs", "envs", "workflow/Snakefile", "workflow/report"),
     *("workflow/rules", "config/README.md", "config/datasets.yaml", "config/graphcore"),
     "profiles/default",
-    *(f"notebooks/{name}.ipynb" for name in FIGURES_BY_NOTEBOOK),
+    *(f"notebooks/{name}.ipynb" for name in FIGURES),
 )
 QUIET = "profiles/default/config.yaml"
 SHORTEST_SECRET = 8
@@ -105,7 +105,7 @@ def _require_current_report(study: Study) -> None:
     """Refuse a report made from other tables. A clone has no time stamps, so compare hashes."""
     report = study.results / "report.html"
     page = report.read_text(encoding="utf-8") if report.exists() else ""
-    has_unwanted_samples = not study.show.samples and "image/jpeg" in page
+    has_unwanted_samples = not study.show.samples and 'alt="Samples of' in page
     if tables_digest(study.results) not in page or has_unwanted_samples:
         raise InputError(f"{report} is missing or out of date. Run Snakemake to its end first.")
 

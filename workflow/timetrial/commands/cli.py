@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from timetrial.common.errors import exit_on_input_error, require_choice
-from timetrial.study.loading import load_study, parsed_overrides
+from timetrial.study.loading import default_study, load_study, parsed_overrides
 from timetrial.study.settings import Study
 
 Names = Annotated[
@@ -134,6 +134,17 @@ def redo(
 
     chosen = [name for words in names or [] for name in words.split(",") if name]
     redo(_study(configfile, config), chosen, stale, on, configfile or [], config or [])
+
+
+@app.command()
+def notebook(
+    name: Annotated[str, typer.Argument(metavar="FIGURE", help="Such as speedup.")],
+    configfile: StudyFiles = None,
+) -> None:
+    """Copy a figure's notebook to beside the study file, for you to change."""
+    from timetrial.commands.notebook import copy_notebook
+
+    print(copy_notebook(name, _study(configfile, None), (configfile or [default_study()])[-1]))
 
 
 @app.command()

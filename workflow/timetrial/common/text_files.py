@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator
+from pathlib import Path
 
 from bs4 import UnicodeDammit
 
@@ -21,6 +22,10 @@ def as_text(data: bytes) -> str:
     if not data.strip(b"\xff\xfe"):  # an empty file, or only UTF-16's mark
         return ""
     return str(UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup)
+
+
+def read_text(path: Path) -> str:
+    return as_text(path.read_bytes())
 
 
 def csv_rows(text: str, delimiter: str, comment: str) -> Iterator[Row]:

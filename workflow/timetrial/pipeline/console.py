@@ -109,7 +109,7 @@ def decoded_result(name: str, decoded: Decoded, seconds: float) -> str:
     return f"Decoded {name} at {height}×{width}: {size} in {duration(seconds)}."
 
 
-def warnings(work: Work, caveats: Sequence[str]) -> None:
+def unserved(work: Work) -> None:
     for name, reason in work.unserved.items():
         say(f"Not measured here: {name}, because {reason}.")
     if work.unserved:
@@ -118,6 +118,9 @@ def warnings(work: Work, caveats: Sequence[str]) -> None:
             "back, or submit it with `--workflow-profile profiles/slurm` or `profiles/nrp` "
             "(see docs/guides/clusters.md)."
         )
+
+
+def warnings(work: Work, caveats: Sequence[str]) -> None:
     for caveat in caveats:
         say(caveat)
     if any(caveat.startswith(STALE) for caveat in caveats):
@@ -149,6 +152,8 @@ def summary(results: Path) -> None:
     read = partial(shown_table, results, whole=True)
     speedup, forecast = read("speedup"), read("forecast")
     measured = readable.speedup_table(speedup).filter(TERMINAL_COLUMNS)
+    if speedup.target.nunique() == speedup.recipe.nunique() == 1:
+        measured = measured.drop(columns=["Speedup", "95% interval"], errors="ignore")
     tables = [readable.forecast_table(forecast)]
     if (speedup.repeats > 0).any():
         tables[:0] = (

@@ -8,7 +8,7 @@ from itertools import chain
 
 from timetrial.analysis.external import graphcore, published
 from timetrial.common.errors import InputError
-from timetrial.common.files import PACKAGE, PROJECT, digest, shown, text_digest
+from timetrial.common.files import PACKAGE, digest, sha256_of, shown, text_digest
 from timetrial.common.messages import counted, listed
 from timetrial.data.source import Source
 from timetrial.records.format import Record
@@ -75,11 +75,12 @@ def report_digest(study: Study, stored: StoredRecords, notes: list[str]) -> str:
     code = [
         *(path for part in REPORT_CODE for path in (PACKAGE / part).rglob("*.py")),
         *PACKAGE.glob("publish/*.html"),
-        *(PROJECT / "notebooks").glob("*.ipynb"),
+        PACKAGE / "figures.py",
         *graphcore.FOLDER.glob("*.csv"),
         *(study.results / "datasets").glob("*.json"),
     ]
-    settings = study.model_dump_json(exclude={"measure", "data_dir", "probes"})
+    settings = study.model_dump_json(exclude={"measure", "data_dir", "probes", "notebooks"})
+    settings += sha256_of(file) if (file := study.show.style_file) else ""
     records = [record.model_dump_json() for record in stored.live]
     records += [record.run_id for record in all_matching(study, stored.live)]  # an edit moves these
     return digest([settings, records, notes, text_digest(code), published.signature(study)])

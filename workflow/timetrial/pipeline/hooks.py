@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import os
 import shutil
 import signal
 import sys
@@ -10,12 +11,13 @@ from functools import partial
 from typing import Any
 
 from timetrial.cluster.kubectl import delete_jobs_of
-from timetrial.common.errors import FULL_DISK
-from timetrial.common.files import PROJECT, SUBMITTED
+from timetrial.common.errors import FULL_DISK, InputError, exit_on_input_error
+from timetrial.common.files import SUBMITTED
 from timetrial.common.messages import say
 from timetrial.pipeline import console, trials
 from timetrial.pipeline.invocation import Invocation
 from timetrial.pipeline.receipts import crashes_of
+from timetrial.publish.contents import further_notebooks
 from timetrial.records.crash import Crash
 
 
@@ -58,6 +60,7 @@ def on_success(invocation: Invocation) -> None:
         trials.conclude(work, crashes)
     elif published.outcome_file.exists() and (work.study.results / "report.html").exists():
         if published == invocation.scratch:
+            console.unserved(work)
             console.warnings(work, published.outcome().caveats)
         if crashes:
             console.summary(work.study.results)
@@ -84,19 +87,19 @@ def on_error(invocation: Invocation) -> None:
 
 def _publish(invocation: Invocation) -> None:
     """Build the report here, since Snakemake will not once a cluster job has failed for good."""
-    from timetrial.pipeline.stages import aggregate, collect, notebook, report
+    from timetrial.pipeline.stages import aggregate, collect, figures, notebook, report
 
     scratch, study = invocation.scratch, invocation.work.study
     collect.collect(scratch)
     aggregate.aggregate(scratch)
-    for name in invocation.notebooks:
-        notebook.notebook(scratch, name, str(PROJECT / "notebooks" / f"{name}.ipynb"))
+    with exit_on_input_error():
+        figures.figures(scratch, os.devnull, "1")
     report.report(scratch)
-    for name, path in study.notebooks.items():
+    for name in further_notebooks(study):
         try:
-            notebook.notebook(scratch, name, str(path))
-        except Exception as error:  # the user's code may raise anything
-            say(f"The notebook {name} failed: {type(error).__name__}")
+            notebook.notebook(scratch, os.devnull, name)
+        except InputError as error:
+            say(f"Error: {error}")
 
 
 def _explain_a_full_disk() -> None:

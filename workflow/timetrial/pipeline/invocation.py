@@ -32,7 +32,6 @@ class Invocation:
     scratch: Scratch
     published: Scratch  # this invocation's; or an earlier one's, while its report is still true
     sources: dict[str, Source] = field(default_factory=dict)  # by workload
-    notebooks: dict[str, list[str]] = field(default_factory=dict)  # each with its figures
     interrupted: bool = False
 
     def python(self, is_deployed: bool) -> str:

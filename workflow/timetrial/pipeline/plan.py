@@ -14,14 +14,16 @@ from timetrial.common.machine import this_machine
 from timetrial.common.messages import say
 from timetrial.data.fetch.download import download_weights
 from timetrial.data.source import Source, sources_of
-from timetrial.pipeline import console, trials
+from timetrial.pipeline import console, dry_run, trials
 from timetrial.pipeline.freshness import caveats, find_stale, report_digest
 from timetrial.pipeline.invocation import Invocation
 from timetrial.pipeline.locks import claim_study
 from timetrial.pipeline.preflight import check_commands, check_new_models, require_enough_samples
 from timetrial.pipeline.request import Request, read_request
 from timetrial.pipeline.scratch import Scratch, Work
-from timetrial.publish.contents import notebooks_for, require_own_notebooks
+from timetrial.pipeline.time_left import seconds_of
+from timetrial.publish.contents import figure_notebooks, require_own_notebooks
+from timetrial.publish.themes import require_usable_theme
 from timetrial.records.matching import all_matching
 from timetrial.records.staleness import note_imports_of_old_records
 from timetrial.records.store import StoredRecords, read_records
@@ -56,6 +58,7 @@ def _plan(request: Request) -> Invocation:
         note_imports_of_old_records(study, stored)
     require_readable(study)
     require_own_notebooks(study)
+    require_usable_theme(study.show)
     scratch = Scratch(Scratch.root(study.name) / f"call-{uuid.uuid4().hex[:8]}")
     only_data = list(request.goals) == ["prepare"]
     plan = Plan() if only_data else plan_runs(typed, stored, machine, request.scheduler)
@@ -75,25 +78,28 @@ def _plan(request: Request) -> Invocation:
         work.needs_data = _selected_workloads(study)
     _require_usable_data(work, stored, sources)
     work.may_be_stale = _measured_with_unprepared_data(study, stored, sources)
+    records = all_matching(study, stored.live)
+    has_forecasts = bool(study.forecast) or any(record.purpose.forecast for record in records)
+    work.figures = figure_notebooks(study, has_forecasts)
+    work.seconds = {} if work.is_trial else seconds_of(records)
+    if request.shows_plan:
+        dry_run.describe(work, sources)
     if not work.scheduler:
         check_commands(work.runs, machine)
     check_new_models(trained, scratch.folder.parent / "checked", models_only=bool(work.scheduler))
 
-    has_forecasts = study.forecast or any(
-        r.purpose.forecast for r in all_matching(study, stored.live)
-    )
-    invocation = Invocation(
-        work, scratch, scratch, sources, notebooks_for(study, bool(has_forecasts))
-    )
+    invocation = Invocation(work, scratch, scratch, sources)
     if not (work.runs or work.needs_data or work.may_be_stale or only_data):
         notes = caveats(study, stored, find_stale(study, stored, sources))
         if earlier := _that_published(report_digest(study, stored, notes), scratch):
             invocation.published = earlier
             earlier.problem_file.unlink(missing_ok=True)
+            if not request.shows_plan:
+                console.unserved(work)
             console.warnings(work, notes)
             say(f"No new runs or records. Report: {study.results / 'report.html'}")
-            return invocation
-    write_atomically(scratch.work_file, work.model_dump_json())
+    if invocation.published == scratch or not request.is_dry:
+        write_atomically(invocation.published.work_file, work.model_dump_json())
     return invocation
 
 

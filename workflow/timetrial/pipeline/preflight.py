@@ -10,7 +10,7 @@ from pathlib import Path
 from timetrial.common.errors import InputError, about
 from timetrial.common.files import digest
 from timetrial.common.machine import Machine
-from timetrial.common.messages import say
+from timetrial.common.messages import counted, say
 from timetrial.common.plain_json import to_json
 from timetrial.data.fetch.download import download_weights
 from timetrial.data.source import Source
@@ -73,6 +73,8 @@ def check_new_models(specs: Sequence[Spec], passed: Path, *, models_only: bool) 
         for s in specs
     }
     new = {marker: spec for marker, spec in by_marker.items() if not marker.exists()}
+    if new:
+        say(f"Checking {counted(len({spec.workload_name for spec in new.values()}), 'model')}.")
     check_models(list(new.values()), models_only=models_only, run_here=not models_only)
     for marker in new:
         passed.mkdir(parents=True, exist_ok=True)

@@ -19,6 +19,7 @@ class Request:
     scheduler: str | None = None  # the name of a cluster's executor plugin
     goals: Sequence[str] = ()
     is_dry: bool = False
+    shows_plan: bool = False  # a dry run, as opposed to `--lint`
 
     @property
     def settings(self) -> list[str]:
@@ -38,5 +39,6 @@ def read_request(workflow: Any, config: Mapping[str, Any]) -> Request:
             _, arguments = parse_args(sys.argv[1:])
         request.scheduler = None if arguments.executor in LOCAL_EXECUTORS else arguments.executor
         request.goals = list(arguments.targets or ())
-        request.is_dry = bool(arguments.dryrun or arguments.executor == "dryrun" or arguments.lint)
+        request.shows_plan = bool(arguments.dryrun or arguments.executor == "dryrun")
+        request.is_dry = request.shows_plan or bool(arguments.lint)
     return request

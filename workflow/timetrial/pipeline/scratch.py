@@ -21,6 +21,8 @@ class Work(BaseModel):
     settings: list[str]  # from --config, less `measure`
     needs_data: list[str] = []  # workloads whose data and weights must be fetched and prepared
     may_be_stale: list[str] = []  # measured workloads whose data has changed, or is not prepared
+    figures: dict[str, Path] = {}  # each with its notebook
+    seconds: dict[str, float] = {}  # that earlier runs took, by `pace_key`
     runs_left: list[int] = []  # in a check: how many real runs each trial stands for
 
     @property
@@ -37,9 +39,8 @@ class Work(BaseModel):
 
 
 class Outcome(BaseModel):
-    """What the report is built from, with a digest that changes whenever the report would."""
+    """The report's caveats, and a digest that changes whenever its tables or figures would."""
 
-    study: Study
     digest: str
     caveats: list[str]
 
@@ -64,6 +65,11 @@ class Scratch:
     def problem_file(self) -> Path:
         """Where a job that fails leaves its message for the user."""
         return self.folder / "problem.txt"
+
+    @property
+    def seconds_file(self) -> Path:
+        """The seconds that each finished job has taken."""
+        return self.folder / "seconds.txt"
 
     def spec_file(self, run: str) -> Path:
         return self.folder / "specs" / f"{run}.json"

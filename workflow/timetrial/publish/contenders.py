@@ -4,6 +4,8 @@ from typing import Any
 
 import pandas as pd
 
+MEAN = "geometric mean"  # in place of a workload's name
+
 
 def between_recipes(row: Any) -> bool:
     return getattr(row, "baseline_recipe", "") not in ("", row.recipe)
@@ -19,3 +21,19 @@ def as_contenders(ratios: pd.DataFrame, *others: pd.DataFrame) -> list[pd.DataFr
         return [ratios, *others]
     ratios = ratios.assign(baseline=ratios.baseline_recipe, baseline_recipe="")
     return [frame.assign(target=frame.recipe, recipe="") for frame in (ratios, *others)]
+
+
+def mean_rows(speedup: pd.DataFrame, averages: pd.DataFrame) -> pd.DataFrame:
+    """The rows of overall.csv, or the tasks' of groups.csv, in the form of the speedup table."""
+    keys = ["task", "recipe", "target"]
+    if "by" in averages:
+        averages = averages[averages.by == "task"].rename(columns={"group": "task"})
+    else:
+        speedup, averages = speedup.assign(task=""), averages.assign(task="")
+    rows = speedup[[*keys, "baseline", "baseline_recipe"]].drop_duplicates()
+    rows = rows.merge(averages.drop(columns=["baseline", "baseline_recipe"]), "left", keys)
+    texts = dict.fromkeys(rows.select_dtypes(exclude="number"), "")
+    rows = rows.fillna(texts | {"repeats": 0}).assign(workload=MEAN, division="")
+    is_one = pd.Series(map(is_baseline, rows.itertuples()), dtype=bool)
+    has_mean = rows.groupby("task").speedup.transform("count") > 0
+    return rows.assign(speedup=rows.speedup.mask(is_one & has_mean, 1))

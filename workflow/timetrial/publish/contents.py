@@ -1,21 +1,21 @@
 """What a study publishes: its notebooks with their figures, and its tables for a paper."""
 
+from pathlib import Path
+
 from timetrial.common.errors import InputError
-from timetrial.common.files import shown
+from timetrial.common.files import PROJECT, shown
 from timetrial.study.settings import Study
 
-FIGURES_BY_NOTEBOOK = {
-    "speedup": ["speedup", "throughput", "breakdown"],
-    "learning": ["learning"],
-    "scaling": ["scaling"],
-    "time_to_quality": ["time_to_quality"],
-    "forecast": ["forecast"],
-    "graphcore": ["graphcore"],
-}
-FIGURE_ENDINGS = [f"{width}.{kind}" for width in ("", "-column") for kind in ("svg", "pdf", "png")]
+# Each is drawn by the notebook of that name. The slowest come first, so that kernels end together.
+FIGURES = (
+    *("graphcore", "throughput", "learning", "scaling", "time_to_quality", "breakdown", "speedup"),
+    *("forecast", "by_task"),
+)
+FIGURE_ENDINGS = [f"{w}.{kind}" for w in ("", "-column") for kind in ("svg", "pdf", "png", "tex")]
 
 CAPTIONS = {
     "speedup": "Training throughput and speedup over {baseline}, with 95% intervals",
+    "speedup-column": "Speedup over {baseline}, with 95% intervals",
     "overall": "Geometric means over workloads, against {baseline}, with 95% intervals",
     "groups": "Geometric means by task and by kind of model, against {baseline}",
     "gains": "Gains from hardware and from software, with 95% intervals",
@@ -40,8 +40,8 @@ DOCUMENTS = [
 
 def require_own_notebooks(study: Study) -> None:
     for name, path in study.notebooks.items():
-        if name.lower() in FIGURES_BY_NOTEBOOK:
-            raise InputError(f"notebooks.{name}: a built-in notebook has that name. Rename yours.")
+        if name.lower() in FIGURES and name not in FIGURES:
+            raise InputError(f"notebooks.{name}: write '{name.lower()}' to replace that figure.")
         if path.suffix != ".ipynb" or not path.is_file():
             raise InputError(
                 f"notebooks.{name}: {shown(path)} is not an .ipynb file. Check the path; it starts "
@@ -49,12 +49,28 @@ def require_own_notebooks(study: Study) -> None:
             )
 
 
-def notebooks_for(study: Study, has_forecasts: bool) -> dict[str, list[str]]:
+def figure_notebooks(study: Study, has_forecasts: bool) -> dict[str, Path]:
+    """The figures that the study has, each with its notebook: the user's, or else the built-in."""
     wanted = {
+        "by_task": len(study.workloads) > 1 or "by_task" in study.notebooks,
         "learning": bool(study.built_in),
         "scaling": any(target.ranks > 1 for target in (study.targets or {}).values()),
         "time_to_quality": any(workload.quality_target for workload in study.workloads.values()),
         "forecast": has_forecasts,
         "graphcore": study.graphcore,
     }
-    return {name: each for name, each in FIGURES_BY_NOTEBOOK.items() if wanted.get(name, True)}
+    names = (name for name in FIGURES if wanted.get(name, True))
+    return {name: study.notebooks.get(name, built_in_notebook(name)) for name in names}
+
+
+def further_notebooks(study: Study) -> dict[str, Path]:
+    """The user's notebooks that replace no built-in one."""
+    return {name: path for name, path in study.notebooks.items() if name not in FIGURES}
+
+
+def built_in_notebook(name: str) -> Path:
+    return PROJECT / "notebooks" / f"{name}.ipynb"
+
+
+def figure_files(results: Path, name: str) -> list[Path]:
+    return [results / "figures" / f"{name}{ending}" for ending in FIGURE_ENDINGS]

@@ -10,6 +10,7 @@ from timetrial.publish.shown import shown_table
 from timetrial.publish.tables import latex, markdown, others, readable, setup_tables
 from timetrial.publish.text.methods import methods
 from timetrial.publish.text.numbers import numbers_file
+from timetrial.publish.text.wording import without_advice
 from timetrial.records.format import Record
 from timetrial.study.settings import Study
 
@@ -39,6 +40,7 @@ def text_tables(
     frames["published"] = published[published.source.isin(list(study.published))]
     return {
         **{name: write(frames[name]) for name, write in WRITERS.items()},
+        "speedup-column": readable.narrow_speedup_table(frames["speedup"], frames["overall"]),
         "workloads": setup_tables.workloads_table(study, records),
         "datasets": setup_tables.datasets_table(frames["datasets"], study),
     }
@@ -53,6 +55,9 @@ def documents(study: Study, records: Sequence[Record], results: Path) -> dict[st
         "methods.tex": latex.paragraph(paragraph),
     }
     for name, table in text_tables(study, records, results, whole=False).items():
+        if "Note" in table:
+            table["Note"] = table.Note.map(without_advice)
+            table = table if table.Note.any() else table.drop(columns="Note")
         caption = CAPTIONS[name].format(baseline=study.baseline_label, currency=study.currency)
         files[f"{name}.md"] = markdown.table(table, caption)
         files[f"{name}.tex"] = latex.table(table, caption, study.name, name)

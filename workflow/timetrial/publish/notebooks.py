@@ -1,36 +1,68 @@
-"""Run a notebook with papermill, on this interpreter whatever kernels the user has."""
+"""Run notebooks with papermill, on this interpreter whatever kernels the user has."""
 
-import json
 import os
-import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
-KERNEL = "timetrial"
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import KernelManager
+
+from timetrial.common.errors import InputError
+from timetrial.common.files import discard, shown
+
+FORGET = "%reset -f\n__import__('matplotlib').rc_file_defaults()"
 
 
-def run_notebook(source: Path, executed: Path, results: Path) -> None:
+@contextmanager
+def kernel_for(results: Path, log: IO[str]) -> Iterator[KernelManager]:
+    """A kernel in the folder of the executed notebooks.
+
+    It talks through socket files, since kernels that start together would race for ports.
+    """
+    (results / "notebooks").mkdir(parents=True, exist_ok=True)
+    short = "/tmp" if os.access("/tmp", os.W_OK) else None  # a socket's path has a limit
+    with tempfile.TemporaryDirectory(dir=short) as folder:
+        ours = KernelSpecManager(kernel_dirs=[])
+        kernel = KernelManager(kernel_spec_manager=ours, transport="ipc", ip=f"{folder}/kernel")
+        options = ["--HistoryManager.enabled=False"]
+        kernel.start_kernel(
+            cwd=results / "notebooks", extra_arguments=options, stdout=log, stderr=log
+        )
+        try:
+            yield kernel
+        finally:
+            kernel.shutdown_kernel(now=True)
+
+
+def forget(kernel: KernelManager) -> None:
+    """Clear the names and the theme that a notebook has left, before the next one runs."""
+    (client := kernel.blocking_client()).start_channels()
+    client.execute(FORGET, silent=True, reply=True)
+    client.stop_channels()
+
+
+def run_notebook(kernel: KernelManager, source: Path, name: str, results: Path) -> None:
     import papermill
 
-    executed.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as folder:
-        kernel = Path(folder) / "kernels" / KERNEL / "kernel.json"
-        kernel.parent.mkdir(parents=True)
-        command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        spec = {"argv": command, "display_name": KERNEL, "language": "python"}
-        kernel.write_text(json.dumps(spec))
-        os.environ["JUPYTER_PATH"] = folder
+    executed = results / "notebooks" / f"{name}.ipynb"
+    discard(executed.with_suffix(".failed.ipynb"))
+    try:
         papermill.execute_notebook(
             source,
             executed,
-            # Relative to the executed copy, so that it also runs when opened in Jupyter.
-            parameters={"results": os.path.relpath(results, executed.parent)},
-            cwd=executed.parent,
-            kernel_name=KERNEL,
+            parameters={"results": ".."},  # so that the executed copy also runs in Jupyter
+            kernel_name="python3",
             language="python",
             progress_bar=False,
+            request_save_on_cell_execute=False,
+            km=kernel,
         )
-    notebook = json.loads(executed.read_bytes())
-    usual_kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    notebook["metadata"]["kernelspec"] = usual_kernel
-    executed.write_text(json.dumps(notebook, indent=1))
+    except papermill.PapermillExecutionError as error:
+        kept = executed.replace(executed.with_suffix(".failed.ipynb"))  # or Snakemake deletes it
+        raise InputError(
+            f"{shown(source)} failed with {error.ename}: {error.evalue.strip()}\n"
+            f"  Open {kept} to see the cell. No record is lost."
+        ) from None

@@ -1,9 +1,11 @@
 """report.html: one page with everything in it."""
 
 import base64
+import html
 import os
-from collections.abc import Iterable, Sequence
-from itertools import product
+import re
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -14,7 +16,7 @@ from timetrial.analysis.columns import COLUMNS
 from timetrial.analysis.tables import tables_digest
 from timetrial.common.files import write_atomically
 from timetrial.common.messages import counted, listed
-from timetrial.publish.contents import FIGURE_ENDINGS, FIGURES_BY_NOTEBOOK, notebooks_for
+from timetrial.publish.contents import FIGURES, figure_files
 from timetrial.publish.dataset_summaries import summaries
 from timetrial.publish.documents import text_tables
 from timetrial.publish.shown import shown_table
@@ -26,15 +28,18 @@ from timetrial.records.matching import all_matching
 from timetrial.records.store import read_records
 from timetrial.study.settings import Study
 
-MEDIA_TYPES = {".svg": "image/svg+xml", ".jpg": "image/jpeg"}
+MEDIA_TYPES = {".svg": "image/svg+xml", ".png": "image/png", ".jpg": "image/jpeg"}
 
 
-def write_report(study: Study, caveats: Sequence[str]) -> None:
+def write_report(
+    study: Study, caveats: Sequence[str], figures: Collection[str], saved: Iterable[str] = ()
+) -> None:
+    """`saved` names the files that the user's notebooks have put into figures/."""
     results, stored = study.results, read_records(study.runs_dir)
     runs = all_matching(study, stored.live)
     tables = {name: shown_table(results, name, whole=True) for name in COLUMNS}
-    notebooks = notebooks_for(study, has_forecasts=not tables["forecast"].empty)
-    _remove_leftovers(results, FIGURES_BY_NOTEBOOK.keys() - notebooks.keys())
+    stems = dict.fromkeys(Path(file).stem.removesuffix("-column") for file in saved)
+    _remove_leftovers(results, set(FIGURES) - {*figures, *stems})
     for sheet in () if study.show.samples else results.glob("datasets/*.jpg"):
         sheet.unlink()
     environment = Environment(
@@ -54,7 +59,9 @@ def write_report(study: Study, caveats: Sequence[str]) -> None:
         readable=readable,
         sentences=sentences,
         answers=sentences.headlines(results),
-        figures=[name for names in notebooks.values() for name in names],
+        figures=figures,
+        further_figures=[name for name in stems if name not in figures],
+        picture=partial(_picture, study),
         summaries=list(summaries(study, runs)),
         methods=methods(study, stored.live),
         records=_records(study, runs, tables["disturbed"]),
@@ -66,12 +73,24 @@ def write_report(study: Study, caveats: Sequence[str]) -> None:
     write_atomically(results / "report.html", page)
 
 
-def _remove_leftovers(results: Path, notebooks: Iterable[str]) -> None:
+def _remove_leftovers(results: Path, names: Iterable[str]) -> None:
     """Delete the notebooks and figures that the study no longer makes, as they would be stale."""
-    for notebook in notebooks:
-        (results / "notebooks" / f"{notebook}.ipynb").unlink(missing_ok=True)
-        for figure, ending in product(FIGURES_BY_NOTEBOOK[notebook], FIGURE_ENDINGS):
-            (results / "figures" / f"{figure}{ending}").unlink(missing_ok=True)
+    for name in names:
+        for path in (results / "notebooks" / f"{name}.ipynb", *figure_files(results, name)):
+            path.unlink(missing_ok=True)
+
+
+def _picture(study: Study, name: str) -> dict[str, str]:
+    """A figure's image for each width, as far as it has one, and a caption that it lacks."""
+    found = dict.fromkeys(("wide", "narrow", "caption"), "")
+    for key, stem in {"narrow": f"{name}-column", "wide": name}.items():
+        paths = (study.results / "figures" / f"{stem}{suffix}" for suffix in MEDIA_TYPES)
+        if path := next(filter(Path.exists, paths), None):
+            found[key] = _embedded(path)
+            inside = re.search(rb"<dc:description>(.*?)</", path.read_bytes(), re.S)
+            if inside and not study.show.captions:
+                found["caption"] = html.unescape(inside[1].decode())
+    return found
 
 
 def _embedded(path: Path) -> str:

@@ -11,6 +11,7 @@ from timetrial.common.errors import InputError, about
 from timetrial.common.files import PROJECT, shown
 from timetrial.study.fields import validated
 from timetrial.study.settings import Study
+from timetrial.study.show import is_style_file
 from timetrial.study.user_files import is_local
 from timetrial.study.yaml_files import read_yaml
 
@@ -91,6 +92,8 @@ def with_paths(value: Any, change: Callable[[Keys, str], str], keys: Keys = ()) 
         return value
     match keys:
         case ("data_dir",) | ("notebooks", _) | ("datasets" | "published", _, "path"):
+            return change(keys, value)
+        case ("show", "style") if is_style_file(value):
             return change(keys, value)
         case ("workloads", _, "folder") | ("recipes", _, "python") if value:
             return change(keys, value)

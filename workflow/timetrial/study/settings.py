@@ -203,9 +203,9 @@ class Study(Settings):
     graphcore: bool = False
     """Whether to add Graphcore's MLPerf v1.1 comparison."""
     show: Show = Show()
-    """Labels, order and subsets for figures and tables."""
+    """Labels, order, subsets and the look of figures and tables."""
     notebooks: dict[Name, Path] = {}
-    """Your own notebooks, by name, which run after the report."""
+    """Your own notebooks, by name. One with a built-in figure's name replaces that figure's."""
 
     @field_validator("targets", mode="before")
     @classmethod

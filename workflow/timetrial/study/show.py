@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from timetrial.common.errors import InputError, about, require_choice
 from timetrial.study.fields import Names, Settings
@@ -33,6 +34,17 @@ def _typesettable(text: str) -> str:
     return text
 
 
+def is_style_file(style: str) -> bool:
+    return "/" in style or bool(re.search(r"\.[A-Za-z]+$|^matplotlibrc$", style))
+
+
+def _name_or_colours(palette: object) -> object:
+    colours = palette if isinstance(palette, list) else [palette]
+    if not colours or not all(each and isinstance(each, str) for each in colours):
+        raise InputError('write a name such as Set2, or a list such as [red, "#0072b2"].')
+    return palette
+
+
 Label = Annotated[str, Field(max_length=80), AfterValidator(_typesettable)]
 
 
@@ -45,6 +57,17 @@ class Show(Settings):
     """The targets to show, in order. The baseline is always shown."""
     samples: bool = True
     """Whether the results hold a sheet of each dataset's images."""
+
+    palette: Annotated[str | list[str], BeforeValidator(_name_or_colours)] | None = None
+    """The targets' colours: the name of a seaborn or matplotlib palette, or a list of colours."""
+    style: Annotated[str, Field(min_length=1)] | None = None
+    """A `.mplstyle` file, or the name of a seaborn or matplotlib style."""
+    captions: bool = True
+    """Whether each figure has its caption in the image. It is always written as LaTeX too."""
+
+    @property
+    def style_file(self) -> Path | None:
+        return Path(self.style) if self.style and is_style_file(self.style) else None
 
     @model_validator(mode="after")
     def _each_once(self) -> Self:

@@ -11,7 +11,7 @@ from timetrial.records.store import read_records
 
 
 def aggregate(scratch: Scratch) -> None:
-    study = scratch.outcome().study
+    study = scratch.work().study
     records = read_records(study.runs_dir).live
     write_tables(build_tables(study, records), study.results)
     for name, text in documents(study, records, study.results).items():

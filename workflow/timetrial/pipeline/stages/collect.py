@@ -32,7 +32,7 @@ def collect(scratch: Scratch) -> None:
                 write_summary(study, source, source.verified(say))
     for earlier in set(scratch.folder.parent.glob("call-*")) - {scratch.folder}:
         rmtree(earlier, ignore_errors=True)
-    outcome = Outcome(study=study, digest=report_digest(study, stored, notes), caveats=notes)
+    outcome = Outcome(digest=report_digest(study, stored, notes), caveats=notes)
     write_atomically(scratch.outcome_file, outcome.model_dump_json())
 
 

@@ -1,23 +1,25 @@
-"""Run one notebook on the tables."""
+"""Run one of the user's further notebooks, and add its figures to the report."""
 
-from contextlib import nullcontext
-from os import getuid
+import logging
 from pathlib import Path
-from tempfile import gettempdir
 
-from timetrial.common.locks import exclusively
+from timetrial.common.messages import say
+from timetrial.pipeline.drawn import note_drawn, saved_images
 from timetrial.pipeline.scratch import Scratch
 from timetrial.pipeline.stages import run_stage
-from timetrial.publish.contents import FIGURES_BY_NOTEBOOK
-from timetrial.publish.notebooks import run_notebook
+from timetrial.pipeline.stages.report import report
+from timetrial.publish.notebooks import kernel_for, run_notebook
 
 
-def notebook(scratch: Scratch, name: str, source: str) -> None:
-    results = scratch.outcome().study.results
-    # Kernels that start side by side race for ports. The user's own notebooks run one at a time.
-    lock = Path(gettempdir()) / f"timetrial-notebooks-{getuid()}.lock"
-    with exclusively(lock) if name in FIGURES_BY_NOTEBOOK else nullcontext():
-        run_notebook(Path(source), results / "notebooks" / f"{name}.ipynb", results)
+def notebook(scratch: Scratch, log_file: str, name: str) -> None:
+    study = scratch.work().study
+    say(f"Notebook: {name}")
+    with Path(log_file).open("a") as log:
+        logging.basicConfig(filename=log_file)
+        with saved_images(study) as saved, kernel_for(study.results, log) as kernel:
+            run_notebook(kernel, study.notebooks[name], name, study.results)
+    note_drawn(study, name, study.notebooks[name], saved)
+    report(scratch)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,14 @@
 """Write report.html."""
 
+from timetrial.pipeline.drawn import further_figures
 from timetrial.pipeline.scratch import Scratch
 from timetrial.pipeline.stages import run_stage
 from timetrial.publish.report import write_report
 
 
 def report(scratch: Scratch) -> None:
-    outcome = scratch.outcome()
-    write_report(outcome.study, outcome.caveats)
+    work = scratch.work()
+    write_report(work.study, scratch.outcome().caveats, work.figures, further_figures(work.study))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Do one run. A crash goes into its receipt, since a failed job would block the report."""
 
-from contextlib import nullcontext
+import time
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from timetrial.common.errors import InputError
@@ -14,6 +15,7 @@ from timetrial.pipeline.locks import this_hardware
 from timetrial.pipeline.receipts import last_receipt, run_number
 from timetrial.pipeline.scratch import Scratch
 from timetrial.pipeline.stages import run_stage
+from timetrial.pipeline.time_left import note_seconds, seconds_so_far, time_left
 from timetrial.records.crash import Crash
 from timetrial.records.store import read_record, read_records
 from timetrial.study.spec import Spec, read_spec
@@ -24,14 +26,20 @@ TRY_AGAIN = 75  # EX_TEMPFAIL
 def train(scratch: Scratch, run: str, log: str) -> None:
     work, spec, receipt = scratch.work(), read_spec(scratch.spec_file(run)), ""
     noun = "Trial" if spec.trial else "Run"
-    display = console.RunDisplay(f"{noun} {run_number(run)} of {len(work.runs)}: {spec.label}")
+    number, seconds = run_number(run), work.seconds | seconds_so_far(scratch)
+    left = not work.scheduler and time_left(work.runs[number - 1 :], seconds)
+    title = f"{noun} {number} of {len(work.runs)}: {spec.label}"
+    display = console.RunDisplay(f"{title} ({left})" if left else title)
     try:
         # A job of a controller that has died may still be on this run, and on its checkpoint.
         with (
             exclusively(spec.checkpoint.with_suffix(".lock")),
             nullcontext(True) if work.scheduler else this_hardware() as locked,
         ):
+            start = time.monotonic()
             display.finish(_measure_unless_done(spec, Path(log), display, locked))
+            with suppress(OSError):  # the disk may be full
+                note_seconds(scratch, spec, time.monotonic() - start)
     except InterruptedRunError as stop:
         again = "starts again" if spec.store is None else "goes on from its last checkpoint"
         display.finish(f"{stop}; the next try {again}")

@@ -21,6 +21,8 @@ SPECIAL = {
     '"': r"\texttt{\char34}",
     "`": r"\textasciigrave{}",
     "×": r"$\times$",
+    "†": r"\dag{}",
+    "…": r"\dots{}",
     "–": "--",
     "—": "---",
     "€": r"\texteuro{}",
@@ -49,16 +51,24 @@ def paragraph(text: str) -> str:
     return f"\\begin{{sloppypar}}\n{_breakable(text)}\n\\end{{sloppypar}}\n"
 
 
-def table(frame: pd.DataFrame, caption: str, study: str, name: str) -> str:
+def caption(text: str, label: str) -> str:
+    """A figure's caption and label. Each line of the text becomes a sentence."""
+    sentences = " ".join(f"{line.removesuffix('.')}." for line in text.split("\n"))
+    label = re.sub(r"[^A-Za-z0-9:._+-]", "-", label)
+    return f"\\caption{{{_breakable(sentences)}}}\\label{{{label}}}\n"
+
+
+def table(frame: pd.DataFrame, heading: str, study: str, name: str) -> str:
     """A table as a LaTeX float, or as several if it is longer than a page."""
     if frame.empty:
         return "% This study has no such results.\n"
-    own = f"\\caption{name.replace('_', '')}"
-    text = f"\\ifdefined{own}{own}\\else {_breakable(caption)}\\fi"
+    own = f"\\caption{re.sub('[_-]', '', name)}"
+    text = f"\\ifdefined{own}{own}\\else {_breakable(heading)}\\fi"
     lines = [rf"\ifdefined{BOX}\else\newsavebox{BOX}\fi"]
     for number, part in enumerate(_pages(frame)):
         title = f"\\caption{{{text}{'{} (continued)' if number else ''}}}"
-        lines += _float(part, title if number else f"{title}\\label{{tab:{study}:{name}}}")
+        label = "" if number else f"\\label{{tab:{study}:{name}}}"
+        lines += _float(part, title + label, is_narrow=name.endswith("-column"))
     return "\n".join(lines) + "\n"
 
 
@@ -74,7 +84,7 @@ def _pages(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
     yield frame[first:]
 
 
-def _float(frame: pd.DataFrame, title: str) -> list[str]:
+def _float(frame: pd.DataFrame, title: str, is_narrow: bool) -> list[str]:
     """The lines of one float. Notes become footnotes, and a repeated first cell is left blank."""
     notes = list(frame.get("Note", [""] * len(frame)))
     marks = {note: _letters(n) for n, note in enumerate(filter(None, dict.fromkeys(notes)))}
@@ -95,7 +105,7 @@ def _float(frame: pd.DataFrame, title: str) -> list[str]:
             named = list(frame).index("Target") if "Target" in frame else 0
             texts[named if texts[named] else -1] += _superscript(marks[note])
         rows.append(" & ".join(texts) + r" \\")
-    kind = "table" if width <= CHARACTERS_IN_A_COLUMN else "table*"
+    kind = "table" if is_narrow or width <= CHARACTERS_IN_A_COLUMN else "table*"
     footnotes = (f"{_superscript(mark)}\\,{_breakable(note)}\\par" for note, mark in marks.items())
     headings = (_stacked(header[name], side, "b") for name, side in zip(frame, sides, strict=True))
     gap = "4pt" if width < CHARACTERS_ON_A_PAGE else "2.5pt"

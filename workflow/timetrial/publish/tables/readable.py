@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from timetrial.publish.contenders import between_recipes, is_baseline
+from timetrial.publish.contenders import as_contenders, between_recipes, is_baseline, mean_rows
 from timetrial.publish.text import wording
 from timetrial.publish.text.wording import MISSING, interval, number, ratio, whole, with_span
 
@@ -72,6 +72,20 @@ def speedup_table(speedup: pd.DataFrame) -> pd.DataFrame:
         "Note": _note,
     }
     return _by_cell(speedup, columns, keep=("Samples/s", "95% interval"))
+
+
+def narrow_speedup_table(speedup: pd.DataFrame, overall: pd.DataFrame) -> pd.DataFrame:
+    """The speedups and their means, for one column of a paper. A verdict becomes a note."""
+
+    def note(row: Any) -> str:
+        is_partial = pd.notna(row.workloads) and row.workloads != speedup.workload.nunique()
+        scope = f"over {row.workloads} workloads" if is_partial else ""
+        return _note(row, row.verdict * (row.verdict in ("inconclusive", "equivalent")), scope)
+
+    means = mean_rows(speedup, overall).dropna(subset="workloads")
+    (rows,) = as_contenders(pd.concat([speedup, means[means.workloads > 1]]))
+    columns: Columns = {"Speedup": _spanned("speedup", "ci"), "Note": note}
+    return _by_cell(rows[rows.target != rows.baseline], columns)
 
 
 def gains_table(gains: pd.DataFrame) -> pd.DataFrame:

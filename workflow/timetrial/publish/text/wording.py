@@ -1,6 +1,7 @@
 """Numbers and names as people read them, the same in figures, the report and the terminal."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,9 @@ from timetrial.study.tasks import METRICS, TASKS
 MISSING = "–"
 MOST_DECIMALS = 9
 MOST_DIFFERENCES = 6
+ADVICE = (
+    r"^up to [\d,]+ repeats would settle it$| \(set the .*\)|\. (Add|Check|Lower|Make|Set|Time) .*"
+)
 
 
 def number(value: Any) -> str:
@@ -118,7 +122,7 @@ def metric_name(metric: str) -> str:
 
 
 def task_name(task: str) -> str:
-    return "Commands" if task == COMMAND else TASKS[task].label
+    return {COMMAND: "Commands", "": "All workloads"}.get(task) or TASKS[task].label
 
 
 def labels(row: Any) -> list[str]:
@@ -128,13 +132,19 @@ def labels(row: Any) -> list[str]:
     return [label for label, applies in marks.items() if applies]
 
 
+def without_advice(note: str) -> str:
+    """A note as a paper's reader needs it: without what its author should do about it."""
+    parts = (re.sub(ADVICE, "", part) for part in note.split("; "))
+    return "; ".join(filter(None, parts))
+
+
 def differences(text: str) -> str:
     """Shorten a cell of a `differences` column."""
     return listed(text.split("; "), MOST_DIFFERENCES)
 
 
 def weak_scaling(rows: pd.DataFrame) -> list[str]:
-    return ["weak scaling"] if "weak" in set(rows.scaling) else []
+    return ["weak scaling"] if {"weak", "mixed"} & set(rows.scaling) else []
 
 
 def target_name(row: Any, recipe: bool = False) -> str:

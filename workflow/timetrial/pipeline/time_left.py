@@ -1,0 +1,46 @@
+"""How long the study's remaining runs will take, judged by the runs that are done."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+
+from timetrial.common.messages import counted
+from timetrial.pipeline.console import duration
+from timetrial.pipeline.scratch import Scratch
+from timetrial.records.format import Record
+from timetrial.study.spec import Spec
+
+
+def pace_key(run: Spec | Record) -> str:
+    """What runs of one length share: first the workload and its purpose, then target and recipe."""
+    workload, target, recipe = run.cell
+    return f"{workload},{run.purpose.forecast},{run.purpose.largest_batch}/{target}/{recipe}"
+
+
+def seconds_of(records: Iterable[Record]) -> dict[str, float]:
+    return {pace_key(record): record.clocks.total for record in records if record.clocks.total}
+
+
+def note_seconds(scratch: Scratch, spec: Spec, seconds: float) -> None:
+    with scratch.seconds_file.open("a") as file:
+        print(pace_key(spec), seconds, file=file)
+
+
+def seconds_so_far(scratch: Scratch) -> dict[str, float]:
+    lines = scratch.seconds_file.read_text().splitlines() if scratch.seconds_file.exists() else []
+    return {key: float(seconds) for key, seconds in map(str.split, lines)}
+
+
+def time_left(runs: Sequence[Spec], seconds: dict[str, float]) -> str | None:
+    """A run that is new on its target is taken to last as long as its workload did on others."""
+    by_workload = defaultdict(list)
+    for key, each in seconds.items():
+        by_workload[key.partition("/")[0]].append(each)
+    total, unknown = 0.0, set()
+    for key in map(pace_key, runs):
+        if alike := by_workload.get(workload := key.partition("/")[0]):
+            total += seconds.get(key) or fmean(alike)
+        else:
+            unknown.add(workload)
+    untimed = f", and {counted(len(unknown), 'workload')} not timed yet" * bool(unknown)
+    return f"about {duration(total)} left in all{untimed}" if total else None

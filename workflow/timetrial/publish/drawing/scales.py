@@ -1,0 +1,60 @@
+"""A logarithmic axis with round, readable ticks."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+
+from timetrial.publish.drawing.theme import text_scale
+
+WIDEST_INTERVAL = 4  # two noisy runs can give an interval that would flatten every other row
+TICKS_PER_INCH = 1.3
+
+
+def log_axis(
+    axes: Axes, values: Iterable[float], unit: str = "", intervals: pd.DataFrame | None = None
+) -> None:
+    """Make the x axis logarithmic, with room for the values and for the speedups' intervals."""
+    if intervals is not None:
+        low = intervals.ci_low.clip(lower=intervals.speedup / WIDEST_INTERVAL)
+        high = intervals.ci_high.clip(upper=intervals.speedup * WIDEST_INTERVAL)
+        values = [*values, *low, *high]
+    known = [value for value in values if pd.notna(value)] or [1.0]
+    padding = max(1.08, (max(known) / min(known)) ** 0.05)
+    low, high = min(known) / padding, max(known) * padding
+    axes.set(xscale="log", xlim=(low, high))
+    inches = axes.figure.bbox.width / axes.figure.dpi / len(axes.figure.axes)
+    ticks = _ticks(low, high, max(2, int(TICKS_PER_INCH * inches / text_scale())))
+    axes.set_xticks(ticks, [_brief(tick) + unit for tick in ticks])
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def _brief(value: float) -> str:
+    return f"{value / 1000:,.10g}k" if value >= 10_000 else f"{value:,.10g}"
+
+
+def _ticks(low: float, high: float, room: int) -> list[float]:
+    """Choose as many round tick values as fit, and at least two so that the scale is readable."""
+    choices = [ticks for ticks in _tick_choices(low, high) if len(ticks) > 1]
+    sparse = choices[-1][:: math.ceil(len(choices[-1]) / room)]
+    fitting = (ticks for ticks in choices if len(ticks) <= room)
+    return next(fitting, sparse) if room > 2 else [choices[-1][0], choices[-1][-1]]
+
+
+def _tick_choices(low: float, high: float) -> Iterator[list[float]]:
+    """Round values between the limits, from the most to the fewest."""
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    for steps in (
+        [twentieths / 20 for twentieths in range(20, 200)],
+        [tenths / 10 for tenths in range(10, 100)],
+        (1, 1.1, 1.2, 1.3, 1.4, 1.6, 1.8, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 9),
+        (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8),
+        (1, 1.5, 2, 3, 5, 7),
+        (1, 2, 5),
+        (1, 3),
+        (1,),
+    ):
+        ticks = (step * 10.0**power for power in powers for step in steps)
+        yield [tick for tick in ticks if low <= tick <= high]

@@ -1,0 +1,92 @@
+"""The layout of stacked bars: one for each workload and target, side by side if there are many."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from timetrial.common.messages import shortened
+from timetrial.publish.drawing.page import Page, label_rows, say_nothing_finished
+from timetrial.publish.drawing.rows import CELL, TIGHTEST_LINE
+from timetrial.publish.drawing.theme import characters, line_inches, small_points, text_scale
+from timetrial.publish.text.doubts import DOUBTED
+from timetrial.publish.text.wording import labels, number, weak_scaling
+
+ROOMY_LINE, TARGET_NAMES = 0.19, 0.9  # inches
+HEADING = 1.15  # lines
+DENSE_BAR = 0.88  # of the room for a target
+
+
+class Stacks(Page):
+    """A page with one `axes`, whose `table` has a `y`, a `left` and a `length` for each share."""
+
+    def __init__(self, table: pd.DataFrame, width: float, caption: str, **options: Any) -> None:
+        left = table.groupby(CELL).share.cumsum() - table.share
+        super().__init__(
+            table.assign(left=left, length=table.share, y=0.0), width, caption, **options
+        )
+        lines = max(2, table.groupby(CELL).ngroups + HEADING * table.workload.nunique())
+        self.is_dense = lines * TIGHTEST_LINE * text_scale() > self.room
+        if self.is_dense:
+            self._side_by_side(self.table)
+        else:
+            self.axes = self.subplots(lines * ROOMY_LINE * text_scale())
+            self._one_below_another(self.table)
+
+    def finish(self) -> Figure:
+        if self.table.empty:
+            say_nothing_finished(self.axes)
+        return super().finish()
+
+    def _one_below_another(self, parts: pd.DataFrame) -> None:
+        axes, y, ticks, several = self.axes, 0.0, dict[float, str](), parts.recipe.nunique() > 1
+        for workload, bars in parts.groupby("workload", sort=False):
+            title = shortened(workload, characters(0.6 * self.width))
+            axes.text(0, y + 0.2, title, weight="bold", va="center_baseline", in_layout=False)
+            y += HEADING
+            for (target, recipe), phases in bars.groupby(["target", "recipe"], sort=False):
+                parts.loc[phases.index, "y"], first = y, phases.iloc[0]
+                added = [recipe] * several + labels(first)
+                ticks[y] = self._row_label(target, added, 1).replace("\n", " ")
+                total = f"{number(first.total_seconds)} s" + f" {DOUBTED}" * bool(first.doubts)
+                axes.text(1.01, y, total, va="center_baseline")
+                y += 1
+        label_rows(axes, ticks, {})
+        axes.set(xlim=(0, 1), ylim=(max(y, 1) - 0.4, -0.4))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+    def _side_by_side(self, parts: pd.DataFrame) -> None:
+        is_open, several = parts.division == "open", parts.recipe.nunique() > 1
+        self.xlabel = ""
+        self.caption += "\nEmpty: no finished run." + " O: open entry." * bool(is_open.any())
+        targets, rows = _targets_in_order(parts), parts.groupby(["workload", "recipe"], sort=False)
+        inches = min(2 * line_inches(), (self.room - TARGET_NAMES) / rows.ngroups)
+        axes = self.axes = self.subplots(rows.ngroups * inches + TARGET_NAMES)
+        place, middle = parts.target.map(targets.index), DENSE_BAR / 2
+        parts["y"], parts["left"] = rows.ngroup(), place + DENSE_BAR * parts.left
+        parts["length"] *= DENSE_BAR
+        marks = is_open.map({True: "O", False: ""}) + [DOUBTED * bool(d) for d in parts.doubts]
+        box = {"facecolor": "white", "linewidth": 0, "pad": 0}
+        for y, x, mark in sorted(set(zip(parts.y, place, marks, strict=True))):
+            if mark:
+                look = {"size": small_points(), "ha": "center", "va": "center_baseline"}
+                axes.text(x + middle, y, mark, bbox=box, **look)
+        lines = max(1, int(inches / line_inches()))
+        names = (
+            self._row_label(workload, [recipe] * several + weak_scaling(bars), lines)
+            for (workload, recipe), bars in rows
+        )
+        label_rows(axes, dict(enumerate(names)), {})
+        axes.set_xticks(
+            [x + middle for x in range(len(targets))], [shortened(t, 17) for t in targets]
+        )
+        axes.tick_params(axis="x", length=0, labelrotation=90)
+        axes.set(xlim=(0, len(targets)), ylim=(rows.ngroups - 0.5, -0.5))
+        axes.spines["bottom"].set_visible(False)
+
+
+def _targets_in_order(parts: pd.DataFrame) -> list[str]:
+    """All targets, in the order of the workload that has the most, since others may lack some."""
+    orders = (list(bars.target.unique()) for _, bars in parts.groupby("workload", sort=False))
+    return list(dict.fromkeys([*max(orders, key=len), *parts.target]))
