@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from timetrial.common.errors import require_choice
+from timetrial.common.files import PROJECT
 from timetrial.data.source import Source
 from timetrial.data.store.decoding import decoded_for, write_decoded
 from timetrial.pipeline.preflight import with_prepared_data
@@ -26,7 +27,7 @@ class Bench:
     compile: bool
 
     def workloads(self) -> dict[str, Workload]:
-        default = load_study([]).workloads
+        default = load_study([PROJECT / "config/six-models.yaml"]).workloads
         names = [require_choice(name, default, "model") for name in self.models] or default
         return {name: default[name] for name in names}
 

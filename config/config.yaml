@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=study.schema.json
-# The default study: a CNN and a Transformer for each task, small enough for two CPU cores.
-# It is a demonstration. Its runs last a few seconds, which is too short to judge a GPU or to train
-# a good model. Copy this file to start your own study. README.md beside it describes every key.
+# The default study: three image tasks, with a CNN and two Transformers that learn in seconds.
+# It is a demonstration, and its runs are too short to judge a GPU. Copy this file to start your
+# own study. README.md beside it describes every key.
 
 name: default
 # Compare this machine's CPU, one GPU and all GPUs. With no GPU, compare one core with all cores.
@@ -12,67 +12,44 @@ repeats: 3
 graphcore: true
 
 workloads:
-  resnet18:
-    task: classification
-    model: resnet18
-    dataset: digits
-    image_size: 32
-    # The global batch size. It must be divisible by the number of processes of every target.
-    batch_size: 32
-    # With half as many steps, a rounding error can move the accuracy by 15 points.
-    steps: 88
-    # Do not mirror the images, because a mirrored digit is no longer the same digit.
-    flip: false
-
   vit:
     task: classification
     model: vit_tiny_patch16_224
     model_args: {patch_size: 8, depth: 4}
     dataset: digits
     image_size: 16
-    batch_size: 32
-    steps: 80
-    lr: 3e-4
+    # The global batch size. It must be divisible by the number of processes of every target.
+    batch_size: 64
+    steps: 90
+    lr: 5e-4
+    # Do not mirror the images, because a mirrored digit is no longer the same digit.
     flip: false
 
   fasterrcnn:
     task: detection
     model: fasterrcnn
-    backbone: resnet18
-    model_args: {fpn_channels: 64, head_width: 256}
-    dataset: digit-boxes
+    backbone: resnet10t
+    # A narrow detector, with anchors the size of the digits and few proposals.
+    model_args:
+      fpn_channels: 32
+      head_width: 128
+      anchor_scale: 0.7
+      rpn_pre_nms_top_n_train: 20
+      box_batch_size_per_image: 8
+      box_positive_fraction: 0.5
+    dataset: binary-boxes
     image_size: 64
     batch_size: 8
-    steps: 12
-    flip: false
-
-  detr:
-    task: detection
-    model: detr
-    backbone: resnet18
-    model_args: {d_model: 64, encoder_layers: 2, decoder_layers: 2, num_queries: 10}
-    dataset: digit-boxes
-    image_size: 64
-    batch_size: 8
-    steps: 12
-    flip: false
-
-  unet:
-    task: segmentation
-    model: unet
-    backbone: resnet18
-    dataset: digit-masks
-    image_size: 64
-    batch_size: 8
-    steps: 10
+    steps: 50
+    lr: 2e-3
     flip: false
 
   segformer:
     task: segmentation
     model: segformer
     backbone: mit_b0
-    dataset: digit-masks
+    dataset: binary-masks
     image_size: 64
     batch_size: 8
-    steps: 24
+    steps: 40
     flip: false

@@ -1,6 +1,6 @@
 # Datasets that a study can name without a `datasets:` entry.
 
-# These three are made offline from scikit-learn's copy of "Optical Recognition of Handwritten
+# These five are made offline from scikit-learn's copy of "Optical Recognition of Handwritten
 # Digits" (E. Alpaydin and C. Kaynak, UCI Machine Learning Repository).
 
 digits:
@@ -17,6 +17,16 @@ digit-masks:
   generator: scenes-with-masks
   annotations: [masks]
   description: Scenes composed from scikit-learn's digits, not photographs.
+
+binary-boxes:
+  generator: binary-scenes-with-boxes
+  annotations: [boxes]
+  description: Scenes composed from scikit-learn's digits 0 and 1, not photographs.
+
+binary-masks:
+  generator: binary-scenes-with-masks
+  annotations: [masks]
+  description: Scenes composed from scikit-learn's digits 0 and 1, not photographs.
 
 # These are downloaded. `archives` has one entry for each file of a dataset, and each entry is a
 # list of mirrors, which are tried in order.

@@ -17,6 +17,7 @@ from made_up import RESNET, TINY_VIT, class_folders, save, scenes, source
 from running import run
 from timetrial.analysis.comparability import OUTPUT_TOLERANCE, output_distance
 from timetrial.common import energy, load
+from timetrial.common.files import PROJECT
 from timetrial.common.load import Watch
 from timetrial.measure.probes.flops import forward_flops
 from timetrial.measure.probes.largest_batch import LARGEST, largest_that
@@ -27,7 +28,7 @@ from timetrial.study.workload import Workload
 from timetrial.tasks import classification
 from timetrial.tasks.base import load_task
 
-MODELS = dict(load_study([]).workloads)
+MODELS = dict(load_study([PROJECT / "config/six-models.yaml"]).workloads)
 MODELS["retinanet"] = MODELS["detr"].model_copy(update={"model": "retinanet", "model_args": {}})
 
 

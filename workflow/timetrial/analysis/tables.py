@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from io import BytesIO
 from pathlib import Path
 
 import pandas as pd
@@ -76,10 +78,16 @@ def write_tables(tables: dict[str, pd.DataFrame], results: Path) -> None:
 
 def read_table(results: str | Path, name: str) -> pd.DataFrame:
     """Read a CSV table. Names such as `4090` or `NA` stay text, and empty text is "", not NaN."""
+    return _parsed((Path(results) / "tables" / f"{name}.csv").read_bytes(), name).copy()
+
+
+@lru_cache(len(COLUMNS))
+def _parsed(content: bytes, name: str) -> pd.DataFrame:
     types = column_types(name)
     empty_numbers = {column: [""] for column, kind in types.items() if kind != "str"}
-    path = Path(results) / "tables" / f"{name}.csv"
-    table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=empty_numbers)
+    table = pd.read_csv(
+        BytesIO(content), dtype=types, keep_default_na=False, na_values=empty_numbers
+    )
     if newer := [column for column in types if column not in table]:  # than the table's release
         table[newer] = _frame(name, [{}] * len(table))[newer]
     return _replace_in_texts(table, name, r"^'(?='*[-=+@])", "")
@@ -95,7 +103,10 @@ def _replace_in_texts(table: pd.DataFrame, name: str, pattern: str, new: str) ->
     for column, kind in column_types(name).items():
         if kind == "str":
             matching = [text for text in table[column].unique() if re.match(pattern, text)]
-            table[column] = table[column].replace({t: re.sub(pattern, new, t) for t in matching})
+            if matching:
+                table[column] = table[column].replace(
+                    {t: re.sub(pattern, new, t) for t in matching}
+                )
     return table
 
 

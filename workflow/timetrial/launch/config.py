@@ -40,6 +40,7 @@ class RunConfig:
     mode: Mode
     share: float  # of the steps, for a forecast
     probes: bool
+    is_first_repeat: bool
     workload_name: str
     task: str
     model: ModelConfig

@@ -37,6 +37,7 @@ def run_config(spec: Spec) -> RunConfig:
         mode=_mode(spec),
         share=spec.purpose.forecast or 1,
         probes=spec.probes,
+        is_first_repeat=spec.repeat == 1,
         workload_name=spec.workload_name,
         task=work.task,
         model=model,

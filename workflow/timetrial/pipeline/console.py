@@ -144,27 +144,21 @@ def rerun_command(files: Sequence[Path], settings: Sequence[str]) -> str:
     )
 
 
-def summary(results: Path) -> None:
+def summary(results: Path) -> str:
     from timetrial.publish.shown import shown_table
     from timetrial.publish.tables import readable
     from timetrial.publish.text import sentences
 
     read = partial(shown_table, results, whole=True)
-    speedup, forecast = read("speedup"), read("forecast")
-    measured = readable.speedup_table(speedup).filter(TERMINAL_COLUMNS)
-    if speedup.target.nunique() == speedup.recipe.nunique() == 1:
-        measured = measured.drop(columns=["Speedup", "95% interval"], errors="ignore")
-    tables = [readable.forecast_table(forecast)]
+    speedup, tables = read("speedup"), [readable.forecast_table(read("forecast"))]
     if (speedup.repeats > 0).any():
-        tables[:0] = (
-            measured,
-            readable.time_to_quality_table(read("time_to_quality")),
-        )
-    for table in (table for table in tables if not table.empty):
-        say(f"\n{aligned(list(table), table.values.tolist())}")
-    for lines in filter(None, [sentences.cause_sentences(speedup), sentences.headlines(results)]):
-        say("\n".join(["", *lines]))
-    say(f"Report: {results / 'report.html'}")
+        measured = readable.speedup_table(speedup).filter(TERMINAL_COLUMNS)
+        if speedup.target.nunique() == speedup.recipe.nunique() == 1:
+            measured = measured.drop(columns=["Speedup", "95% interval"], errors="ignore")
+        tables[:0] = measured, readable.time_to_quality_table(read("time_to_quality"))
+    parts = [aligned(list(table), table.values.tolist()) for table in tables if not table.empty]
+    parts += map("\n".join, [sentences.cause_sentences(speedup), sentences.headlines(results)])
+    return "".join(f"\n{part}\n" for part in parts if part) + f"Report: {results / 'report.html'}"
 
 
 def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -58,14 +58,17 @@ def on_success(invocation: Invocation) -> None:
         atexit.unregister(_explain_a_full_disk)
     if work.is_trial:
         trials.conclude(work, crashes)
-    elif published.outcome_file.exists() and (work.study.results / "report.html").exists():
+    elif published.outcome_file.exists():
         if published == invocation.scratch:
             console.unserved(work)
             console.warnings(work, published.outcome().caveats)
+        file = published.summary_file  # there is none if the goal was only a table or a figure
+        summary = file.read_text(encoding="utf-8") if file.exists() else ""
         if crashes:
-            console.summary(work.study.results)
+            say(summary)
             sys.exit(_crash_message(invocation, crashes))
-        atexit.register(console.summary, work.study.results)  # after Snakemake's own last words
+        if summary:
+            atexit.register(say, summary)  # after Snakemake's own last words
 
 
 def on_error(invocation: Invocation) -> None:

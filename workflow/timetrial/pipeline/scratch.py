@@ -67,6 +67,10 @@ class Scratch:
         return self.folder / "problem.txt"
 
     @property
+    def summary_file(self) -> Path:
+        return self.folder / "summary.txt"
+
+    @property
     def seconds_file(self) -> Path:
         """The seconds that each finished job has taken."""
         return self.folder / "seconds.txt"

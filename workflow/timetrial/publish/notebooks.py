@@ -13,6 +13,7 @@ from jupyter_client.manager import KernelManager
 from timetrial.common.errors import InputError
 from timetrial.common.files import discard, shown
 
+COLLECT_RARELY = "__import__('gc').set_threshold(200_000)"  # it slows imports by a fifth
 FORGET = "%reset -f\n__import__('matplotlib').rc_file_defaults()"
 
 
@@ -27,7 +28,7 @@ def kernel_for(results: Path, log: IO[str]) -> Iterator[KernelManager]:
     with tempfile.TemporaryDirectory(dir=short) as folder:
         ours = KernelSpecManager(kernel_dirs=[])
         kernel = KernelManager(kernel_spec_manager=ours, transport="ipc", ip=f"{folder}/kernel")
-        options = ["--HistoryManager.enabled=False"]
+        options = ["--HistoryManager.enabled=False", f"--IPKernelApp.exec_lines={COLLECT_RARELY}"]
         kernel.start_kernel(
             cwd=results / "notebooks", extra_arguments=options, stdout=log, stderr=log
         )

@@ -6,6 +6,7 @@ and NumPy's frozen RandomState are used, so every machine makes the same pixels.
 
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,11 +32,12 @@ def _digits() -> dict[str, list[tuple[np.ndarray, int]]]:
     return {"train": [pair for index, pair in enumerate(pairs) if index % 5], "val": pairs[::5]}
 
 
-def _scenes() -> Iterator[tuple[str, int, Scene]]:
+def _scenes(classes: int) -> Iterator[tuple[str, int, Scene]]:
     random = np.random.RandomState(0)
     for split, digits in _digits().items():  # no validation scene shows a training digit
+        chosen = [(ink, digit) for ink, digit in digits if digit < classes]
         for number in range(SCENES[split]):
-            yield split, number, _compose(digits, random)
+            yield split, number, _compose(chosen, random)
 
 
 def _compose(digits: list[tuple[np.ndarray, int]], random: np.random.RandomState) -> Scene:
@@ -69,18 +71,18 @@ def write_digits(folder: Path) -> None:
             _save(ink * 255 // FULL_INK, folder / split / str(digit) / f"{number:04}.png")
 
 
-def write_scenes_with_masks(folder: Path) -> None:
-    for split, number, scene in _scenes():
+def write_scenes_with_masks(folder: Path, classes: int = 10) -> None:
+    for split, number, scene in _scenes(classes):
         _save(scene.pixels, folder / "images" / split / f"{number:04}.png")
         _save(scene.mask, folder / "masks" / split / f"{number:04}.png")
 
 
-def write_scenes_with_boxes(folder: Path) -> None:
-    categories = [{"id": digit, "name": str(digit)} for digit in range(10)]
+def write_scenes_with_boxes(folder: Path, classes: int = 10) -> None:
+    categories = [{"id": digit, "name": str(digit)} for digit in range(classes)]
     documents: dict[str, dict[str, list[Any]]] = {
         split: {"images": [], "annotations": [], "categories": categories} for split in SCENES
     }
-    for split, number, scene in _scenes():
+    for split, number, scene in _scenes(classes):
         name = f"{split}/{number:04}.png"
         _save(scene.pixels, folder / name)
         documents[split]["images"].append({"id": number, "file_name": name})
@@ -95,4 +97,6 @@ GENERATORS: dict[str, Callable[[Path], None]] = {
     "digits": write_digits,
     "scenes-with-boxes": write_scenes_with_boxes,
     "scenes-with-masks": write_scenes_with_masks,
+    "binary-scenes-with-boxes": partial(write_scenes_with_boxes, classes=2),
+    "binary-scenes-with-masks": partial(write_scenes_with_masks, classes=2),
 }

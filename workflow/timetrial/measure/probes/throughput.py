@@ -15,6 +15,7 @@ from timetrial.measure.world import World
 from timetrial.records.parts import Probes
 
 SHARE_OF_TRAINING = 0.03
+SHORT_RUN = 30  # seconds of training; probing each repeat of such a run would cost too much
 SECONDS = (0.2, 10)  # for each probe: at least, and at most
 BATCHES_FOR_EACH_WORKER = 4  # with fewer, the wait for the first would count too much
 MATRIX_SIDES = (256, 512, 1024, 2048, 4096, 8192)
@@ -28,7 +29,8 @@ def probe(loop: Loop) -> None:
     The result is sent before each, so that a probe that fails or is killed costs nothing else.
     """
     run = loop.run
-    for take in PROBES if run.config.probes else ():
+    is_long = any(run.world.all_gather(run.stopwatch.seconds["train"] > SHORT_RUN))
+    for take in PROBES if run.config.probes and (is_long or run.config.is_first_repeat) else ():
         run.report("probing")
         if run.world.rank == 0:
             run.send_result()

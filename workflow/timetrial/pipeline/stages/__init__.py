@@ -1,5 +1,6 @@
 """One program for each Snakemake rule. Each takes its log file, and then its own arguments."""
 
+import gc
 import os
 import sys
 import traceback
@@ -16,6 +17,7 @@ def run_stage(stage: Callable[..., None]) -> None:
     """Call the stage. If it fails, log the traceback, and leave one message for `on_error`."""
     scratch, log = Scratch(Path(os.environ[CALL_VARIABLE])), Path(sys.argv[1])
     end_with_snakemake()
+    gc.freeze()  # the imported modules, which every collection and the exit would go through
     try:
         log.write_text("")
         stage(scratch, *sys.argv[2:])

@@ -1,5 +1,7 @@
-"""Write report.html."""
+"""Write report.html, and its summary for the terminal."""
 
+from timetrial.common.files import write_atomically
+from timetrial.pipeline.console import summary
 from timetrial.pipeline.drawn import further_figures
 from timetrial.pipeline.scratch import Scratch
 from timetrial.pipeline.stages import run_stage
@@ -9,6 +11,7 @@ from timetrial.publish.report import write_report
 def report(scratch: Scratch) -> None:
     work = scratch.work()
     write_report(work.study, scratch.outcome().caveats, work.figures, further_figures(work.study))
+    write_atomically(scratch.summary_file, summary(work.study.results))
 
 
 if __name__ == "__main__":

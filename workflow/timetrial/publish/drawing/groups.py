@@ -12,10 +12,10 @@ from timetrial.publish.drawing.page import Page
 from timetrial.publish.drawing.theme import characters, small_points
 from timetrial.publish.text.wording import task_name, weak_scaling
 
-HEIGHT, AXIS = 2.2, 0.5  # inches
+HEIGHT, AXIS, UPRIGHT_NAMES = 2.2, 0.5, 0.9  # inches
 GROUP = 0.84  # of the room for a workload
-NARROWEST_WITH_VALUE = 0.095  # inches of a bar
-FEWEST_LEVEL, MOST_SLANTED = 9, 18  # characters of a name
+NARROWEST_WITH_VALUE = 0.115  # inches of a bar
+FEWEST_LEVEL, MOST_UPRIGHT = 9, 18  # characters of a name
 WIDEST_INTERVAL = 2  # times the tallest bar
 
 
@@ -41,7 +41,9 @@ class Groups(Page):
             self.caption += f"\n{'; '.join(key)}."
         counts = table.groupby("task", sort=False).group.nunique()
         shares = {"sharey": True, "squeeze": False, "width_ratios": list(counts)}
-        (panels,) = self.subplots(HEIGHT, 1, len(counts), **shares)
+        (panels,) = self.subplots(
+            HEIGHT + UPRIGHT_NAMES * (not self._is_level), 1, len(counts), **shares
+        )
         self.axes: dict[str, Axes] = dict(zip(counts.index, panels, strict=True))
 
     def finish(self) -> Figure:
@@ -57,10 +59,14 @@ class Groups(Page):
                 look |= {"rotation": 90 * (len(row.text) > max(1, self._bar_characters))}
                 axes.annotate(row.text, (row.x, ends[row.Index]), **look)  # type: ignore[arg-type]
             self._name(axes, task, rows)
-            axes.set(ylim=(0, 1.3 * max(1, ends.max())), xlim=(-0.5, rows.group.max() + 0.5))
+            axes.set(ylim=(0, 1.35 * max(1, ends.max())), xlim=(-0.5, rows.group.max() + 0.5))
             axes.grid(axis="y")
             axes.grid(False, axis="x")
         return super().finish()
+
+    @property
+    def _is_level(self) -> bool:
+        return characters(0.85 * self._inches) >= FEWEST_LEVEL
 
     @property
     def _bar_characters(self) -> int:
@@ -68,11 +74,11 @@ class Groups(Page):
 
     def _name(self, axes: Axes, task: str, rows: pd.DataFrame) -> None:
         most, several = characters(0.85 * self._inches), self.table.recipe.nunique() > 1
-        is_level, names = most >= FEWEST_LEVEL, []
+        is_level, names = self._is_level, []
         for (workload, recipe), bars in rows.groupby(["workload", "recipe"], sort=False):
             added = [recipe] * several + weak_scaling(bars)
             name = "mean" if workload == MEAN else workload
-            names.append(fitted(name, added, *((most, 2) if is_level else (MOST_SLANTED, 1))))
+            names.append(fitted(name, added, *((most, 2) if is_level else (MOST_UPRIGHT, 1))))
         slant = {} if is_level else {"rotation": 90}
         axes.set_xticks(range(len(names)), names, size=small_points(), linespacing=0.95, **slant)
         axes.tick_params(axis="x", length=0)

@@ -150,8 +150,10 @@ def save_figure(
             caption = str(figure.get_label())
             if caption and not stored_theme(results).get("captions", True):
                 _remove_caption(figure, caption)
+            if engine := figure.get_layout_engine():  # or each format would be drawn twice
+                engine.execute(figure)
+                figure.set_layout_engine(None)
             figure.savefig(folder / f"{stem}.png")
-            figure.set_layout_engine("none")  # laying out takes most of the time
             figure.savefig(folder / f"{stem}.svg", metadata={"Date": None, "Description": caption})
             figure.savefig(folder / f"{stem}.pdf", metadata={"CreationDate": None})
         label = f"fig:{Path(results).resolve().name}:{stem}"

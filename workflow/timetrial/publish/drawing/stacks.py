@@ -1,5 +1,6 @@
 """The layout of stacked bars: one for each workload and target, side by side if there are many."""
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -58,8 +59,11 @@ class Stacks(Page):
 
     def _side_by_side(self, parts: pd.DataFrame) -> None:
         is_open, several = parts.division == "open", parts.recipe.nunique() > 1
-        self.xlabel = ""
-        self.caption += "\nEmpty: no finished run." + " O: open entry." * bool(is_open.any())
+        self.xlabel, self.caption = "", re.sub(r" Beside each bar:.*", "", self.caption)
+        self.caption += (
+            "\nEach bar is a whole job. Empty: no finished run."
+            + " O: open entry." * bool(is_open.any())
+        )
         targets, rows = _targets_in_order(parts), parts.groupby(["workload", "recipe"], sort=False)
         inches = min(2 * line_inches(), (self.room - TARGET_NAMES) / rows.ngroups)
         axes = self.axes = self.subplots(rows.ngroups * inches + TARGET_NAMES)

@@ -25,7 +25,8 @@ def is_numeric(column: str) -> bool:
 
 
 def text_table(frame: pd.DataFrame, columns: Columns, keep: tuple[str, ...] = ()) -> pd.DataFrame:
-    cells = {name: [write(row) for row in frame.itertuples()] for name, write in columns.items()}
+    rows = list(frame.itertuples())
+    cells = {name: [write(row) for row in rows] for name, write in columns.items()}
     filled = {
         name: each for name, each in cells.items() if name in keep or set(each) - {MISSING, ""}
     }

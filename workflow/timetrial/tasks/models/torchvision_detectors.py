@@ -36,6 +36,7 @@ PROPOSAL_COUNTS = {
     "box_batch_size_per_image": 512,
 }
 POOLED_SIDE = 7
+OUR_ARGS = ("fpn_channels", "anchor_scale")
 
 
 class Pyramid(nn.Module):
@@ -108,10 +109,11 @@ class Detector(nn.Module):
 
 def faster_rcnn(backbone: str, config: ModelConfig) -> Detector:
     arguments = dict(config.args)
-    config.require_known_args([*signature(FasterRCNN).parameters, "fpn_channels", "head_width"])
+    config.require_known_args([*signature(FasterRCNN).parameters, *OUR_ARGS, "head_width"])
     channels, width = arguments.pop("fpn_channels", 256), arguments.pop("head_width", 1024)
     scale = _scale(config)
     counts = {name: max(1, round(count * scale)) for name, count in PROPOSAL_COUNTS.items()}
+    scale = arguments.pop("anchor_scale", scale)
     anchors = tuple((side * scale,) for side in ANCHOR_SIDES)
     model = FasterRCNN(
         Pyramid(backbone, config, 4, channels, LastLevelMaxPool()),
@@ -125,9 +127,9 @@ def faster_rcnn(backbone: str, config: ModelConfig) -> Detector:
 
 def retinanet(backbone: str, config: ModelConfig) -> Detector:
     arguments = dict(config.args)
-    config.require_known_args([*signature(RetinaNet).parameters, "fpn_channels"])
+    config.require_known_args([*signature(RetinaNet).parameters, *OUR_ARGS])
     channels = arguments.pop("fpn_channels", 256)
-    scale = _scale(config)
+    scale = arguments.pop("anchor_scale", _scale(config))
     anchors = tuple(tuple(side * scale * 2 ** (n / 3) for n in range(3)) for side in ANCHOR_SIDES)
     model = RetinaNet(
         Pyramid(backbone, config, 3, channels, LastLevelP6P7(channels, channels)),
