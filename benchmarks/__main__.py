@@ -10,7 +10,7 @@ from benchmarks.bench import Bench
 from timetrial.common.machine import this_machine
 
 USUAL = ["training", "input", "overhead", "hook", "startup", "scale"]
-LONG = ["quality", "forecast", "verdicts"]
+LONG = ["quality", "forecast", "verdicts", "default", "report"]
 
 
 def main() -> None:
@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(USUAL + LONG)}")
     parser.add_argument("--device", default="cuda" if machine.gpus else "cpu")
     parser.add_argument("--rounds", type=int, default=12, help="turns for each contestant")
-    parser.add_argument("--models", nargs="+", default=[], help="of the default study's workloads")
+    parser.add_argument("--models", nargs="+", default=[], help="of config/six-models.yaml")
     parser.add_argument("--compile", action="store_true", help="add compiled contestants")
     parser.add_argument("--folder", type=Path, help="keep data and records here, to go on later")
     options = vars(parser.parse_args())

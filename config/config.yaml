@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=study.schema.json
-# The default study: three image tasks, with a CNN and two Transformers that learn in seconds.
+# The default study: three image tasks, with a Transformer and two CNNs that learn in seconds.
 # It is a demonstration, and its runs are too short to judge a GPU. Copy this file to start your
 # own study. README.md beside it describes every key.
 
@@ -15,13 +15,12 @@ workloads:
   vit:
     task: classification
     model: vit_tiny_patch16_224
-    model_args: {patch_size: 8, depth: 4}
+    model_args: {patch_size: 8, depth: 2}
     dataset: digits
     image_size: 16
     # The global batch size. It must be divisible by the number of processes of every target.
-    batch_size: 64
-    steps: 90
-    lr: 5e-4
+    batch_size: 160
+    steps: 54
     # Do not mirror the images, because a mirrored digit is no longer the same digit.
     flip: false
 
@@ -31,7 +30,7 @@ workloads:
     backbone: resnet10t
     # A narrow detector, with anchors the size of the digits and few proposals.
     model_args:
-      fpn_channels: 32
+      fpn_channels: 64
       head_width: 128
       anchor_scale: 0.7
       rpn_pre_nms_top_n_train: 20
@@ -40,16 +39,18 @@ workloads:
     dataset: binary-boxes
     image_size: 64
     batch_size: 8
-    steps: 50
+    steps: 36
     lr: 2e-3
     flip: false
 
-  segformer:
+  unet:
     task: segmentation
-    model: segformer
-    backbone: mit_b0
+    model: unet
+    backbone: resnet18
+    model_args: {encoder_depth: 3, decoder_channels: [64, 32, 32]}
     dataset: binary-masks
     image_size: 64
     batch_size: 8
-    steps: 40
+    steps: 38
+    lr: 1e-2
     flip: false
