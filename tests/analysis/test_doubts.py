@@ -19,6 +19,7 @@ from timetrial.common.files import PROJECT
 from timetrial.pipeline.freshness import caveats
 from timetrial.publish import curves, dot_plots, phases
 from timetrial.publish.documents import documents
+from timetrial.publish.released import figure_function
 from timetrial.publish.shown import shown_table
 from timetrial.publish.text import sentences
 from timetrial.records.format import Record
@@ -61,6 +62,7 @@ PLANTED = [
 ]
 FIGURES = {
     "speedup": (dot_plots.speedup_figure, "speedup", "runs"),
+    "by_task": (figure_function("by_task"), "speedup", "groups"),
     "throughput": (dot_plots.throughput_figure, "speedup", "runs"),
     "breakdown": (phases.breakdown_figure, "breakdown"),
     "learning": (curves.learning_figure, "speedup", "curves"),
@@ -205,11 +207,11 @@ def test_a_doubt_reaches_every_output_that_depends_on_it_and_no_other(
     assert kind in texts["methods.md"]
 
     for name in FIGURES:
-        found, is_ratio = figure_text(study, name), name in ("speedup", "scaling")
+        found, is_ratio = figure_text(study, name), name in ("speedup", "by_task", "scaling")
         mark = "†" if is_ratio and comparable == "false" else "*"
         count = int(where == OWN)
         if is_ratio:
-            count = 1 if target == TARGET else 2 + (name == "speedup" and where == OWN)
+            count = 1 if target == TARGET else 2 + (name != "scaling" and where == OWN)
         assert (kind in str(found)) == bool(count), name
         assert sum(text.rstrip(")").endswith(mark) for text in found) == count * (
             1 + (name == "throughput")

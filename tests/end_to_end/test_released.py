@@ -11,7 +11,6 @@ from made_up import ONE_THREAD, TINY_VIT, TWO_THREADS, save
 from running import command, snakemake, write_study
 from studies import GOAL, five_runs_each
 from timetrial.common.files import PACKAGE, PROJECT
-from timetrial.publish.contents import FIGURES_BY_NOTEBOOK
 from timetrial.study.yaml_files import read_yaml
 
 pytestmark = pytest.mark.slow
@@ -23,7 +22,7 @@ def test_the_example_is_rebuilt_from_its_released_records_and_the_released_noteb
     shutil.copytree(EXAMPLE / "runs", "results/example/runs")
     shutil.copytree(PROJECT / "tests/fixtures/released-notebooks", "mine")
     # These two need a study with other results, which `test_every_released_notebook...` has.
-    names = FIGURES_BY_NOTEBOOK.keys() - {"time_to_quality", "graphcore"}
+    names = "speedup", "learning", "scaling", "forecast"
     notebooks = {f"my-{name}": f"mine/{name}.ipynb" for name in names}
     file = write_study(read_yaml(PROJECT / "config/example.yaml") | {"notebooks": notebooks})
     assert "Stale" not in snakemake("--configfile", file, "--config", "measure=none").stdout

@@ -75,8 +75,10 @@ def test_the_default_study_runs_offline_and_raises_no_false_alarm():
     options = "--config", "repeats=1", "disturbed=keep"
     snakemake(*options, env={"HF_HUB_OFFLINE": "1"})
     runs = table("default", "runs")
-    assert len(runs) == 6 * len({row["target"] for row in runs}) >= 12
+    assert len(runs) == 3 * len({row["target"] for row in runs}) >= 6
     assert [row["status"] for row in runs] == ["ok"] * len(runs)
+    learned = {"vit": 0.8, "fasterrcnn": 0.2, "unet": 0.6}  # untrained: 0.1, 0 and at most 0.3
+    assert all(float(row["quality"]) > learned[row["workload"]] for row in runs)
     page = Path("results/default/report.html").read_text(encoding="utf-8")
     assert "composed" in page
     assert "no: the logs do not give this" in page

@@ -91,13 +91,14 @@ def test_a_study_runs_to_its_report(first_call, measured):
     assert re.findall(r"Run \d of 4: (\w+) on (\w+)", output) == order
     assert output.count("Prepared pets") == output.count("Decoded pets") == 1
     assert "Not measured here: h9000" in output
+    assert re.search(r"Run 4 of 4: .*\(about \d+ s left in all\)", output)
     assert re.search(r"second +two +1 +[\d,.]+ +[\d.]+×", output)
     assert output.endswith(f"Report: {REPORT}\n")
     assert len(measured) == len(table("mini", "runs")) == 4
     assert [notes(row) for row in table("mini", "speedup")] == [[], [], ["not measured"]] * 2
     assert [row["samples"] for row in table("mini", "datasets")] == ["12", "3"]
     assert "<h1>Inconclusive: two trains" in REPORT.read_text(encoding="utf-8")
-    assert len(list(Path("results/mini/figures").iterdir())) == 24
+    assert len(list(Path("results/mini/figures").iterdir())) == 5 * 8 + 1
     assert 'alt="Samples of pets, with their labels' in REPORT.read_text(encoding="utf-8")
     assert "image/png" in Path("results/mini/notebooks/speedup.ipynb").read_text()
 

@@ -20,22 +20,25 @@ from running import command
 from studies import aggregate, publish, without_figures
 from timetrial.analysis.tables import read_table
 from timetrial.common.errors import InputError
-from timetrial.publish import curves, dot_plots, phases
 from timetrial.publish.contents import CAPTIONS
 from timetrial.publish.documents import documents
 from timetrial.publish.shown import shown_table
-from timetrial.publish.style import COLUMN, PAGE, paper_style
+from timetrial.publish.drawing.page import COLUMN, PAGE
+from timetrial.publish.drawing.theme import themed
+from timetrial.publish.released import figure_function
 from timetrial.records.store import read_records
 from timetrial.study.targets import with_targets
 
 FIGURES = {
-    dot_plots.speedup_figure: ("speedup", "runs"),
-    dot_plots.throughput_figure: ("speedup", "runs"),
-    dot_plots.forecast_figure: ("forecast", "runs"),
-    phases.breakdown_figure: ("breakdown",),
-    curves.learning_figure: ("speedup", "curves"),
-    curves.scaling_figure: ("speedup", "scaling"),
+    "speedup": ("speedup", "runs"),
+    "by_task": ("speedup", "groups"),
+    "throughput": ("speedup", "runs"),
+    "forecast": ("forecast", "runs"),
+    "breakdown": ("breakdown",),
+    "learning": ("speedup", "curves"),
+    "scaling": ("speedup", "scaling"),
 }
+NO_CAPTIONS = {"captions": False}
 
 
 def texts_of(study):
@@ -48,12 +51,12 @@ def texts_of(study):
 @pytest.mark.parametrize("size", [(1, 1), (3, 8), pytest.param((30, 8), marks=pytest.mark.slow)])
 def test_figures_fit_their_page_at_any_size_of_study(size):
     aggregate(study := large_studies.of_size(*size))
-    for draw, names in FIGURES.items():
+    for drawing, names in FIGURES.items():
         for width in (COLUMN, PAGE):
-            with paper_style():
-                figure = draw(*(shown_table(study.results, name) for name in names), width)
+            with themed():
+                figure = figure_function(drawing)(*(shown_table(study.results, name) for name in names), width)
                 figure.draw_without_rendering()
-            box, case = figure.get_tightbbox(), (draw.__name__, width)
+            box, case = figure.get_tightbbox(), (drawing, width)
             assert figure.get_figwidth() == width
             assert 0 <= box.x0 < box.x1 <= width, case
             assert 0 <= box.y0 < box.y1 <= figure.get_figheight() <= 8.5, case
@@ -73,7 +76,7 @@ def test_a_very_wide_interval_is_drawn_across_one_as_its_table_has_it():
     row = aggregate(study)["fast"]
     assert float(row["ci_low"]) < 0.0003 < 3 < float(row["ci_high"])
     tables = (shown_table(study.results, name) for name in ("speedup", "runs"))
-    (axes,) = dot_plots.speedup_figure(*tables).axes
+    (axes,) = figure_function("speedup")(*tables).axes
     (bar,) = (line for line in axes.lines if line.get_linewidth() == 1.1)
     assert list(bar.get_xdata()) == list(axes.get_xlim())
     assert bar.get_xdata()[0] < 1 < bar.get_xdata()[1]
@@ -156,7 +159,7 @@ def everything_of(study, texts):
     for figure in sorted(study.results.glob("figures/*.pdf")):
         kind = "figure" if figure.stem.endswith("-column") else "figure*"
         picture = f"\\includegraphics[width=\\linewidth]{{{figure}}}"
-        yield f"\\begin{{{kind}}}[p]{picture}\\caption{{A caption}}\\end{{{kind}}}"
+        yield f"\\begin{{{kind}}}[p]{picture}\\input{{{figure.with_suffix('')}}}\\end{{{kind}}}"
     yield r"\clearpage"
     yield from (f"\\input{{{tables}/{name}}}" for name in CAPTIONS)
     yield r"\clearpage"
@@ -185,7 +188,8 @@ def test_a_cited_number_that_is_in_doubt_gets_a_star_and_a_warning():
 def test_an_ieee_paper_takes_every_figure_table_and_number_with_no_overfull_box():
     if not os.environ.get("CI") and not (shutil.which("pdflatex") and shutil.which("pdffonts")):
         pytest.skip("needs pdflatex with IEEEtran, and Poppler")
-    publish(paper := large_studies.like_the_paper())
+    paper = large_studies.like_the_paper()
+    publish(paper := paper.model_copy(update={"show": paper.show.model_copy(update=NO_CAPTIONS)}))
     large = large_studies.of_size(10, 8, ["stock", "tuned"])
     parts = [*everything_of(paper, texts_of(paper)), *everything_of(large, texts_of(large))]
     made_up.save("everything.tex", "\n".join(parts))
@@ -197,11 +201,11 @@ def test_an_ieee_paper_takes_every_figure_table_and_number_with_no_overfull_box(
         log.count("Graphic file"),
         set(
             re.findall(
-                r"label\{tab:.*?:(\w+)",
+                r"label\{tab:.*?:([\w-]+)",
                 str([p.read_text() for p in Path("results").rglob("*.tex")]),
             )
         ),
-    ) == (16, set(CAPTIONS))
+    ) == (18, set(CAPTIONS))
     fonts = command("pdffonts", "sample_paper.pdf").stdout.splitlines()[2:]
     assert [font for font in fonts if "Type 3" in font or font.split()[-5] != "yes"] == []
     text = subprocess.check_output(["pdftotext", "-layout", "sample_paper.pdf", "-"], text=True)

@@ -109,7 +109,8 @@ def test_the_speedup_figure_shows_each_run_the_interval_and_a_line_at_one():
     (axes,) = speedup_figure(speedup, runs).axes
     drawn = [list(line.get_xdata()) for line in axes.lines]
     assert [1, 1] in drawn
-    assert pytest.approx([1.9, 2.0, 2.1]) in drawn
+    dots = axes.collections[1].get_offsets()[:, 0]
+    assert list(dots) == pytest.approx([1, 1, 1.9, 2.0, 2.1])
     assert pytest.approx([speedup.ci_low[1], speedup.ci_high[1]]) in drawn
     assert {label.get_text() for label in axes.get_yticklabels()} == {"Classification", "net"}
 
