@@ -69,7 +69,9 @@ def test_the_schema_is_current_and_describes_every_key():
         assert all("description" in key for key in schema()["$defs"][name]["properties"].values())
 
 
-@pytest.mark.parametrize("name", ["config", "six-models", "example", "own-models", "paper", "scale-out"])
+@pytest.mark.parametrize(
+    "name", ["config", "six-models", "example", "own-models", "paper", "scale-out"]
+)
 def test_the_schema_passes_our_studies_and_catches_mistakes(name):
     study = read_yaml(PROJECT / f"config/{name}.yaml")
     jsonschema.validate(study | {"recipes": ["stock", {"mine": {"precision": "bf16"}}]}, schema())

@@ -68,7 +68,9 @@ def test_the_speedup_figure_becomes_bars_in_another_palette_and_no_other_noteboo
     bars = "sns.barplot(means, **both, orient='y', native_scale=True, saturation=1)"
     for cell in copy["cells"]:
         code = re.sub(r"sns.scatterplot\(means.*", bars, "".join(cell["source"]))
-        cell["source"] = code.replace("set_theme(results)", "set_theme(results); sns.set_palette('Set2')")
+        cell["source"] = code.replace(
+            "set_theme(results)", "set_theme(results); sns.set_palette('Set2')"
+        )
     save("speedup.ipynb", copy)
     own["speedup"] = "speedup.ipynb"
     assert rebuild(notebooks=own)[1] == ["speedup"]
@@ -84,22 +86,24 @@ def test_the_speedup_figure_becomes_bars_in_another_palette_and_no_other_noteboo
 
     assert rebuild(str(pdf))[1] == ["speedup"]
     assert pdf.read_bytes() == before
+    refused = command("timetrial", "archive", "--configfile", "study.yaml", ok=False).stdout
+    assert "report.html is missing or out of date" in refused
 
 
-def test_a_failing_notebook_is_named_and_leaves_no_old_figure_in_the_report():
+def test_a_failing_notebook_is_named_and_leaves_no_old_figure():
     own = {"mine": str(save("mine.ipynb", notebook(MINE)))}
     own["throughput"] = str(save("table.ipynb", notebook("print(results)")))
     output, _ = rebuild(notebooks=own)
-    assert "table.ipynb saved no figure named throughput, so the built-in one is drawn" in output
+    assert "table.ipynb did not save throughput-column.pdf, so the built-in notebook" in output
     assert "#123456" in drawings(RESULTS / "report.html")
 
     save("mine.ipynb", notebook("undefined"))
-    output, _ = rebuild(notebooks={"mine": "mine.ipynb"}, show={"captions": False}, ok=False)
+    output, _ = rebuild(notebooks={"mine": "mine.ipynb"}, ok=False)
     assert "Error: mine.ipynb failed with NameError: name 'undefined' is not defined" in output
     assert Path(re.search(r"Open (\S+) to see", output)[1]).exists()
     assert "#123456" not in drawings(RESULTS / "report.html")
+    assert not (RESULTS / "figures/my plot.svg").exists()
 
-    save("pdf.ipynb", notebook("open(f'{results}/figures/speedup.pdf', 'w').close()"))
-    output, _ = rebuild(notebooks={"speedup": "pdf.ipynb"}, show={"captions": False}, ok=False)
-    assert "pdf.ipynb did not save speedup-column.pdf" in output
-    assert (RESULTS / "figures/speedup.pdf").stat().st_size
+    for _ in range(2):  # the second call must not take the old figure for a new one
+        rebuild(notebooks={"speedup": "mine.ipynb"}, ok=False)
+        assert not (RESULTS / "figures/speedup.pdf").exists()

@@ -71,7 +71,11 @@ def test_a_notebook_imports_only_the_documented_interface(name):
 
 def test_the_speedup_figure_ends_with_the_geometric_mean():
     words = re.findall("<!-- (.*) -->", svg_of(two_workloads()))
-    assert [word for word in words if re.fullmatch(r"\d\.\d\d×", word)][-3:] == ["2.00×", "8.00×", "4.00×"]
+    assert [word for word in words if re.fullmatch(r"\d\.\d\d×", word)][-3:] == [
+        "2.00×",
+        "8.00×",
+        "4.00×",
+    ]
     assert "geometric mean" in words
 
 
@@ -180,7 +184,10 @@ def test_the_papers_tables_have_a_narrow_form_and_hold_no_advice():
     [
         ("up to 1,200 repeats would settle it; 2 of 3 runs", "2 of 3 runs"),
         ("runs had other cores (set the target's 'threads')", "runs had other cores"),
-        ("no throughput, because it did not import torch. Add 'progress'", "no throughput, because it did not import torch"),
+        (
+            "no throughput, because it did not import torch. Add 'progress'",
+            "no throughput, because it did not import torch",
+        ),
     ],
 )
 def test_a_note_keeps_its_facts_without_its_advice(note, kept):

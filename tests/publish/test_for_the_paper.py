@@ -22,10 +22,10 @@ from timetrial.analysis.tables import read_table
 from timetrial.common.errors import InputError
 from timetrial.publish.contents import CAPTIONS
 from timetrial.publish.documents import documents
-from timetrial.publish.shown import shown_table
 from timetrial.publish.drawing.page import COLUMN, PAGE
 from timetrial.publish.drawing.theme import themed
 from timetrial.publish.released import figure_function
+from timetrial.publish.shown import shown_table
 from timetrial.records.store import read_records
 from timetrial.study.targets import with_targets
 
@@ -54,7 +54,9 @@ def test_figures_fit_their_page_at_any_size_of_study(size):
     for drawing, names in FIGURES.items():
         for width in (COLUMN, PAGE):
             with themed():
-                figure = figure_function(drawing)(*(shown_table(study.results, name) for name in names), width)
+                figure = figure_function(drawing)(
+                    *(shown_table(study.results, name) for name in names), width
+                )
                 figure.draw_without_rendering()
             box, case = figure.get_tightbbox(), (drawing, width)
             assert figure.get_figwidth() == width

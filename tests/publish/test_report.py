@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+from timetrial.publish.dot_plots import speedup_figure
 
 import made_up
 from made_up import ONE_THREAD, RESNET
@@ -17,7 +18,6 @@ from studies import (
     without_figures,
 )
 from timetrial.analysis.tables import read_table
-from timetrial.publish.dot_plots import speedup_figure
 from timetrial.publish.text.sentences import answers
 from timetrial.publish.text.wording import number, with_span
 from timetrial.study.settings import Published

@@ -1,10 +1,10 @@
-# `update` keeps the figures that are still true, and the job runs only the other notebooks.
+# One job, so that notebooks can share kernels. It runs only those that are out of date.
 rule figures:
     input:
         notebooks=list(INVOCATION.work.figures.values()),
         tables=rules.aggregate.output,
     output:
-        [update(file) for name in INVOCATION.work.figures for file in reported_files(name)],
+        [file for name in INVOCATION.work.figures for file in reported_files(name)],
     log:
         LOGS / "figures.log",
     localrule: True
@@ -13,6 +13,7 @@ rule figures:
     threads: MOST_KERNELS
     params:
         python=PYTHON,
+        notebooks=list(STUDY.notebooks),
         texts=[sha256_of(path) for path in INVOCATION.work.figures.values()],
     shell:
         "{params.python} -m timetrial.pipeline.stages.figures {log:q} {log:q} {threads}"

@@ -103,6 +103,18 @@ def test_the_clocks_divide_the_run_and_the_record_has_the_scripts_own_settings()
     assert Path("left").exists()
 
 
+def test_an_evaluation_between_a_batch_and_its_step_is_not_counted_as_training():
+    torch_script("""
+        train, val = (DataLoader(TensorDataset(torch.ones(size, 4)), 8) for size in (800, 80))
+        optimizer = sgd()
+        for step, (x,) in enumerate(train):
+            if step % 5 == 0:
+                list(val)
+            backward(x); optimizer.step()
+    """)
+    assert timed(steps=20).samples == 20 * 8
+
+
 @pytest.mark.parametrize("workers", [0, 1])
 def test_samples_come_from_the_loader_with_accumulation_short_batches_and_evaluation(workers):
     torch_script(f"""

@@ -23,6 +23,9 @@ def cost_rows(evidence: Evidence) -> Iterator[Row]:
         row = names(cell) | {"baseline": study.baseline, "currency": study.currency}
         row |= {"price_per_hour": price, "hours": seconds / 3600, "doubts": evidence.doubts(cell)}
         row["cost"] = price and price * seconds / 3600
+        if runs[0].script and runs[0].script.was_stopped:
+            note = f"only the start-up and {runs[0].effective.steps:,} timed steps are priced"
+            row["remarks"] = [f"{note}, not a trained model"]
         speedup = job_seconds(workload, base) / job_seconds(workload, runs)
         if base_price and cell[1] != study.baseline and not math.isnan(speedup):
             noise = mean_ratio([(totals(base), totals(runs))], evidence.pilot(cell))

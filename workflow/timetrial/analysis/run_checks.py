@@ -120,6 +120,12 @@ RUN_CHECKS: dict[str, Callable[[Record], object]] = {
     "unchecked device": lambda run: (
         run.script and not run.effective.device and "the device that it used could not be seen"
     ),
+    "unchecked processes": lambda run: (
+        run.script
+        and run.script.timed_by == "progress"
+        and (run.effective.processes or 1) > 1
+        and "the number of processes that trained could not be seen"
+    ),
     "old protocol": lambda run: run.protocol != PROTOCOL and "older measuring code was used",
 }
 # These are worth knowing, but cast no doubt on a time.

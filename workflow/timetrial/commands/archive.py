@@ -20,7 +20,7 @@ from timetrial.commands.verify import CHECKSUMS, as_published, verify
 from timetrial.common.errors import InputError
 from timetrial.common.files import PACKAGE, PROJECT, atomic_file, files_in
 from timetrial.common.secrets import is_secret, without_secrets
-from timetrial.publish.contents import FIGURES
+from timetrial.publish.contents import FIGURES, figures_digest
 from timetrial.publish.dataset_summaries import summaries
 from timetrial.records.format import Record
 from timetrial.records.imports import imported_from_beside
@@ -102,11 +102,12 @@ def write_archive(typed: Study, output: Path | None) -> Path:
 
 
 def _require_current_report(study: Study) -> None:
-    """Refuse a report made from other tables. A clone has no time stamps, so compare hashes."""
+    """Refuse a report made from other tables or figures, by hashes: a clone has no time stamps."""
     report = study.results / "report.html"
     page = report.read_text(encoding="utf-8") if report.exists() else ""
     has_unwanted_samples = not study.show.samples and 'alt="Samples of' in page
-    if tables_digest(study.results) not in page or has_unwanted_samples:
+    digests = tables_digest(study.results), figures_digest(study.results)
+    if any(each not in page for each in digests) or has_unwanted_samples:
         raise InputError(f"{report} is missing or out of date. Run Snakemake to its end first.")
 
 

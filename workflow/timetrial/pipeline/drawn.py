@@ -1,51 +1,66 @@
-"""What each notebook has drawn, and from which tables, so that only outdated ones run again."""
+"""A copy of what each notebook has drawn, so that only the outdated notebooks run again.
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+Snakemake deletes all figures before it draws any, and also if that fails.
+"""
+
+import filecmp
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from timetrial.common.files import digest, sha256_of, write_atomically
-from timetrial.pipeline.scratch import Scratch
+from timetrial.common.files import atomic_folder, digest, sha256_of
+from timetrial.pipeline.scratch import Scratch, Work
 from timetrial.study.settings import Study
 
-IMAGES = (".svg", ".png", ".jpg", ".pdf")
+KEPT = (".svg", ".png", ".jpg", ".pdf", ".tex")
 
 
-def drawn_by(study: Study, name: str, source: Path) -> list[str] | None:
-    """The files that the notebook saved. None if it has not run on these tables as it now is."""
-    with suppress(OSError, ValueError):
-        stamp, files = json.loads(_note(study, name).read_bytes())
-        return files if stamp == _stamp(study, source) else None
-    return None
+def copies(study: Study, name: str, source: Path) -> Path:
+    """The folder that exists once this text of the notebook has run on these tables."""
+    stamp = digest([(study.results / "tables/labels.csv").stat().st_mtime_ns, sha256_of(source)])
+    return Scratch.root(study.name) / "drawn" / f"{name}-{stamp}"
 
 
-def note_drawn(study: Study, name: str, source: Path, files: list[str]) -> None:
-    write_atomically(_note(study, name), json.dumps([_stamp(study, source), files]))
+def keep(study: Study, folder: Path, names: Iterable[str]) -> None:
+    with atomic_folder(folder) as partial:
+        for name in names:
+            shutil.copyfile(study.results / "figures" / name, partial / name)
 
 
-def further_figures(study: Study) -> list[str]:
-    """The files that the user's notebooks have saved from the current tables."""
-    drawn = (drawn_by(study, name, path) or () for name, path in study.notebooks.items())
-    return [file for files in drawn for file in files]
+def restore(work: Work) -> None:
+    """Remove what outdated notebooks drew, and put the current drawings in place, the user's last."""
+    study, figures = work.study, work.study.results / "figures"
+    sources = {n: s for n, s in work.figures.items() if n not in study.notebooks} | study.notebooks
+    current = [copies(study, name, source) for name, source in sources.items()]
+    for folder in set(Scratch.root(study.name).glob("drawn/[!.]*")) - set(current):
+        for copy in folder.iterdir():
+            if _is_in(figures, copy):
+                (figures / copy.name).unlink()
+        shutil.rmtree(folder)
+    for copy in {copy.name: copy for folder in current for copy in folder.glob("*")}.values():
+        if not _is_in(figures, copy):
+            shutil.copyfile(copy, figures / copy.name)
+
+
+def users_files(study: Study) -> list[str]:
+    """The names of the files that the user's notebooks have saved from the current tables."""
+    folders = (copies(study, name, source) for name, source in study.notebooks.items())
+    return [path.name for folder in folders for path in sorted(folder.glob("*"))]
 
 
 @contextmanager
-def saved_images(study: Study) -> Iterator[list[str]]:
-    """A list that afterwards holds the names of the images that were saved in figures/."""
+def saved_files(study: Study) -> Iterator[list[str]]:
+    """A list that afterwards holds the names of the files that were saved in figures/."""
 
     def times() -> dict[str, int]:
         paths = (study.results / "figures").glob("*")
-        return {path.name: path.stat().st_mtime_ns for path in paths if path.suffix in IMAGES}
+        return {path.name: path.stat().st_mtime_ns for path in paths if path.suffix in KEPT}
 
     before, saved = times(), list[str]()
     yield saved
-    saved += sorted(name for name, time in times().items() if before.get(name) != time)
+    saved += (name for name, time in times().items() if before.get(name) != time)
 
 
-def _note(study: Study, name: str) -> Path:
-    return Scratch.root(study.name) / "drawn" / f"{name}.json"
-
-
-def _stamp(study: Study, source: Path) -> str:
-    return digest([(study.results / "tables" / "labels.csv").stat().st_mtime_ns, sha256_of(source)])
+def _is_in(figures: Path, copy: Path) -> bool:
+    return (figures / copy.name).exists() and filecmp.cmp(figures / copy.name, copy, shallow=False)

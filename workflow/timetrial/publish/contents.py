@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from timetrial.common.errors import InputError
-from timetrial.common.files import PROJECT, shown
+from timetrial.common.files import PROJECT, shown, text_digest
 from timetrial.study.settings import Study
 
 # Each is drawn by the notebook of that name. The slowest come first, so that kernels end together.
@@ -40,8 +40,6 @@ DOCUMENTS = [
 
 def require_own_notebooks(study: Study) -> None:
     for name, path in study.notebooks.items():
-        if name.lower() in FIGURES and name not in FIGURES:
-            raise InputError(f"notebooks.{name}: write '{name.lower()}' to replace that figure.")
         if path.suffix != ".ipynb" or not path.is_file():
             raise InputError(
                 f"notebooks.{name}: {shown(path)} is not an .ipynb file. Check the path; it starts "
@@ -51,15 +49,16 @@ def require_own_notebooks(study: Study) -> None:
 
 def figure_notebooks(study: Study, has_forecasts: bool) -> dict[str, Path]:
     """The figures that the study has, each with its notebook: the user's, or else the built-in."""
+    workloads = [study.workloads[name] for name in study.show.workloads or study.workloads]
     wanted = {
-        "by_task": len(study.workloads) > 1 or "by_task" in study.notebooks,
+        "by_task": len(study.workloads) > 1,
         "learning": bool(study.built_in),
         "scaling": any(target.ranks > 1 for target in (study.targets or {}).values()),
-        "time_to_quality": any(workload.quality_target for workload in study.workloads.values()),
+        "time_to_quality": any(workload.quality_target for workload in workloads),
         "forecast": has_forecasts,
         "graphcore": study.graphcore,
     }
-    names = (name for name in FIGURES if wanted.get(name, True))
+    names = (name for name in FIGURES if wanted.get(name, True) or name in study.notebooks)
     return {name: study.notebooks.get(name, built_in_notebook(name)) for name in names}
 
 
@@ -74,3 +73,8 @@ def built_in_notebook(name: str) -> Path:
 
 def figure_files(results: Path, name: str) -> list[Path]:
     return [results / "figures" / f"{name}{ending}" for ending in FIGURE_ENDINGS]
+
+
+def figures_digest(results: Path) -> str:
+    """A hash of the figures. The report includes it, to show which ones it was made from."""
+    return text_digest(filter(Path.exists, (results / "figures" / f"{n}.svg" for n in FIGURES)))

@@ -16,7 +16,7 @@ from timetrial.analysis.columns import COLUMNS
 from timetrial.analysis.tables import tables_digest
 from timetrial.common.files import write_atomically
 from timetrial.common.messages import counted, listed
-from timetrial.publish.contents import FIGURES, figure_files
+from timetrial.publish.contents import FIGURES, figure_files, figures_digest
 from timetrial.publish.dataset_summaries import summaries
 from timetrial.publish.documents import text_tables
 from timetrial.publish.shown import shown_table
@@ -32,13 +32,15 @@ MEDIA_TYPES = {".svg": "image/svg+xml", ".png": "image/png", ".jpg": "image/jpeg
 
 
 def write_report(
-    study: Study, caveats: Sequence[str], figures: Collection[str], saved: Iterable[str] = ()
+    study: Study, caveats: Sequence[str], figures: Collection[str], saved: Collection[str] = ()
 ) -> None:
     """`saved` names the files that the user's notebooks have put into figures/."""
     results, stored = study.results, read_records(study.runs_dir)
     runs = all_matching(study, stored.live)
     tables = {name: shown_table(results, name, whole=True) for name in COLUMNS}
-    stems = dict.fromkeys(Path(file).stem.removesuffix("-column") for file in saved)
+    stems = dict.fromkeys(
+        Path(file).stem.removesuffix("-column") for file in saved if not file.endswith(".tex")
+    )
     _remove_leftovers(results, set(FIGURES) - {*figures, *stems})
     for sheet in () if study.show.samples else results.glob("datasets/*.jpg"):
         sheet.unlink()
@@ -61,13 +63,14 @@ def write_report(
         answers=sentences.headlines(results),
         figures=figures,
         further_figures=[name for name in stems if name not in figures],
-        picture=partial(_picture, study),
+        picture=partial(_picture, study, saved),
         summaries=list(summaries(study, runs)),
         methods=methods(study, stored.live),
         records=_records(study, runs, tables["disturbed"]),
         links=[quote(os.path.relpath(stored.paths[run.run_id], results)) for run in runs],
         caveats=caveats,
         tables_digest=tables_digest(results),
+        figures_digest=figures_digest(results),
         has_ddp=bool((tables["systems"].processes > 1).any() and study.built_in),
     )
     write_atomically(results / "report.html", page)
@@ -80,11 +83,13 @@ def _remove_leftovers(results: Path, names: Iterable[str]) -> None:
             path.unlink(missing_ok=True)
 
 
-def _picture(study: Study, name: str) -> dict[str, str]:
+def _picture(study: Study, saved: Collection[str], name: str) -> dict[str, str]:
     """A figure's image for each width, as far as it has one, and a caption that it lacks."""
     found = dict.fromkeys(("wide", "narrow", "caption"), "")
     for key, stem in {"narrow": f"{name}-column", "wide": name}.items():
-        paths = (study.results / "figures" / f"{stem}{suffix}" for suffix in MEDIA_TYPES)
+        paths = [study.results / "figures" / f"{stem}{suffix}" for suffix in MEDIA_TYPES]
+        if any(Path(file).stem == name for file in saved):  # the other formats show another figure
+            paths = [path for path in paths if path.name in saved]
         if path := next(filter(Path.exists, paths), None):
             found[key] = _embedded(path)
             inside = re.search(rb"<dc:description>(.*?)</", path.read_bytes(), re.S)

@@ -5,11 +5,11 @@ import shlex
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import Field, field_validator
 
 from timetrial.common.errors import InputError, suggest
 from timetrial.common.secrets import without_secrets
-from timetrial.study.fields import Count, Settings, not_boolean, one_of
+from timetrial.study.fields import Count, Settings, one_of
 
 COMMAND = "command"  # the task of such a workload, in the tables
 PLACEHOLDERS = ("device", "processes", "threads", "scratch")
@@ -25,8 +25,8 @@ class Command(Settings):
     """The folder in which the command runs. By default, that of the study file."""
     samples_per_step: Count | None = None
     """Samples for each process and optimiser update. By default, what its DataLoader gives."""
-    warmup_steps: Annotated[int, Field(ge=0), BeforeValidator(not_boolean)] = 10
-    """Steps before the training clock starts."""
+    warmup_steps: Count = 10
+    """Steps before the training clock starts, which is at the end of the last of them."""
     steps: Count | None = None
     """Timed steps, after which the command is stopped. Without it, it runs to its end."""
     progress: str | None = None

@@ -17,8 +17,9 @@ class Loaders:
     def __init__(self) -> None:
         self.sizes = array("q")  # of every training batch; 0 if the loader does not make the batch
         self.counts, self.waits = array("q"), array("d")  # for each step
-        self._arrived: deque[tuple[Any, int, float]] = deque(maxlen=MOST_BETWEEN_STEPS)
+        self._arrived: deque[tuple[Any, int, int, float]] = deque(maxlen=MOST_BETWEEN_STEPS)
         self._last_pass: Any = None
+        self._dataset = 0  # the id of the one that the last step trained on
 
     def install(self, torch: Any) -> None:
         iterator = torch.utils.data.dataloader._BaseDataLoaderIter
@@ -26,12 +27,13 @@ class Loaders:
         wrap(iterator, "__next__", self._deliver)
 
     def end_step(self) -> None:
-        """The last batch before a step is a training batch. Other passes are evaluation."""
+        """Training reads the same dataset as before or else the latest one. The rest is evaluation."""
         count, wait, arrived = 0, 0.0, self._arrived
         if arrived:
-            earlier, self._last_pass = self._last_pass, arrived[-1][0]
+            latest = next((a for a in reversed(arrived) if a[1] == self._dataset), arrived[-1])
+            earlier, (self._last_pass, self._dataset) = self._last_pass, latest[:2]
             for _ in range(len(arrived)):
-                of_pass, size, seconds = arrived.popleft()
+                of_pass, _, size, seconds = arrived.popleft()
                 if of_pass is self._last_pass or of_pass is earlier:
                     self.sizes.append(size)
                     count, wait = count + 1, wait + seconds
@@ -47,7 +49,8 @@ class Loaders:
     def _deliver(self, real: Callable[..., Any], iterator: Any) -> Any:
         start = perf_counter()
         batch, ordered = real(iterator), _ordered(iterator)
-        self._arrived.append((ordered, ordered.popleft() if ordered else 0, perf_counter() - start))
+        size = ordered.popleft() if ordered else 0
+        self._arrived.append((ordered, id(iterator._dataset), size, perf_counter() - start))
         return batch
 
 

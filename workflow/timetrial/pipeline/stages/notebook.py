@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from timetrial.common.messages import say
-from timetrial.pipeline.drawn import note_drawn, saved_images
+from timetrial.pipeline.drawn import copies, keep, restore, saved_files
 from timetrial.pipeline.scratch import Scratch
 from timetrial.pipeline.stages import run_stage
 from timetrial.pipeline.stages.report import report
@@ -12,13 +12,14 @@ from timetrial.publish.notebooks import kernel_for, run_notebook
 
 
 def notebook(scratch: Scratch, log_file: str, name: str) -> None:
-    study = scratch.work().study
+    study = (work := scratch.work()).study
+    restore(work)
     say(f"Notebook: {name}")
     with Path(log_file).open("a") as log:
         logging.basicConfig(filename=log_file)
-        with saved_images(study) as saved, kernel_for(study.results, log) as kernel:
+        with saved_files(study) as saved, kernel_for(study.results, log) as kernel:
             run_notebook(kernel, study.notebooks[name], name, study.results)
-    note_drawn(study, name, study.notebooks[name], saved)
+    keep(study, copies(study, name, study.notebooks[name]), saved)
     report(scratch)
 
 

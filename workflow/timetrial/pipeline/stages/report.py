@@ -2,7 +2,7 @@
 
 from timetrial.common.files import write_atomically
 from timetrial.pipeline.console import summary
-from timetrial.pipeline.drawn import further_figures
+from timetrial.pipeline.drawn import users_files
 from timetrial.pipeline.scratch import Scratch
 from timetrial.pipeline.stages import run_stage
 from timetrial.publish.report import write_report
@@ -10,7 +10,7 @@ from timetrial.publish.report import write_report
 
 def report(scratch: Scratch) -> None:
     work = scratch.work()
-    write_report(work.study, scratch.outcome().caveats, work.figures, further_figures(work.study))
+    write_report(work.study, scratch.outcome().caveats, work.figures, users_files(work.study))
     write_atomically(scratch.summary_file, summary(work.study.results))
 
 
