@@ -36,7 +36,8 @@ def rebuild(*goals, ok=True, **changes):
     """The output, and the notebooks that ran."""
 
     def times():
-        return {path.stem: path.stat().st_mtime_ns for path in RESULTS.glob("notebooks/*")}
+        found = {path.stem: json.loads(path.read_text()) for path in RESULTS.glob("notebooks/*")}
+        return {name: each["metadata"]["papermill"]["start_time"] for name, each in found.items()}
 
     before = times()
     output = snakemake(*goals, "--configfile", write_study(STUDY | changes), ok=ok).stdout

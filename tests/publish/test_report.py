@@ -136,7 +136,9 @@ def test_the_report_is_one_page_that_opens_with_the_answer():
     links = set(re.findall(r'href="(.*?)"', page))
     files = {link for link in links if not link.startswith("#")}
     assert {link[1:] for link in links - files} == set(re.findall(r'id="(.*?)"', page))
-    assert {Path("results/made-up", file) for file in files} == set(Path("results").rglob("*.json"))
+    assert {Path("results/made-up", file) for file in files} == set(
+        Path("results/made-up/runs").rglob("*.json")
+    )
     assert '<a href="#net/fast/tuned">2.0×</a>' in page
     assert "A &lt;caveat&gt;." in page
 

@@ -42,8 +42,7 @@ rule report_page:
 rule own_notebook:
     input:
         notebook=lambda wildcards: STUDY.notebooks[wildcards.notebook],
-        tables=rules.aggregate.output,
-        report=ancient(RESULTS / "report.html"),
+        report=rules.report_page.output,
     output:
         RESULTS / "notebooks" / "{notebook}.ipynb",
     log:

@@ -14,6 +14,7 @@ from timetrial.pipeline.scratch import Scratch, Work
 from timetrial.study.settings import Study
 
 KEPT = (".svg", ".png", ".jpg", ".pdf", ".tex")
+EXECUTED = "executed.ipynb"
 
 
 def copies(study: Study, name: str, source: Path) -> Path:
@@ -29,7 +30,7 @@ def keep(study: Study, folder: Path, names: Iterable[str]) -> None:
 
 
 def restore(work: Work) -> None:
-    """Remove what outdated notebooks drew, and put the current drawings in place, the user's last."""
+    """Remove what outdated notebooks drew, and put the current files in place, the user's last."""
     study, figures = work.study, work.study.results / "figures"
     sources = {n: s for n, s in work.figures.items() if n not in study.notebooks} | study.notebooks
     current = [copies(study, name, source) for name, source in sources.items()]
@@ -38,7 +39,7 @@ def restore(work: Work) -> None:
             if _is_in(figures, copy):
                 (figures / copy.name).unlink()
         shutil.rmtree(folder)
-    for copy in {copy.name: copy for folder in current for copy in folder.glob("*")}.values():
+    for copy in {copy.name: copy for folder in current for copy in _drawn(folder)}.values():
         if not _is_in(figures, copy):
             shutil.copyfile(copy, figures / copy.name)
 
@@ -46,7 +47,7 @@ def restore(work: Work) -> None:
 def users_files(study: Study) -> list[str]:
     """The names of the files that the user's notebooks have saved from the current tables."""
     folders = (copies(study, name, source) for name, source in study.notebooks.items())
-    return [path.name for folder in folders for path in sorted(folder.glob("*"))]
+    return [path.name for folder in folders for path in _drawn(folder)]
 
 
 @contextmanager
@@ -60,6 +61,10 @@ def saved_files(study: Study) -> Iterator[list[str]]:
     before, saved = times(), list[str]()
     yield saved
     saved += (name for name, time in times().items() if before.get(name) != time)
+
+
+def _drawn(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*") if path.suffix in KEPT)
 
 
 def _is_in(figures: Path, copy: Path) -> bool:

@@ -27,7 +27,7 @@ class Loaders:
         wrap(iterator, "__next__", self._deliver)
 
     def end_step(self) -> None:
-        """Training reads the same dataset as before or else the latest one. The rest is evaluation."""
+        """Training reads the dataset that it read before, or else the latest. Others evaluate."""
         count, wait, arrived = 0, 0.0, self._arrived
         if arrived:
             latest = next((a for a in reversed(arrived) if a[1] == self._dataset), arrived[-1])

@@ -79,7 +79,7 @@ class Groups(Page):
             added = [recipe] * several + weak_scaling(bars)
             name = "mean" if workload == MEAN else workload
             names.append(fitted(name, added, *((most, 2) if is_level else (MOST_UPRIGHT, 1))))
-        slant = {} if is_level else {"rotation": 90}
+        slant: dict[str, Any] = {} if is_level else {"rotation": 90}
         axes.set_xticks(range(len(names)), names, size=small_points(), linespacing=0.95, **slant)
         axes.tick_params(axis="x", length=0)
         title = fitted(task_name(task), [], max(7, characters(len(names) * self._inches)), 2)

@@ -78,11 +78,11 @@ class Rows(Page):
         """Write each value in the margin, or why there is none. Dense rows get only marks."""
         if self.is_dense:
             return
-        across = {"transform": axes.get_yaxis_transform(), "va": "center_baseline"}
+        across: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center_baseline"}
         is_narrow = self.width <= COLUMN and len(self.figure.axes) > 1
         for row, text in zip(self.table.itertuples(), self.texts(column), strict=True):
             if text:
-                axes.text(1.02, row.y, text, **across)  # type: ignore[arg-type]
+                axes.text(1.02, row.y, text, **across)
             elif row.mark in MARKS:
                 whose = "" if is_narrow else f"{shortened(row.target, 16)}: "
                 box = {"facecolor": axes.get_facecolor(), "linewidth": 0, "pad": 0}

@@ -11,7 +11,7 @@ from typing import Any
 import matplotlib.style
 import pandas as pd
 import seaborn as sns
-from matplotlib import rcParams
+from matplotlib import rcParams, rcsetup
 
 from timetrial.publish.themes import SEABORN_STYLES, STYLE_FILE, THEME_FILE
 
@@ -26,7 +26,7 @@ PAPER: dict[Any, Any] = {
     "font.family": ["STIXGeneral", "DejaVu Sans"],  # both come with matplotlib; the first is Times
     "font.size": POINTS,
     "text.parse_math": False,  # a label may hold a $
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
     "axes.titlesize": "medium",
     "axes.titlepad": 3,
     "axes.linewidth": 0.6,
@@ -58,7 +58,9 @@ def set_theme(results: str | Path | None = None) -> None:
     A matplotlibrc is ignored, so that every author of a paper gets the same files.
     """
     at_start, theme = dict(dict.items(matplotlib.rcParamsOrig)), stored_theme(results)
-    own = {k: v for k, v in dict.items(rcParams) if v != at_start[k] and k != "backend"}
+    own: Any = {k: v for k, v in dict.items(rcParams) if v != at_start[k] and k != "backend"}
+    if "font.sans-serif" in own:  # as every style of seaborn's sets; some of its keys are defaults
+        own |= sns.axes_style()
     matplotlib.style.use(["default", PAPER])
     if (style := theme.get("style")) in SEABORN_STYLES:
         sns.set_style(style)
