@@ -18,6 +18,7 @@ dependencies:
       - nvidia-ml-py==13.620.70
       - pandas==3.1.2
       - papermill==2.7.0
+      - peft==0.22.0
       - pillow==13.0.0
       - psutil==7.2.2
       - pydantic==2.14.4

@@ -17,7 +17,7 @@ from timetrial.study.recipe import Recipe
 from timetrial.study.schema import schema
 from timetrial.study.settings import Dataset, Study, Target
 from timetrial.study.show import Show
-from timetrial.study.workload import Workload
+from timetrial.study.workload import Lora, Workload
 from timetrial.study.yaml_files import read_yaml
 
 
@@ -40,7 +40,7 @@ def test_the_conda_environment_pins_every_dependency_as_pip_does():
             "config/README.md",
             [
                 k
-                for m in (Study, Workload, Target, Command, Dataset, Show, Recipe)
+                for m in (Study, Workload, Lora, Target, Command, Dataset, Show, Recipe)
                 for k in m.model_fields
             ],
         ),

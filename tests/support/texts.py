@@ -55,3 +55,37 @@ def prepared(settings, path, data="data"):
         validated(Workload, settings), Dataset(path=Path(path).absolute()), Path(data)
     )
     return source.prepare(), {name: Tokens(source.store, name) for name in ("train", "val")}
+
+
+LAYERS = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2}
+
+
+def saved_model(kind, folder="my model", **settings):
+    """A tiny `llama` or `roberta` without dropout, in shards, and with a tokenizer."""
+    import torch
+    import transformers
+    from tokenizers import ByteLevelBPETokenizer
+
+    special = {
+        "cls_token": "<s>",
+        "pad_token": "<pad>",
+        "sep_token": "</s>",
+        "mask_token": "<mask>",
+    }
+    learner = ByteLevelBPETokenizer()
+    learner.train_from_iterator(
+        [prose(0)], 290, special_tokens=[*special.values()], show_progress=False
+    )
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=learner._tokenizer, **special
+    ).save_pretrained(folder)
+    settings = LAYERS | {"vocab_size": 300, "num_attention_heads": 2} | settings
+    auto = transformers.AutoModelForCausalLM
+    if kind == "roberta":
+        auto = transformers.AutoModelForMaskedLM
+        settings |= {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+    torch.manual_seed(7)
+    model = auto.from_config(transformers.AutoConfig.for_model(kind, **settings))
+    model.save_pretrained(folder, max_shard_size="20KB")
+    task = "masked-lm" if kind == "roberta" else "causal-lm"
+    return SMALL | {"task": task, "model": str(Path(folder).absolute())}, model.eval()

@@ -30,6 +30,23 @@ rule download_weights:
         "{params.python} -m timetrial.pipeline.stages.weights {log:q} {wildcards.repository:q}"
 
 
+rule download_model:
+    output:
+        update(DATA / "models/{repository}/{part}.revision"),
+    log:
+        LOGS / "models/{repository}/{part}.log",
+    wildcard_constraints:
+        part="config|weights",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    threads: WHOLE_MACHINE
+    params:
+        python=PYTHON,
+    shell:
+        "{params.python} -m timetrial.pipeline.stages.model {log:q} {wildcards.repository:q} {wildcards.part}"
+
+
 # A checkpoint, because the size to decode to is known only once the images have been read.
 checkpoint prepare_store:
     input:

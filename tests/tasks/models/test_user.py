@@ -25,6 +25,7 @@ from timetrial.study.spec import Spec
 from timetrial.study.workload import Workload
 from timetrial.study.yaml_files import read_yaml
 from timetrial.tasks.base import load_task
+from timetrial.tasks.models.user import takes_channels_last
 
 LINEAR = """
 from torch import nn
@@ -243,3 +244,25 @@ def test_a_torchvision_detector_keeps_exact_boxes_under_autocast_and_takes_other
             (mixed,) = model(images)
     assert len(exact["boxes"]) > 10
     assert torch.equal(exact["boxes"], mixed["boxes"])
+
+
+VIEWING = """
+from torch import nn
+class Net(nn.Module):
+    def __init__(self, classes):
+        super().__init__()
+        self.conv, self.head = nn.Conv2d(3, 4, 3), nn.Linear(4 * 6 * 6, classes)
+    def forward(self, x):
+        return self.head(self.conv(x).FLATTEN)
+build = Net
+"""
+
+
+@pytest.mark.parametrize(("code", "takes"), [("view(len(x), -1)", False), ("flatten(1)", True)])
+def test_a_model_that_uses_view_is_kept_out_of_channels_last(code, takes):
+    workload, task = own(VIEWING.replace("FLATTEN", code)), load_task("classification")
+    model, batch = model_for(workload, 3, (8, 8)), task.blank_batch(2, (8, 8), training=True)
+    before = task.loss(model, batch).item()
+    assert takes_channels_last(task, model, (8, 8)) == takes
+    assert task.loss(model, batch).item() == pytest.approx(before)
+    assert model.model.conv.weight.is_contiguous() != takes

@@ -118,6 +118,8 @@ def _of_study(study: Study, has_own_targets: bool) -> Iterator[tuple[str, bytes]
         """A path's place in the archive. Small files are copied; data, weights and logs are not."""
         if keys[-1] in ("folder", "python"):
             return f"commands/{keys[1]}" if keys[-1] == "folder" else f"data/recipes/{keys[1]}"
+        if keys[-1] in ("model", "tokenizer") and not path.endswith(".py"):
+            return f"./data/{keys[-1]}s/{keys[1]}/{Path(path).name}"
         file, kind = Path(path), "weights" if keys[-1] == "weights" else keys[0]
         if kind in ("datasets", "weights") or not file.is_file():
             return f"data/{kind}/{keys[1]}" + (f"/{file.name}" if kind == "weights" else "")

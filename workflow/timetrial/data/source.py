@@ -12,6 +12,7 @@ from timetrial.common.files import digest, sha256_of
 from timetrial.common.locks import exclusively
 from timetrial.data.fetch import download
 from timetrial.data.fetch.archives import archives_at, unpack_together
+from timetrial.data.fetch.models import SMALL_FILES
 from timetrial.data.layouts._shared.folder import Folder, scan
 from timetrial.data.recognition import layouts, preferred, recognised
 from timetrial.data.store.checksums import is_intact
@@ -22,7 +23,7 @@ from timetrial.study.datasets import named_datasets
 from timetrial.study.modalities import Tokenizing
 from timetrial.study.settings import Dataset, Study
 from timetrial.study.tasks import TASKS
-from timetrial.study.user_files import is_local
+from timetrial.study.user_files import is_folder, is_local
 from timetrial.study.workload import Workload
 
 READ_BY = {
@@ -90,6 +91,9 @@ class Source:
         if self.tokenizing and is_local(weights := str(self.tokenizing.tokenizer)):
             beside = (Path(weights).with_name(name) for name in download.TOKENIZER_FILES)
             files += "".join(sha256_of(path) for path in beside if path.is_file())
+        elif self.tokenizing and is_folder(name := str(self.tokenizing.tokenizer)):
+            small = (path for pattern in SMALL_FILES for path in sorted(Path(name).glob(pattern)))
+            files += "".join(map(sha256_of, small))
         version = digest([files, STORE_FORMAT])
         return self.data_dir / "prepared" / self.folder_name / version
 

@@ -16,6 +16,7 @@ import psutil
 
 from timetrial.common.errors import InputError
 from timetrial.common.files import HASH_LENGTH, discard, sha256_of
+from timetrial.data.fetch.models import files_hash
 from timetrial.data.store.decoded import DECODED
 from timetrial.data.store.decoding import write_decoded
 from timetrial.data.store.manifest import read_manifest
@@ -69,6 +70,8 @@ class Launcher:
             raise CrashError(f"the prepared data in {spec.store} is gone. Run the study again.")
         config = _staged(run_config(spec), spec, stack)
         weights = sha256_of(config.model.weights)[:HASH_LENGTH] if config.model.weights else None
+        if auto := config.model.auto:
+            weights = files_hash(auto.folder, auto.pretrained)
         hashes = Hashes(manifest.data_hash, CODE, None, weights)
         earlier = sorted(path.name for path in spec.folder.glob(spec.record_path("*").name))
         free = psutil.virtual_memory().available

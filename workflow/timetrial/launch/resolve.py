@@ -1,16 +1,19 @@
 """Turn a spec, which is what the user asked for, into the config that the timed process follows."""
 
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from timetrial.data.fetch.download import weights_path
+from timetrial.data.fetch.models import model_folder, revision_of
 from timetrial.data.store.decoding import decoded_for
 from timetrial.data.store.manifest import read_manifest
 from timetrial.launch.config import Mode, RunConfig, Training
 from timetrial.study.settings import micro_batch
 from timetrial.study.spec import Spec
 from timetrial.study.user_files import read_model_file
-from timetrial.tasks.models.config import ModelConfig
+from timetrial.study.workload import Workload
+from timetrial.tasks.models.config import AutoModel, ModelConfig
 
 
 def run_config(spec: Spec) -> RunConfig:
@@ -32,6 +35,7 @@ def run_config(spec: Spec) -> RunConfig:
         args=work.model_args,
         weights=weights_path(work.weights, spec.data_dir) if work.weights and manifest else None,
         file=read_model_file(work.model),
+        auto=_auto_model(work, spec.data_dir),
     )
     return RunConfig(
         mode=_mode(spec),
@@ -50,6 +54,15 @@ def run_config(spec: Spec) -> RunConfig:
         decoded=decoded_for(work, spec.software, spec.store) if spec.store else None,
         checkpoint=spec.checkpoint,
         checkpoint_minutes=spec.checkpoint_minutes,
+    )
+
+
+def _auto_model(work: Workload, data_dir: Path) -> AutoModel | None:
+    if not (name := work.auto_model):
+        return None
+    lora = work.lora.model_dump() if work.lora else None
+    return AutoModel(
+        model_folder(name, data_dir), work.pretrained, revision_of(name, data_dir), lora
     )
 
 

@@ -13,6 +13,7 @@ from timetrial.common.files import atomic_file, digest, discard
 from timetrial.common.plain_json import from_plain
 from timetrial.measure.history import History, curve_steps
 from timetrial.measure.run import Before, Run
+from timetrial.measure.sharding import load_whole_state, whole_state
 from timetrial.measure.step import Trainer
 from timetrial.records.parts import Measurement
 from timetrial.records.protocol import CODE, PROTOCOL, PROTOCOL_OF_CODE
@@ -25,11 +26,10 @@ CARRIED_OVER = ("checkpoints", "usage", "evaluations", "quality", "reached")
 class Checkpoint:
     def __init__(self, run: Run, trainer: Trainer, history: History, before: Before) -> None:
         self.run, self.history, self.path = run, history, run.config.checkpoint
-        self._parts: dict[str, Any] = {
-            "model": trainer.model,
-            "optimizer": trainer.optimizer,
-            "scaler": trainer.scaler,
-        }
+        self._sharded = (trainer.model, trainer.optimizer) if trainer.choices.shard else None
+        self._parts: dict[str, Any] = {"scaler": trainer.scaler}
+        if not self._sharded:
+            self._parts |= {"model": trainer.model, "optimizer": trainer.optimizer}
         # The first release recorded the flags as we had set them, and knew only these two families.
         as_set = {name: before.switches[name] for name in run.world.device.flags()}
         codes = [code for code, protocol in PROTOCOL_OF_CODE.items() if protocol == PROTOCOL]
@@ -48,6 +48,7 @@ class Checkpoint:
             *([] if device.is_cpu else [device.module.get_rng_state()]),
         ]
         by_rank = world.all_gather({"trace": self.history.state(), "random": random})
+        gathered = whole_state(*self._sharded) if self._sharded else {}
         if world.rank:
             return
         result = asdict(self.run.result)
@@ -59,6 +60,7 @@ class Checkpoint:
             "carried": {name: result[name] for name in CARRIED_OVER},
             "met": {key: result["effective"][key] for key in MAY_DIFFER},
             "by_rank": by_rank,
+            **gathered,
             **{name: part.state_dict() for name, part in self._parts.items()},
         }
         try:
@@ -78,6 +80,8 @@ class Checkpoint:
             return
         for name, part in self._parts.items():
             part.load_state_dict(state[name])
+        if self._sharded:
+            load_whole_state(*self._sharded, state)
         mine = state["by_rank"][world.rank]
         self.history.restore(mine["trace"])
         whole_schedule = curve_steps(self.run.config.training.steps)  # the first release's

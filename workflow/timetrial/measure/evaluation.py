@@ -1,15 +1,17 @@
 """Score the trained model on the validation split."""
 
+import math
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import nn
 
-from timetrial.measure.input.order import Batch, evaluation_plans
+from timetrial.measure.input.order import Batch, BatchPlan, evaluation_plans
 from timetrial.measure.input.pipeline import InputPipeline
 from timetrial.measure.probes.untrained import watching_outputs
 from timetrial.measure.step import Trainer
@@ -39,11 +41,18 @@ def evaluate(
             dist.broadcast(shared, src=0)
             buffer.copy_(shared)
     try:
-        plans = evaluation_plans(samples, trainer.training.micro_batch, world.rank, world.size)
-        mine, failure = _evaluate_share(trainer, data.for_evaluation(plans), on_progress), None
+        size = trainer.training.micro_batch
+        plans = list(evaluation_plans(samples, size, world.rank, world.size))
+        count = len(range(world.rank, samples, world.size))
+        if trainer.choices.shard:  # each forward pass needs all ranks, so none may have fewer
+            plans += [BatchPlan(np.array([0]))] * (
+                math.ceil(samples / world.size / size) - len(plans)
+            )
+        mine = _evaluate_share(trainer, data.for_evaluation(plans), on_progress)[:count]
+        failure = None
     except Exception as error:
         mine, failure = [], _noted(error)
-    trainer.model.train()
+    getattr(trainer.model.train(), "reshard", lambda: None)()  # FSDP2 keeps the root's weights
     shares, failures = zip(*world.all_gather((mine, failure)), strict=True)
     if any(failures):
         return Quality(metric=metric, error=next(filter(None, failures)))

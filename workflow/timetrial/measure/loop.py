@@ -101,6 +101,8 @@ class Loop:
         run, result, history = self.run, self.run.result, self.history
         result.samples = self.step * run.config.training.batch_size  # throughput's numerator
         result.losses, result.phases = history.losses(), history.phases()
+        if self.trainer.choices.shard:  # its communication is hidden inside both passes
+            result.phases = []
         result.order_hash = history.order_hash(steps_to_hash)
         result.effective.pinned = self.data.pinned
         read_back(run, self._before)

@@ -33,6 +33,10 @@ def check_model(config: RunConfig) -> None:
             if wanted.file and not config.store:  # it may need the data's own number of classes
                 builder_in(wanted.file)
                 return
+            if wanted.auto:  # it may be far too large for this machine
+                with torch.device("meta"):
+                    task.build(replace(wanted, auto=replace(wanted.auto, pretrained=False)))
+                return
             model = task.build(replace(wanted, weights=None)).train()
             batch = task.blank_batch(samples, wanted.shape, training=True)
             if (loss := task.loss(model, *with_divisors(task, model, [batch]))).ndim:

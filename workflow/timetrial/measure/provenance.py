@@ -23,6 +23,7 @@ from timetrial.records.parts import Hardware
 LIBRARIES = {  # by the module whose presence shows that the run used it
     "faster_coco_eval": "faster-coco-eval",
     "numpy": "numpy",
+    "peft": "peft",
     "PIL": "pillow",
     "segmentation_models_pytorch": "segmentation-models-pytorch",
     "timetrial": "timetrial",

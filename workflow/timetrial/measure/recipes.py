@@ -30,6 +30,8 @@ class Choices:
     static_shapes: bool = False
     lean_ddp: bool = False
     reduce_once: bool = False
+    shard: bool = False
+    activation_checkpointing: bool = False
     keep_memory: bool = False
     overlap_copies: bool = False
     loader_workers: int = 0
@@ -54,9 +56,12 @@ def choose(config: RunConfig, world: World) -> Choices:
         key.name: config.recipe[key.name] for key in fields(Choices) if key.name in config.recipe
     }
     choices = Choices(**keys)
+    shard = choices.shard and world.size > 1
     return replace(
         choices,
-        channels_last=choices.channels_last and modality.has_pixels,
+        shard=shard,
+        # FSDP2 takes only contiguous weights.
+        channels_last=choices.channels_last and modality.has_pixels and not shard,
         loader_workers=choices.loader_workers if modality.has_pixels else 0,
         overlap_copies=choices.overlap_copies and device.has_streams,
         keep_memory=choices.keep_memory and platform.libc_ver()[0] == "glibc",
@@ -69,6 +74,8 @@ def apply(choices: Choices, device: Device) -> dict[str, Any]:
     return {
         **{key: value for key, value in asdict(choices).items() if key != "tf32"},
         **device.flags(),
+        "shard": choices.shard or None,
+        "activation_checkpointing": choices.activation_checkpointing or None,
         "keep_memory": choices.keep_memory and _keep_freed_memory(),
     }
 

@@ -16,6 +16,7 @@ from timetrial.measure.compiling import can_compile, compiled_graphs, explaining
 from timetrial.measure.distributed import parallelize
 from timetrial.measure.input.pipeline import InputPipeline
 from timetrial.measure.probes.untrained import untrained_output
+from timetrial.measure.sharding import checkpoint_activations, local, shard
 from timetrial.measure.step import Trainer
 from timetrial.measure.timing import PhaseTimer, Stopwatch
 from timetrial.measure.world import World, join_world
@@ -23,6 +24,7 @@ from timetrial.records.environment import speed_variables
 from timetrial.records.imports import import_hashes
 from timetrial.records.parts import Clocks, Effective, Measurement, Quality
 from timetrial.tasks.base import Task, load_task
+from timetrial.tasks.models.user import takes_channels_last
 
 
 @dataclass(frozen=True)
@@ -101,12 +103,23 @@ def start_up(run: Run) -> Setup:
     model = task.build(config.model)
     read_back(run, before)
     effective.parameters = sum(parameter.numel() for parameter in model.parameters())
+    trainable = sum(each.numel() for each in model.parameters() if each.requires_grad)
+    if auto := config.model.auto:
+        effective.trainable_parameters, effective.model_revision = trainable, auto.revision
     effective.family = provenance.family(model, config.info.modality.has_pixels)
     with run.stopwatch.paused():
         if world.rank == 0:  # DDP gives the others its weights
             run.result.probes.untrained_output = untrained_output(task, model, data.source)
-    layout = torch.channels_last if choices.channels_last else torch.preserve_format
-    model.to(world.device.handle, memory_format=layout).train()  # type: ignore[call-overload]
+        if choices.channels_last and not takes_channels_last(task, model, config.model.shape):
+            data.choices = choices = replace(choices, channels_last=False)
+            effective.channels_last = False
+    if choices.activation_checkpointing:
+        effective.activation_checkpointing = checkpoint_activations(model) or None
+    if choices.shard:
+        shard(model.train(), world)
+    else:
+        layout = torch.channels_last if choices.channels_last else torch.preserve_format
+        model.to(world.device.handle, memory_format=layout).train()  # type: ignore[call-overload]
     if choices.static_shapes:
         getattr(model, "fix_shapes", lambda: None)()
     compiled_graphs()  # imports torch's compiler now, as the optimiser would do in warm-up
@@ -132,7 +145,7 @@ def warm_up(run: Run, setup: Setup) -> Trainer:
     insist = bool(config.recipe.get("compile"))
     if choices.compile and not (config.may_compile and can_compile(world, insist=insist)):
         choices = replace(choices, compile=False)
-    initial = {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()}
+    initial = {name: local(each).to("cpu", copy=True) for name, each in model.state_dict().items()}
     graphs, steps = compiled_graphs(), data.steps(0, warmup_steps)
     with explaining_failures():
         first = next(steps)
@@ -140,7 +153,8 @@ def warm_up(run: Run, setup: Setup) -> Trainer:
         trainer = Trainer(task, parallel, config.training, choices, world, timer)
         for step in chain([first], steps):
             trainer.step(step, lr=0)
-    model.load_state_dict(initial)
+    for name, value in model.state_dict().items():
+        local(value).copy_(initial[name])
     for state in trainer.optimizer.state.values():
         for value in filter(torch.is_tensor, state.values()):
             value.zero_()  # for AdamW and SGD, the same as new, but already allocated

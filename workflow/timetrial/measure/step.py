@@ -8,9 +8,10 @@ import torch
 from torch import nn
 
 from timetrial.launch.config import Training
-from timetrial.measure.distributed import with_divisors
+from timetrial.measure.distributed import TimedDDP, with_divisors
 from timetrial.measure.input.order import Batch
 from timetrial.measure.recipes import Choices
+from timetrial.measure.sharding import local
 from timetrial.measure.timing import PhaseTimer
 from timetrial.measure.world import World
 from timetrial.tasks.base import Content, Task
@@ -34,7 +35,7 @@ class Trainer:
     ) -> None:
         self.task, self.parallel, self.training = task, parallel, training
         self.choices, self.world, self.timer = choices, world, timer
-        self.model = parallel.get_submodule("module") if world.size > 1 else parallel
+        self.model = parallel.module if isinstance(parallel, TimedDDP) else parallel
         self.optimizer = _optimizer(self.model, training, choices)
         self.scaler = torch.GradScaler(
             world.device.handle.type, enabled=choices.precision == "fp16"
@@ -69,7 +70,8 @@ class Trainer:
 
     def is_finite(self) -> bool:
         """Whether all weights are finite. It waits for the device. All ranks agree."""
-        return all(parameter.isfinite().all() for parameter in self.model.parameters())
+        mine = all(local(parameter).isfinite().all() for parameter in self.model.parameters())
+        return all(self.world.all_gather(mine)) if self.choices.shard else mine
 
     def _accumulate(self, content: Content, parts: int) -> torch.Tensor:
         with self.choices.autocast(self.world.device):

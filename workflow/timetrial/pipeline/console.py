@@ -27,6 +27,10 @@ TERMINAL_COLUMNS = (
 )
 TEXT_COLUMNS = ("Workload", "Target", "Recipe", "Goal", "Verdict", "Note", "State", "Why")
 TEXT_UNITS = "samples", "tokens in the vocabulary"
+TO_SAVE_MEMORY = (
+    "To make it fit, set 'micro_batch', or use a recipe with 'activation_checkpointing' or, on "
+    "several devices, 'shard'."
+)
 CLEAR_LINE = "\r\x1b[K"
 
 
@@ -64,7 +68,9 @@ def run_result(record: Record) -> str:
 
 def _result(record: Record) -> str:
     if record.status != "ok":
-        return {"oom": "ran out of memory", "diverged": "diverged"}[record.status] + " (recorded)"
+        if record.status == "diverged":
+            return "diverged (recorded)"
+        return "ran out of memory (recorded)" + ("" if record.script else f". {TO_SAVE_MEMORY}")
     if record.purpose.largest_batch:
         return f"{record.probes.largest_batch:,} samples fit in one pass"
     if record.script and record.is_timed_whole:

@@ -6,11 +6,13 @@ from itertools import product
 
 from timetrial.common.messages import counted, listed, say
 from timetrial.data.fetch.download import weights_path
+from timetrial.data.fetch.models import download_marker
 from timetrial.data.source import Source
 from timetrial.pipeline import console
 from timetrial.pipeline.scratch import Work
 from timetrial.pipeline.time_left import time_left
 from timetrial.study.datasets import named_datasets
+from timetrial.study.user_files import is_folder
 
 MOST_NAMED = 12
 
@@ -41,6 +43,9 @@ def _downloads(work: Work, sources: Mapping[str, Source]) -> Iterator[str]:
     if sizes := {name: size for name, size in sizes.items() if size}:
         each = listed((f"{name} {size:,.2f}" for name, size in sizes.items()), MOST_NAMED)
         yield f"To download: {sum(sizes.values()):,.2f} GB of data ({each})."
-    named = (entry.weights for name in work.needs_data for entry in study.built_in[name].entries)
-    if weights := [w for w in named if w and not weights_path(w, study.data_dir).exists()]:
+    entries = [entry for name in work.needs_data for entry in study.built_in[name].entries]
+    paths = {e.weights: weights_path(e.weights, study.data_dir) for e in entries if e.weights}
+    for name in (e.model for e in entries if e.auto_model and e.pretrained):
+        paths |= {} if is_folder(name) else {name: download_marker(name, study.data_dir, True)}
+    if weights := [name for name, path in paths.items() if not path.exists()]:
         yield f"To download from Hugging Face: the weights of {listed(weights, MOST_NAMED)}."

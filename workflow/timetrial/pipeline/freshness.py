@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import chain
+from pathlib import Path
 
 from timetrial.analysis.external import graphcore, published
 from timetrial.common.errors import InputError
 from timetrial.common.files import PACKAGE, digest, sha256_of, shown, text_digest
 from timetrial.common.messages import counted, listed
+from timetrial.data.fetch.models import files_hash
 from timetrial.data.source import Source
 from timetrial.records.format import Record
 from timetrial.records.hardware import mixed_targets
@@ -17,6 +19,7 @@ from timetrial.records.matching import all_matching, edited_imports
 from timetrial.records.staleness import stale_records
 from timetrial.records.store import StoredRecords
 from timetrial.study.settings import Study
+from timetrial.study.user_files import is_folder
 
 MOST_NAMED = 6
 STALE = "Stale"
@@ -31,7 +34,19 @@ def find_stale(
         with suppress(InputError):  # data that cannot be read says nothing about old records
             if manifest := source.manifest():
                 hashes[name] = manifest.data_hash
-    return stale_records(study, stored.live, hashes)
+    return stale_records(study, stored.live, hashes, _model_hashes(study, stored))
+
+
+def _model_hashes(study: Study, stored: StoredRecords) -> dict[tuple[str, bool], str]:
+    """Today's hash of each measured model folder that is on this machine, with or without weights."""
+    hashes, measured = {}, {record.workload for record in stored.live}
+    for entry in (e for name in measured & {*study.built_in} for e in study.built_in[name].entries):
+        if entry.auto_model and is_folder(entry.model):
+            with suppress(OSError):
+                hashes[entry.model, entry.pretrained] = files_hash(
+                    Path(entry.model), entry.pretrained
+                )
+    return hashes
 
 
 def caveats(study: Study, stored: StoredRecords, stale: list[tuple[Record, str]]) -> list[str]:

@@ -13,6 +13,7 @@ from timetrial.cluster.resources import resources_for
 from timetrial.common.errors import InputError
 from timetrial.common.files import CALL_VARIABLE, PACKAGE, PROJECT, digest
 from timetrial.data.fetch.download import weights_path
+from timetrial.data.fetch.models import download_marker
 from timetrial.data.source import Source, distinct
 from timetrial.data.store.decoding import decoded_for
 from timetrial.data.store.manifest import MANIFEST
@@ -20,6 +21,7 @@ from timetrial.launch.environment import own_environment
 from timetrial.pipeline.receipts import run_names, run_number
 from timetrial.pipeline.scratch import Scratch, Work
 from timetrial.study.spec import Spec
+from timetrial.study.user_files import is_folder
 
 RESUBMISSIONS = 10
 
@@ -61,8 +63,13 @@ class Invocation:
 
     def missing_weights(self) -> list[Path]:
         study = self.work.study
-        entries = (entry for name in self.work.needs_data for entry in study.built_in[name].entries)
+        entries = [entry for name in self.work.needs_data for entry in study.built_in[name].entries]
         paths = {weights_path(each.weights, self.data_dir) for each in entries if each.weights}
+        paths |= {
+            download_marker(each.model, self.data_dir, each.pretrained)
+            for each in entries
+            if each.auto_model and not is_folder(each.model)
+        }
         return sorted(path for path in paths if not path.exists())
 
     def missing_decoded(self) -> list[Path]:

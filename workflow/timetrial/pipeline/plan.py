@@ -13,6 +13,7 @@ from timetrial.common.files import CALL_VARIABLE, write_atomically
 from timetrial.common.machine import this_machine
 from timetrial.common.messages import say
 from timetrial.data.fetch.download import download_weights
+from timetrial.data.fetch.models import download_model
 from timetrial.data.source import Source, sources_of
 from timetrial.pipeline import console, dry_run, trials
 from timetrial.pipeline.freshness import caveats, find_stale, report_digest
@@ -32,7 +33,7 @@ from timetrial.study.plan import Plan, plan_runs, selected_cells
 from timetrial.study.secrets import with_secrets_in_environment
 from timetrial.study.settings import NO_RUNS, Study
 from timetrial.study.targets import with_targets
-from timetrial.study.user_files import is_local
+from timetrial.study.user_files import is_folder, is_local
 
 NO_DATA_HINT = " To rebuild the report from the records alone, add `--config measure=none`."
 
@@ -132,6 +133,9 @@ def _require_usable_data(work: Work, stored: StoredRecords, sources: Mapping[str
             if entry.weights and is_local(entry.weights):
                 with about(f"workloads.{name}.weights: "):
                     download_weights(entry, work.study.data_dir)  # only checks that it is there
+            if entry.auto_model and is_folder(entry.model):
+                with about(f"workloads.{name}.model: "):
+                    download_model(entry.model, work.study.data_dir, with_weights=entry.pretrained)
     manifests = {name: sources[name].manifest() for name in work.needs_data}
     for spec in work.runs:
         if manifest := manifests.get(spec.workload_name):

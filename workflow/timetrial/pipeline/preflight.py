@@ -13,6 +13,7 @@ from timetrial.common.machine import Machine
 from timetrial.common.messages import counted, say
 from timetrial.common.plain_json import to_json
 from timetrial.data.fetch.download import download_weights
+from timetrial.data.fetch.models import download_model
 from timetrial.data.source import Source
 from timetrial.data.store.manifest import Manifest
 from timetrial.launch.environment import interpreter, users_environment, with_recipe, with_timetrial
@@ -71,6 +72,7 @@ def check_new_models(specs: Sequence[Spec], passed: Path, *, models_only: bool) 
     by_marker = {
         passed / digest([s.fingerprint, PROTOCOL, s.software.python or sys.prefix, models_only]): s
         for s in specs
+        if not s.work.auto_model  # `freeze` checks that, once it is downloaded
     }
     new = {marker: spec for marker, spec in by_marker.items() if not marker.exists()}
     if new:
@@ -101,6 +103,9 @@ def with_prepared_data(spec: Spec) -> Spec:
         return spec
     source = Source.of(spec.workload, spec.dataset, spec.data_dir)
     source.require_fit(spec.workload_name)
+    if name := spec.workload.auto_model:
+        with about(f"workloads.{spec.workload_name}.model: "):
+            download_model(name, spec.data_dir, with_weights=spec.workload.pretrained)
     require_enough_samples(spec, source.verified(say))
     with about(f"workloads.{spec.workload_name}.weights: "):
         download_weights(spec.workload, spec.data_dir)

@@ -162,6 +162,8 @@ class Effective:
     static_shapes: bool | None = None
     lean_ddp: bool | None = None
     reduce_once: bool | None = None
+    shard: bool | None = None  # these two are None unless they were on
+    activation_checkpointing: bool | None = None
     keep_memory: bool | None = None
     overlap_copies: bool | None = None
     loader_workers: int | None = None
@@ -169,6 +171,8 @@ class Effective:
     tf32_cudnn: bool | None = None
     tf32_overrides: dict[str, str | None] | None = None
     parameters: int | None = None
+    trainable_parameters: int | None = None  # if some are frozen
+    model_revision: str | None = None  # the commit of a Hugging Face repository
     family: str | None = None
     compiled_on_the_clock: int | None = None  # graphs that were compiled during training
     data_in: str | None = None

@@ -25,16 +25,23 @@ def note_imports_of_old_records(study: Study, stored: StoredRecords) -> None:
 
 
 def stale_records(
-    study: Study, records: Iterable[Record], data_hashes: Mapping[str, str]
+    study: Study,
+    records: Iterable[Record],
+    data_hashes: Mapping[str, str],
+    model_hashes: Mapping[tuple[str, bool], str] = {},
 ) -> list[tuple[Record, str]]:
     """Each stale record, with what has changed. `data_hashes` are today's, by workload."""
     stale, hash_of = [], cache(sha256_of)
     for record in all_matching(study, records):
         workload = study.built_in.get(record.workload)
-        weights = (workload and workload.on(record.target).weights) or ""
+        work = workload and workload.on(record.target)
+        weights = (work and work.weights) or ""
+        model = work and model_hashes.get((work.model, work.pretrained))
         is_here = is_local(weights) and Path(weights).is_file()
         if is_here and not hash_of(Path(weights)).startswith(str(record.hashes.weights)):
             stale.append((record, "the weights file"))
+        elif model not in (None, record.hashes.weights):
+            stale.append((record, "the model's folder"))
         elif data_hashes.get(record.workload) not in (None, record.hashes.data):
             stale.append((record, "the data"))
         elif record.protocol != PROTOCOL:

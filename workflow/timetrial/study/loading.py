@@ -12,7 +12,7 @@ from timetrial.common.files import PROJECT, shown
 from timetrial.study.fields import validated
 from timetrial.study.settings import Study
 from timetrial.study.show import is_style_file
-from timetrial.study.user_files import is_local
+from timetrial.study.user_files import is_folder, is_local
 from timetrial.study.yaml_files import read_yaml
 
 DEFAULT_STUDY = Path("config", "config.yaml")
@@ -74,7 +74,7 @@ def _anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         path = folder / expanded
         # These links keep their own names: in a hub's cache, the file behind one has none, and
         # behind an environment's Python lies another Python.
-        keeps_link = keys[-1] in ("weights", "model", "python")
+        keeps_link = keys[-1] in ("weights", "model", "tokenizer", "python")
         if keys[-1] == "python" and "/" not in expanded and not path.exists():
             return expanded  # a program on PATH
         return str(path.parent.resolve() / path.name if keeps_link else path.resolve())
@@ -99,9 +99,11 @@ def with_paths(value: Any, change: Callable[[Keys, str], str], keys: Keys = ()) 
             return change(keys, value)
         case ("workloads", _, "weights") | ("workloads", _, "open", _, "weights"):
             return change(keys, value) if is_local(value) else value
-        case ("workloads", _, "model") | ("workloads", _, "open", _, "model"):
+        case ("workloads", _, "model" | "tokenizer") | ("workloads", _, "open", _, "model"):
             file, separator, function = value.rpartition(".py:")
-            return f"{change(keys, file + '.py')}:{function}" if separator else value
+            if separator:
+                return f"{change(keys, file + '.py')}:{function}"
+            return change(keys, value) if is_folder(value) else value
     return value
 
 

@@ -24,6 +24,13 @@ class Tokenizing:
     masked: bool
 
 
+@dataclass(frozen=True)
+class AutoTokenizing(Tokenizing):
+    """With transformers' tokenizer of a Hugging Face repository, or of a folder."""
+
+    is_auto: bool = True  # which gives its store another name
+
+
 class Modality(ABC):
     keys: ClassVar[tuple[str, ...]]  # the keys of a workload that only this modality has
     has_pixels: ClassVar[bool]  # so it can be decoded ahead, convolved, and shown on a sheet
@@ -73,7 +80,7 @@ class Text(Modality):
     vocabulary: int  # the size of the tokenizer that is learned by default
     masked: bool = False
 
-    keys = ("sequence_length",)
+    keys = ("sequence_length", "pretrained", "tokenizer", "lora")
     has_pixels = False
 
     def shape(self, workload: "Workload", typical: Size | None = None) -> Shape:
@@ -89,6 +96,8 @@ class Text(Modality):
         return shape[0] * PIXELS_PER_TOKEN
 
     def tokenizing(self, workload: "Workload") -> Tokenizing:
+        if name := workload.tokenizer or workload.auto_model:
+            return AutoTokenizing(name, workload.sequence_length, self.masked)
         size = str(workload.model_args.get("vocab_size", self.vocabulary))
         if not size.isdigit() or int(size) < 300:
             raise InputError("model_args.vocab_size: write a whole number of at least 300.")

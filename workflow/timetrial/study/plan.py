@@ -110,6 +110,8 @@ def _obstacle(
         return cell[1], reason
     if isinstance(workload, Command):
         return (cell[0], reason) if (reason := unfit(workload, purpose)) else None
+    if purpose.largest_batch and study.recipes[cell[2]].shard and target.ranks > 1:
+        return f"the largest batch with {cell[2]}", "that search does not shard the model"
     if uneven_batch(workload, cell[1], target):
         reason = f"batch_size {workload.batch_size} does not divide by {target.processes}"
         return f"{cell[0]} on {cell[1]}", reason

@@ -37,6 +37,10 @@ class Recipe(Settings):
     """Whether DDP skips copying gradients and sending BatchNorm's statistics."""
     reduce_once: bool | None = None
     """With micro-batches, whether to all-reduce only once a step."""
+    shard: bool | None = None
+    """Whether several processes divide the weights, gradients and optimiser state (FSDP2)."""
+    activation_checkpointing: bool | None = None
+    """Whether each block's activations are computed again in the backward pass, to save memory."""
     keep_memory: bool | None = None
     """Whether glibc keeps freed memory for the next step."""
     input: Annotated[str, one_of("input", "files", "decoded")] | None = None

@@ -35,6 +35,15 @@ def is_local(weights: str) -> bool:
     return weights.lower().endswith(WEIGHTS_SUFFIXES)
 
 
+def is_folder(name: str) -> bool:
+    """Whether a model or a tokenizer is given by its path, and not by its Hugging Face name."""
+    return name.startswith(("./", "../", "/", "~", "$"))
+
+
+def without_path(name: str) -> str:
+    return f"./{Path(name).name}" if is_folder(name) else name
+
+
 @cache
 def _read_once(path: Path) -> str:
     """Read a model file only once, so that a run executes the text that is in its fingerprint."""

@@ -10,26 +10,50 @@ from typing import Annotated, Any, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from timetrial.common.errors import InputError, about, require_choice
-from timetrial.study.fields import Count, Name, Number, Settings, one_of, validated
+from timetrial.study.fields import Count, Name, Names, Number, Settings, one_of, validated
 from timetrial.study.modalities import Modality, Size, Tokenizing
 from timetrial.study.tasks import METRICS, TASKS
-from timetrial.study.user_files import WEIGHTS_SUFFIXES, file_and_function, is_local
+from timetrial.study.user_files import (
+    WEIGHTS_SUFFIXES,
+    file_and_function,
+    is_folder,
+    is_local,
+    without_path,
+)
 
 # An open entry cannot change these, since they define the quality that every entry must reach.
 CLOSED_KEYS = ("task", "dataset", "quality_target", "sequence_length", "seed", "open")
+HUB_NAME = r"\w[\w.-]*/\w[\w.-]*"
+
+
+class Lora(Settings):
+    rank: Count = 8
+    """The rank of each update."""
+    alpha: Annotated[Number, Field(gt=0)] | None = None
+    """The updates are scaled by this over the rank. By default, twice the rank."""
+    dropout: Annotated[Number, Field(ge=0, lt=1)] = 0
+    """Dropout before each update."""
+    modules: Names | None = None
+    """The names of the layers to adapt. By default, all linear layers but the output."""
 
 
 class Workload(Settings):
     task: str
     """What the model learns to do."""
     model: str
-    """The name of a built-in model, or `file.py:function` for your own."""
+    """A built-in model, a Hugging Face name or folder, or `file.py:function` for your own."""
     dataset: Name
     """A name from the study's `datasets`, or from datasets.yaml."""
     backbone: str | None = None
     """The backbone of a built-in detection or segmentation model."""
     weights: str | None = None
     """Pretrained weights: a Hugging Face repository, or a local file."""
+    pretrained: bool = True
+    """Whether a Hugging Face model starts from its weights, or from random ones."""
+    tokenizer: str | None = None
+    """A Hugging Face name or folder. By default, the model's."""
+    lora: Lora | None = None
+    """Train only low-rank updates of a Hugging Face model."""
     model_args: dict[str, JsonValue] = {}
     """Keyword arguments for the model's constructor, or for your function."""
     image_size: Size | None = None
@@ -93,12 +117,17 @@ class Workload(Settings):
     @field_validator("weights")
     @classmethod
     def _hub_name_or_file(cls, weights: str | None) -> str | None:
-        if weights is None or is_local(weights) or re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", weights):
+        if weights is None or is_local(weights) or re.fullmatch(HUB_NAME, weights):
             return weights
         raise InputError(
             f"'{weights}' is not a Hugging Face name such as timm/resnet18.a1_in1k, nor a file "
             f"({', '.join(WEIGHTS_SUFFIXES)}). Leave the key out to train from scratch."
         )
+
+    @field_validator("lora", mode="before")
+    @classmethod
+    def _on_or_off(cls, lora: Any) -> Any:
+        return ({} if lora else None) if isinstance(lora, bool) else lora
 
     @field_validator("image_size", mode="before")
     @classmethod
@@ -119,6 +148,26 @@ class Workload(Settings):
         if self.has_model_file and self.backbone:
             raise InputError("'backbone' is for a library's model. Put it in 'model_args'.")
         self.modality.tokenizing(self)  # which refuses a vocabulary that cannot be used
+        return self
+
+    @model_validator(mode="after")
+    def _keys_fit_the_model(self) -> Self:
+        if self.auto_model and self.weights:
+            raise InputError("a Hugging Face model brings its own weights. Remove 'weights'.")
+        for key in ("pretrained", "lora") if not self.auto_model else ():
+            if key in self.model_dump(exclude_defaults=True):
+                raise InputError(
+                    f"'{key}' is for a model with a Hugging Face name, such as "
+                    "openai-community/gpt2, or in a folder, such as ./my-model."
+                )
+        if self.tokenizer and not (self.auto_model or self.has_model_file):
+            raise InputError("'tokenizer' is for a Hugging Face model, or for your own. Remove it.")
+        for name in filter(None, [self.auto_model, self.tokenizer]):
+            if not is_folder(name) and not re.fullmatch(HUB_NAME, name):
+                raise InputError(
+                    f"'{name}' is not a Hugging Face name, which is OWNER/NAME. Start a folder's "
+                    "path with ./"
+                )
         return self
 
     @model_validator(mode="after")
@@ -160,11 +209,19 @@ class Workload(Settings):
     def has_model_file(self) -> bool:
         return bool(file_and_function(self.model))
 
+    @property
+    def auto_model(self) -> str | None:
+        """The Hugging Face name or the folder of a model that transformers' Auto classes build."""
+        is_named = "/" in self.model and not self.has_model_file and not self.modality.has_pixels
+        return self.model if is_named else None
+
     def without_paths(self) -> "Workload":
         """A copy with each path reduced to its file name, for records and reports."""
         changes = {"model": Path(self.model).name} if self.has_model_file else {}
         if self.weights and is_local(self.weights):
             changes["weights"] = Path(self.weights).name
+        for key, name in {"model": self.auto_model, "tokenizer": self.tokenizer}.items():
+            changes |= {key: without_path(name)} if name else {}
         return self.model_copy(update=changes)
 
     @property

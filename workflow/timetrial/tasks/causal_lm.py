@@ -1,15 +1,17 @@
-"""Next-token prediction with GPT-2, scored by perplexity."""
+"""Next-token prediction with GPT-2 or any Hugging Face model, scored by perplexity."""
 
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
-from transformers import GPT2LMHeadModel
+from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForCausalLM, GPT2LMHeadModel
 
+from timetrial.common.errors import InputError
 from timetrial.data.store.tokens import Tokens
 from timetrial.tasks._shared.token_prediction import TokenPrediction
 from timetrial.tasks.base import Content, Task
+from timetrial.tasks.models.auto import auto_model
 from timetrial.tasks.models.config import ModelConfig
 from timetrial.tasks.models.huggingface import language_model
 from timetrial.tasks.models.user import UserLanguageModel
@@ -37,12 +39,27 @@ class NextTokens(nn.Module):
         return self.model.lm_head(body.ln_f(states)[:, :-1])  # the last has nothing to predict
 
 
+class AutoNextTokens(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.model = auto_model(AutoModelForCausalLM, config)
+        if type(kind := self.model.config) in MODEL_FOR_MASKED_LM_MAPPING and not kind.is_decoder:
+            raise InputError(
+                f"model: a '{kind.model_type}' model sees later tokens. Did you mean 'masked-lm'?"
+            )
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        return self.model(input_ids=tokens).logits[:, :-1]
+
+
 class CausalLM(TokenPrediction):
     accuracy_name = "accuracy"
 
     def build(self, config: ModelConfig) -> nn.Module:
         if config.file:
             return UserLanguageModel(config)
+        if config.auto:
+            return AutoNextTokens(config)
         return NextTokens(language_model(GPT2LMHeadModel, SIZES, config))
 
     def collate(

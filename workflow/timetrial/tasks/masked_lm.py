@@ -1,15 +1,16 @@
-"""Masked-token prediction with BERT, scored by its accuracy on the hidden tokens."""
+"""Masked-token prediction with BERT or any Hugging Face model, scored on the hidden tokens."""
 
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
-from transformers import BertForMaskedLM
+from transformers import AutoModelForMaskedLM, BertForMaskedLM
 
 from timetrial.data.store.tokens import Tokens
 from timetrial.tasks._shared.token_prediction import TokenPrediction
 from timetrial.tasks.base import Content, Task
+from timetrial.tasks.models.auto import auto_model
 from timetrial.tasks.models.config import ModelConfig
 from timetrial.tasks.models.huggingface import language_model
 from timetrial.tasks.models.user import UserLanguageModel
@@ -38,12 +39,23 @@ class HiddenTokens(nn.Module):
         return self.model.cls(states.take_along_dim(places[..., None], dim=1))
 
 
+class AutoHiddenTokens(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.model = auto_model(AutoModelForMaskedLM, config)
+
+    def forward(self, tokens: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+        return self.model(input_ids=tokens).logits.take_along_dim(places[..., None], dim=1)
+
+
 class MaskedLM(TokenPrediction):
     accuracy_name = "masked_accuracy"
 
     def build(self, config: ModelConfig) -> nn.Module:
         if config.file:
             return UserLanguageModel(config)
+        if config.auto:
+            return AutoHiddenTokens(config)
         return HiddenTokens(language_model(BertForMaskedLM, SIZES, config))
 
     def collate(

@@ -15,10 +15,10 @@ from timetrial.data.layouts._shared.splits import named_splits
 from timetrial.data.layouts.text import read as list_texts
 from timetrial.data.store.manifest import Manifest
 from timetrial.data.store.tokens import TOKEN, VOCABULARY
-from timetrial.data.store.vocabulary import Vocabulary, learned, pretrained
+from timetrial.data.store.vocabulary import Vocabulary, learned, of_transformers, pretrained
 from timetrial.records.parts import DatasetFacts, SplitCounts
-from timetrial.study.modalities import Tokenizing
-from timetrial.study.user_files import is_local
+from timetrial.study.modalities import AutoTokenizing, Tokenizing
+from timetrial.study.user_files import is_local, without_path
 
 HELD_OUT_SHARE = 0.1
 LONGEST_PIECE = 8192  # characters: a corpus may be one line
@@ -36,7 +36,10 @@ def write_tokens(folder: Folder, how: Tokenizing, data_dir: Path, store: Path) -
     if not val:
         texts = _hold_out(texts["train"])
         notes.append(f"There is no validation split, so the last {HELD_OUT_SHARE:.0%} is held out.")
-    if isinstance(how.tokenizer, str):
+    if isinstance(how, AutoTokenizing):
+        vocabulary = of_transformers(str(how.tokenizer), how.masked, data_dir)
+        origin = f"the tokenizer of {without_path(str(how.tokenizer))}"
+    elif isinstance(how.tokenizer, str):
         vocabulary = pretrained(how.tokenizer, how.masked, data_dir)
         name = Path(how.tokenizer).name if is_local(how.tokenizer) else how.tokenizer
         origin = f"the tokenizer of {name}"

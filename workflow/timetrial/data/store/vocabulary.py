@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from timetrial.common.errors import InputError
 from timetrial.data.fetch.download import download_tokenizer
+from timetrial.data.fetch.models import download_model
 
 BERT_TOKENS = ("[MASK]", "[CLS]", "[SEP]")
 
@@ -29,6 +30,33 @@ def learned(text: Iterable[str], most: int, masked: bool) -> Vocabulary:
     return Vocabulary(learner._tokenizer, size + reserved, size, (size + 1, size + 2))
 
 
+def of_transformers(name: str, masked: bool, data_dir: Path) -> Vocabulary:
+    from transformers import AutoTokenizer
+
+    folder = download_model(name, data_dir, with_weights=False)
+    try:
+        auto = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        tokenizer = auto.backend_tokenizer
+    except (OSError, ValueError, AttributeError, ImportError, TypeError):
+        tokenizer = None
+    # Without a tokenizer's files, transformers gives one that knows only the special tokens.
+    if tokenizer is None or len(auto) <= len(auto.all_special_ids) + 1:
+        raise InputError(f"'{name}' has no tokenizer that can be used. Name one with 'tokenizer'.")
+    _as_plain_text(tokenizer)
+    if not masked:
+        return Vocabulary(tokenizer, len(auto))
+    mask, *frame = auto.mask_token_id, auto.cls_token_id, auto.sep_token_id
+    if None in (mask, *frame):
+        raise InputError(f"the tokenizer of '{name}' has no mask token. Did you mean 'causal-lm'?")
+    return Vocabulary(tokenizer, len(auto), mask, tuple(frame))
+
+
+def _as_plain_text(tokenizer: Any) -> None:
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True  # a "[MASK]" in the text stays text
+
+
 def pretrained(weights: str, masked: bool, data_dir: Path) -> Vocabulary:
     from tokenizers import BertWordPieceTokenizer, Tokenizer
 
@@ -39,9 +67,7 @@ def pretrained(weights: str, masked: bool, data_dir: Path) -> Vocabulary:
     else:  # older BERT repositories have only a list of words
         is_cased = "The" in path.read_text(encoding="utf-8").split("\n")
         tokenizer = BertWordPieceTokenizer(str(path), lowercase=not is_cased)._tokenizer
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    tokenizer.encode_special_tokens = True  # a "[MASK]" in the text stays text
+    _as_plain_text(tokenizer)
     if not masked:
         return Vocabulary(tokenizer, tokenizer.get_vocab_size())
     mask, *frame = map(tokenizer.token_to_id, BERT_TOKENS)

@@ -71,6 +71,8 @@ def _flops(loop: Loop, probes: Probes) -> None:
 
 def _backward_flops(loop: Loop, probes: Probes) -> None:
     trainer, batch = loop.trainer, next(loop.data.steps(0, 1))[0]
+    if trainer.choices.shard:  # `autograd.grad` cannot reach sharded weights
+        return
     autocast = trainer.choices.autocast(loop.run.world.device)
     flops = backward_flops(trainer.task, trainer.model, batch.content, autocast)
     probes.backward_flops_per_sample = (

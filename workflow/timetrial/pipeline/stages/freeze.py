@@ -20,7 +20,8 @@ def freeze(scratch: Scratch) -> None:
             spec = spec.model_copy(update={"store": sources[spec.workload_name].store})
             require_enough_samples(spec, manifests[spec.workload_name])
             size_follows_data = workload.modality.has_pixels and not workload.image_size
-            if workload.weights or workload.has_model_file or size_follows_data:
+            has_files = workload.weights or workload.has_model_file or workload.auto_model
+            if has_files or size_follows_data:
                 unchecked[spec.cell] = spec
         specs[run] = spec
     check_models(list(unchecked.values()), models_only=True, run_here=not work.scheduler)

@@ -81,6 +81,8 @@ def _sample(workload: Workload, recorded: Shape | None) -> str:
 
 def _model(workload: Workload) -> str:
     arguments = [f"{key}={value}" for key, value in workload.model_args.items()]
+    arguments += ["random weights"] * (not workload.pretrained)
+    arguments += [f"LoRA of rank {workload.lora.rank}"] if workload.lora else []
     parts = [workload.model, workload.backbone, workload.weights, *arguments]
     return ", ".join(filter(None, parts))
 

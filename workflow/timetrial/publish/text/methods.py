@@ -113,6 +113,8 @@ def _software(study: Study, runs: Sequence[Record]) -> str:
         precisions = sorted({each.precision for each in mine if each.precision})
         facts = [_joined(precisions, "or")] if precisions else []
         facts += ["TF32 allowed"] * any(e.tf32_matmul or e.tf32_cudnn for e in mine)
+        facts += ["sharded"] * any(each.shard for each in mine)
+        facts += ["activation checkpointing"] * any(e.activation_checkpointing for e in mine)
         if any(each.compile is not None for each in mine):
             facts += [f"compiled in {compiled} of {len(mine)} runs" if compiled else "not compiled"]
         if study.recipes[recipe].python:
@@ -147,10 +149,15 @@ def _work(study: Study, runs: Sequence[Record]) -> Iterator[str]:
         "the same initial weights, samples, order and global batch; each comparison was checked "
         "for that, and any difference is noted with its result."
     )
-    built_in = {workload.task for workload in workloads if not workload.has_model_file}
+    built_in = {
+        workload.task
+        for workload in workloads
+        if not (workload.has_model_file or workload.auto_model)
+    }
     yield from (sentence for task, sentence in OWN_FORWARD.items() if task in built_in)
-    if any((run.effective.processes or 1) > 1 for run in runs):
-        yield "Several processes used DistributedDataParallel; any batch normalisation was local."
+    if several := [run.effective for run in runs if (run.effective.processes or 1) > 1]:
+        ways = ("FSDP2" if each.shard else "DistributedDataParallel" for each in several)
+        yield f"Several processes used {_joined(ways, 'or')}; any batch normalisation was local."
 
 
 def _commands(runs: Sequence[Record]) -> Iterator[str]:

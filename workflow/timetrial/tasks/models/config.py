@@ -11,6 +11,16 @@ from timetrial.study.user_files import ModelFile
 
 
 @dataclass(frozen=True)
+class AutoModel:
+    """A model that transformers' Auto classes build from a folder."""
+
+    folder: Path
+    pretrained: bool
+    revision: str | None
+    lora: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
 class ModelConfig:
     name: str
     classes: int  # for text, the size of the vocabulary
@@ -19,6 +29,7 @@ class ModelConfig:
     args: dict[str, Any] = field(default_factory=dict)
     weights: Path | None = None
     file: ModelFile | None = None  # for the user's own model
+    auto: AutoModel | None = None
 
     @property
     def image_size(self) -> Size:

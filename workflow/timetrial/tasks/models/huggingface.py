@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from transformers.utils import logging
 
-from timetrial.common.errors import InputError, about, require_choice
+from timetrial.common.errors import InputError, suggest
 from timetrial.study.user_files import WEIGHTS_FILE
 from timetrial.tasks.models.config import ModelConfig
 
@@ -15,8 +15,12 @@ def language_model(
     architecture: Any, sizes: Mapping[str, Mapping[str, int]], wanted: ModelConfig
 ) -> Any:
     """Build the named model. `sizes` holds each name's changes to the library's default config."""
-    with about("model: "):
-        size = sizes[require_choice(wanted.name, sizes, "model")]
+    if wanted.name not in sizes:
+        raise InputError(
+            f"model: unknown model '{wanted.name}'. {suggest(wanted.name, sizes)} For any other, "
+            "write its whole Hugging Face name, OWNER/NAME, or its folder, as in ./my-model."
+        )
+    size = sizes[wanted.name]
     settings = architecture.config_class
     wanted.require_known_args([*settings.__annotations__, *settings.attribute_map])
     logging.set_verbosity_error()  # it warns of tokens and heads that are not used here

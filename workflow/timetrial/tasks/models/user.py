@@ -11,7 +11,9 @@ import torch
 from torch import nn
 
 from timetrial.common.errors import InputError, suggest
+from timetrial.study.modalities import Shape
 from timetrial.study.user_files import ModelFile
+from timetrial.tasks.base import Task
 from timetrial.tasks.models.config import ModelConfig
 from timetrial.tasks.models.weights import read_weights
 
@@ -23,6 +25,7 @@ class UserModel(nn.Module):
 
     size_argument = "image_size"  # passed to the function, if it has a parameter of that name
     has_rows_for_each_class = False  # in its head, as a detector does
+    is_channels_last = False  # until `takes_channels_last` has found that it can be
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -32,9 +35,12 @@ class UserModel(nn.Module):
             weights = read_weights(config.weights)
             _load(self.model, weights, config.classes, self.has_rows_for_each_class)
 
+    def laid_out(self, inputs: torch.Tensor) -> torch.Tensor:
+        return inputs if self.is_channels_last else inputs.contiguous()
+
     def logits(self, inputs: torch.Tensor, **sides: int) -> torch.Tensor:
         """Run the model and check its output's shape, since a loss accepts too many classes."""
-        output = self.model(inputs)
+        output = self.model(self.laid_out(inputs))
         if isinstance(output, Mapping):  # as torchvision's and transformers' models answer
             output = output.get("out", output.get("logits", output))
         if not torch.is_tensor(output) or tuple(output.shape) != tuple(sides.values()):
@@ -59,6 +65,22 @@ class UserLanguageModel(UserModel):
         samples, length = tokens.shape
         logits = self.logits(tokens, samples=samples, tokens=length, vocabulary=self.classes)
         return logits[:, :-1] if places is None else logits.take_along_dim(places[..., None], dim=1)
+
+
+@torch.no_grad()
+def takes_channels_last(task: Task, model: nn.Module, shape: Shape) -> bool:
+    """Try the user's model in that memory format, in which a plain `x.view(...)` fails."""
+    if not isinstance(model, UserModel):
+        return True
+    try:
+        model.is_channels_last = True
+        model.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        task.evaluate(model, task.blank_batch(2, shape, training=False))
+    except RuntimeError:
+        model.is_channels_last = False
+        for tensor in (*model.parameters(), *model.buffers()):
+            tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
+    return model.is_channels_last
 
 
 def user_loss(model: nn.Module) -> Callable[..., torch.Tensor] | None:

@@ -38,7 +38,7 @@ class UserDetector(UserModel):
         return [getattr(self.model, "backbone", None) or next(parts, self.model)]
 
     def forward(self, images: torch.Tensor, targets: list[dict[str, Any]] | None = None) -> Any:
-        pixels = torch.addcmul(self.mean, images, self.std)
+        pixels = self.laid_out(torch.addcmul(self.mean, images, self.std))
         if targets is None:
             return self._detections(self.model(pixels), len(images))
         targets = [relabelled(target, 1) for target in targets]
