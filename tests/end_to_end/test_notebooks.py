@@ -10,7 +10,7 @@ import pytest
 
 import made_up
 from made_up import ONE_THREAD, RESNET, TWO_THREADS, save
-from running import command, snakemake, write_study
+from running import SNAKEMAKE, command, write_study
 from timetrial.study.loading import load_study
 
 pytestmark = pytest.mark.slow
@@ -33,14 +33,14 @@ def notebook(code):
 
 
 def rebuild(*goals, ok=True, **changes):
-    """The output, and the notebooks that ran."""
+    """The output, and the notebooks that ran. It gives no --cores, as the manual's line does."""
 
     def times():
         found = {path.stem: json.loads(path.read_text()) for path in RESULTS.glob("notebooks/*")}
         return {name: each["metadata"]["papermill"]["start_time"] for name, each in found.items()}
 
     before = times()
-    output = snakemake(*goals, "--configfile", write_study(STUDY | changes), ok=ok).stdout
+    output = command(*SNAKEMAKE, *goals, "--configfile", write_study(STUDY | changes), ok=ok).stdout
     return output, sorted(name for name, time in times().items() if before.get(name) != time)
 
 

@@ -260,7 +260,7 @@ build = Net
 
 @pytest.mark.parametrize(("code", "takes"), [("view(len(x), -1)", False), ("flatten(1)", True)])
 def test_a_model_that_uses_view_is_kept_out_of_channels_last(code, takes):
-    workload, task = own(VIEWING.replace("FLATTEN", code)), load_task("classification")
+    workload, task = Workload(**own(VIEWING.replace("FLATTEN", code))), load_task("classification")
     model, batch = model_for(workload, 3, (8, 8)), task.blank_batch(2, (8, 8), training=True)
     before = task.loss(model, batch).item()
     assert takes_channels_last(task, model, (8, 8)) == takes

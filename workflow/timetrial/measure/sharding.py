@@ -16,7 +16,11 @@ def blocks_of(module: nn.Module) -> Iterator[nn.Module]:
     for child in module.children():
         is_listed = isinstance(module, nn.ModuleList | nn.Sequential)
         is_callable = not isinstance(child, nn.ModuleList | nn.ModuleDict)
-        if is_listed and is_callable and list(child.children()) and list(child.parameters()):
+        if (
+            is_listed
+            and is_callable
+            and any(p.numel() for c in child.children() for p in c.parameters())
+        ):
             yield child
         else:
             yield from blocks_of(child)

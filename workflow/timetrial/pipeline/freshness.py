@@ -38,7 +38,7 @@ def find_stale(
 
 
 def _model_hashes(study: Study, stored: StoredRecords) -> dict[tuple[str, bool], str]:
-    """Today's hash of each measured model folder that is on this machine, with or without weights."""
+    """Today's hash of each measured model's folder that is here, with or without its weights."""
     hashes, measured = {}, {record.workload for record in stored.live}
     for entry in (e for name in measured & {*study.built_in} for e in study.built_in[name].entries):
         if entry.auto_model and is_folder(entry.model):

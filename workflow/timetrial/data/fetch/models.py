@@ -12,7 +12,7 @@ SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]  # the config and the to
 WEIGHTS = ("model.safetensors", "model.safetensors.index.json")  # whole, or the list of its shards
 FIXES = {
     "GatedRepoError": "Accept its licence on its page, and log in with `hf auth login`.",
-    "RepositoryNotFoundError": "Check its spelling; for a private one, log in with `hf auth login`. "
+    "RepositoryNotFoundError": "Check its spelling. If it is private, run `hf auth login`. "
     "For a folder, start its path with ./",
 }
 

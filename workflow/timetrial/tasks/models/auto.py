@@ -1,4 +1,4 @@
-"""Any model that transformers' Auto classes can build, whole or with LoRA. Remote code never runs."""
+"""Any model that transformers' Auto classes build, whole or with LoRA. Remote code never runs."""
 
 from typing import Any
 

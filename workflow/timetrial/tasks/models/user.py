@@ -74,7 +74,7 @@ def takes_channels_last(task: Task, model: nn.Module, shape: Shape) -> bool:
         return True
     try:
         model.is_channels_last = True
-        model.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model.eval().to(memory_format=torch.channels_last)
         task.evaluate(model, task.blank_batch(2, shape, training=False))
     except RuntimeError:
         model.is_channels_last = False
