@@ -21,10 +21,12 @@ dependencies:
       - peft==0.22.0
       - pillow==13.0.0
       - psutil==7.2.2
+      - pyarrow==27.0.0
       - pydantic==2.14.4
       - pyyaml==6.0.5
       - requests==2.34.2
       - ruamel.yaml==0.19.1
+      - sacrebleu==2.6.0
       - safetensors==0.8.0
       - scikit-learn==1.9.1
       - scipy==1.17.1
@@ -33,10 +35,12 @@ dependencies:
       - snakemake==9.27.2
       - snakemake-executor-plugin-cluster-generic==1.0.9
       - snakemake-executor-plugin-slurm==2.8.0
+      - soundfile==0.14.0
       - tabulate==0.10.0
       - timm==1.0.32
       - tokenizers==0.23.3
       - torch==2.14.1
+      - torchmetrics==1.9.0
       - torchvision==0.29.1
       - transformers==5.27.1
       - typer==0.29.5

@@ -191,7 +191,7 @@ def quality_gap(runs: Sequence[Record], base: Sequence[Record]) -> tuple[float, 
     # On a CPU, repeats are equal to the last bit, and say nothing of how much a rounding changes.
     middle, quality = (mine + theirs) / 2, runs[0].quality
     chance = PERPLEXITY_TOLERANCE * middle
-    if METRICS[quality.metric].is_fraction:
+    if METRICS[quality.metric].is_fraction and middle < 1:  # a word error rate can pass 1
         samples = quality.samples or runs[0].samples_in("val")
         chance = 1.96 * math.sqrt(2 * middle * (1 - middle) / samples)
     return (mine, theirs) if gap > chance else None

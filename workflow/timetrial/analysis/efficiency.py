@@ -39,7 +39,7 @@ def _peak_key(run: Record) -> str:
     """Runs with the same key share one peak FLOP/s: the best that any of them measured."""
     effective, hardware = run.effective, run.hardware
     # A language model has no convolutions, so their TF32 setting does not count for it.
-    cudnn_counts = bool(effective.tf32_matmul or not effective.sequence_length)
+    cudnn_counts = bool(effective.tf32_matmul or not (effective.sequence_length or run.amount))
     tf32_cudnn = effective.tf32_cudnn and cudnn_counts
     settings = effective.precision, effective.tf32_matmul, tf32_cudnn, effective.threads
     return str([run.target, hardware.cpu, hardware.gpus, settings])

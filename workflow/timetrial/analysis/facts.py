@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from statistics import fmean
 
 from timetrial.analysis.cells import Cells, Row, names
 from timetrial.analysis.columns import column_types, true_or_false
@@ -29,7 +30,7 @@ def label_rows(study: Study) -> Iterator[Row]:
 
 def run_row(record: Record, doubts: Sequence[Doubt]) -> Row:
     workload, clocks, effective = record.settings["workload"], record.clocks, record.effective
-    rate, length = record.samples_per_second, effective.sequence_length
+    rate = record.samples_per_second
     return {
         **record.model_dump(include=set(column_types("runs")) - {"dataset", "quality"}),
         "task": workload.get("task", COMMAND),
@@ -42,7 +43,7 @@ def run_row(record: Record, doubts: Sequence[Doubt]) -> Row:
         "quality_metric": record.quality.metric,
         "quality": record.quality.value,
         **{key: record.quality.scores.get(key) for key in ("ap50", "perplexity")},
-        "tokens_per_second": rate and length and rate * length,
+        **real_rates([record], rate),
         "seed": workload.get("seed") if effective.seed is None else effective.seed,
         "seconds_to_quality": record.evaluations[-1].seconds if record.reached else None,
         **{k: getattr(effective, k) for k in ("precision", "input", "data_in", "micro_batch")},
@@ -50,6 +51,18 @@ def run_row(record: Record, doubts: Sequence[Doubt]) -> Row:
         "doubts": [doubt for doubt in doubts if record.run_id in doubt.runs or not doubt.runs],
         **{key: getattr(record.turn, key, None) for key in ("round", "place")},
     }
+
+
+def real_rates(runs: Sequence[Record], samples_per_second: float | None) -> Row:
+    """The throughput in tokens or seconds of audio, without padding, and the share of padding."""
+    row: Row = {}
+    for unit in ("tokens", "audio_seconds"):
+        sizes = [size for run in runs if (size := run.per_sample(unit))]
+        if sizes and samples_per_second:
+            row[f"{unit}_per_second"] = samples_per_second * fmean(sizes)
+    if amounts := [run.amount for run in runs if run.amount]:
+        row["padding_share"] = fmean(1 - each.real / each.padded for each in amounts)
+    return row
 
 
 def disturbed_rows(study: Study, cells: Cells) -> Iterator[Row]:
@@ -84,7 +97,8 @@ def dataset_rows(runs: Sequence[Record]) -> Iterator[Row]:
 def _dataset_key(run: Record, facts: DatasetFacts) -> tuple[str, str, str]:
     workload = run.settings["workload"]
     settings = [workload.get(key) for key in ("task", "sequence_length", "weights")]
-    tokenizing = str([*settings, facts.classes]) if facts.annotation == "text" else ""
+    is_images = facts.annotation in ("labels", "boxes", "masks")
+    tokenizing = "" if is_images else str([*settings, facts.classes, facts.splits])
     return workload["dataset"], facts.annotation, tokenizing
 
 

@@ -18,6 +18,7 @@ from timetrial.analysis.cells import (
 )
 from timetrial.analysis.doubts import merged
 from timetrial.analysis.evidence import Evidence
+from timetrial.analysis.facts import real_rates
 from timetrial.analysis.statistics import mean_with_interval
 from timetrial.records.format import Record
 from timetrial.study.settings import AnyWorkload
@@ -54,7 +55,7 @@ def throughput_row(evidence: Evidence, cell: Cell, *, compare: bool = True) -> R
     if runs:
         rate = mean_with_interval(rates(runs), evidence.pilot(cell))
         row |= rate.named("samples_per_second")
-        row["tokens_per_second"] = workload.tokenizing and rate.value * workload.tokenizing.length
+        row |= real_rates(runs, rate.value)
     if runs and base:
         row |= {"speedup": 1} if cell == baseline else evidence.speedup([(cell, baseline)])
     elif runs:

@@ -9,7 +9,7 @@ from timetrial.common.errors import InputError, require_choice
 from timetrial.common.files import PACKAGE
 from timetrial.data.fetch.archives import SUFFIXES
 from timetrial.data.layouts import csv
-from timetrial.data.layouts._shared.folder import Folder
+from timetrial.data.layouts._shared.folder import TABLE_SUFFIXES, Folder
 
 # Any tree of images looks like class folders, so that layout is the last resort.
 LAST_RESORT = "class-folders"
@@ -32,6 +32,8 @@ def recognised(folder: Folder) -> list[str]:
     if not found and not folder.images:
         packed = [file for file in folder.files if file.name.lower().endswith(SUFFIXES)]
         fix = f"Unpack {packed[0]} there." if packed else "Name the folder that does."
+        if folder.with_suffix(*TABLE_SUFFIXES):
+            fix += " Its tables can serve a task of text or speech."
         raise InputError(f"the folder holds no images and no .txt files. {fix}")
     if not found:
         allowed = " that 'label_files' allows, and" if folder.options.label_files else ""

@@ -10,6 +10,8 @@ from pathlib import Path
 from timetrial.common.errors import InputError, about
 from timetrial.common.files import digest, sha256_of
 from timetrial.common.locks import exclusively
+from timetrial.data.examples.columns import PLAIN_TEXT, USUAL
+from timetrial.data.examples.reading import example_files, read_examples
 from timetrial.data.fetch import download
 from timetrial.data.fetch.archives import archives_at, unpack_together
 from timetrial.data.fetch.models import SMALL_FILES
@@ -18,7 +20,7 @@ from timetrial.data.recognition import layouts, preferred, recognised
 from timetrial.data.store.checksums import is_intact
 from timetrial.data.store.decoded import DECODED
 from timetrial.data.store.manifest import MANIFEST, STORE_FORMAT, Manifest, read_manifest
-from timetrial.data.store.tokenizing import write_tokens
+from timetrial.data.store.tokenizing import write_text_column, write_text_files
 from timetrial.study.datasets import named_datasets
 from timetrial.study.modalities import Tokenizing
 from timetrial.study.settings import Dataset, Study
@@ -26,11 +28,17 @@ from timetrial.study.tasks import TASKS
 from timetrial.study.user_files import is_folder, is_local
 from timetrial.study.workload import Workload
 
+TABLE = "table"  # the `format` of examples in rows, whatever their kind of file
 READ_BY = {
     "ignore_label": ("masks",),
     "mask_colours": ("masks",),
     "image_column": ("CSV files", "csv", "csv-boxes"),
     "label_column": ("CSV files", "csv", "csv-boxes"),
+    "columns": ("tables of text or speech", TABLE),
+}
+EXPECTED = {
+    "speech": "a metadata.csv or metadata.jsonl with the columns file_name and transcription",
+    "pairs": "a CSV, TSV, JSON, JSONL or Parquet file, or two aligned files such as a.de and a.en",
 }
 
 
@@ -119,6 +127,8 @@ class Source:
             offered = set(named_datasets()[self.name].annotations)
         elif self.needs_download:
             return  # still packed; `prepare` checks it
+        elif self._has_tables:
+            return
         else:
             offered = {layouts()[name].ANNOTATION for name in self._layouts}
         if self.annotation not in offered:
@@ -136,6 +146,10 @@ class Source:
 
         if manifest := self.manifest():
             return manifest
+        if self._has_tables:
+            with about(f"datasets.{self.name}: "):
+                self._require_useful_keys([TABLE])
+                return prepare(self.store, self._write_tables)
         fitting = [name for name in self._layouts if self.annotation == layouts()[name].ANNOTATION]
         with about(f"datasets.{self.name}: "):
             if len(fitting) != 1:
@@ -143,13 +157,13 @@ class Source:
                     f"the folder can be read as {' or '.join(fitting or self._layouts)}. "
                     f"Set 'format' to the one with the {self.annotation} that you want."
                 )
-            self._require_useful_keys()
+            self._require_useful_keys(self._layouts)
             ignored = self.dataset.ignore_label
             if ignored is None and self.name in named_datasets():
                 ignored = named_datasets()[self.name].ignore_label
             write = partial(write_images, self.folder, fitting[0], self._found, ignored)
             if self.tokenizing:
-                write = partial(write_tokens, self.folder, self.tokenizing, self.data_dir)
+                write = partial(write_text_files, self.folder, self.tokenizing, self.data_dir)
             return prepare(self.store, write)
 
     def verified(self, say: Callable[[str], None]) -> Manifest:
@@ -164,9 +178,45 @@ class Source:
             self.obtain(say)
         return self.prepare()
 
-    def _require_useful_keys(self) -> None:
+    @cached_property
+    def _has_tables(self) -> bool:
+        """Whether it is read as rows of examples. A language model prefers plain text files."""
+        folder, chosen = self.folder, self.dataset.format
+        is_text = self.annotation == "text"
+        if self.annotation not in USUAL or (is_text and chosen not in (None, TABLE)):
+            return False
+        if chosen not in (None, TABLE):
+            raise InputError(f"datasets.{self.name}.format: tables go by their suffix. Remove it.")
+        if is_text and not (chosen or self.dataset.columns) and layouts()["text"].recognise(folder):
+            return False
+        with about(f"datasets.{self.name}.path: "):
+            files = example_files(folder, self.annotation)
+            if not files and not (is_text or folder.images):
+                expected = EXPECTED.get(self.annotation, "a CSV, TSV, JSON, JSONL or Parquet file")
+                raise InputError(f"no examples were found. This task needs {expected}.")
+            if (
+                self.annotation == "speech"
+                and self.root.is_file()
+                and self.root.suffix != ".parquet"
+            ):
+                raise InputError("name the folder that holds both this file and the audio.")
+        return bool(files) and bool(chosen or self.dataset.columns or not folder.images)
+
+    def _write_tables(self, store: Path) -> Manifest:
+        from timetrial.data.store.encoding import write_examples
+
+        how = self.tokenizing
+        assert how
+        kinds = [PLAIN_TEXT] if how.masked else USUAL[self.annotation]
+        found = read_examples(self.folder, self.annotation, kinds)
+        is_chat = "output" in found.roles or isinstance(found.splits["train"][0].input, list)
+        if self.annotation == "text" and (how.masked or not is_chat):
+            return write_text_column(found, how, self.data_dir, store)
+        return write_examples(self.folder, found, self.annotation, how, self.data_dir, store)
+
+    def _require_useful_keys(self, found: list[str]) -> None:
         for key, readers in READ_BY.items():
-            if key in self.dataset.reading_options() and not set(readers) & set(self._layouts):
+            if key in self.dataset.reading_options() and not set(readers) & set(found):
                 raise InputError(f"'{key}' is for {readers[0]}, and there are none. Remove it.")
 
     @cached_property

@@ -7,7 +7,7 @@ from typing import Any
 from timetrial.data.fetch.download import weights_path
 from timetrial.data.fetch.models import model_folder, revision_of
 from timetrial.data.store.decoding import decoded_for
-from timetrial.data.store.manifest import read_manifest
+from timetrial.data.store.manifest import Manifest, read_manifest
 from timetrial.launch.config import Mode, RunConfig, Training
 from timetrial.study.settings import micro_batch
 from timetrial.study.spec import Spec
@@ -35,7 +35,7 @@ def run_config(spec: Spec) -> RunConfig:
         args=work.model_args,
         weights=weights_path(work.weights, spec.data_dir) if work.weights and manifest else None,
         file=read_model_file(work.model),
-        auto=_auto_model(work, spec.data_dir),
+        auto=_auto_model(work, spec.data_dir, manifest),
     )
     return RunConfig(
         mode=_mode(spec),
@@ -51,18 +51,24 @@ def run_config(spec: Spec) -> RunConfig:
         ranks=spec.target.ranks,
         recipe=spec.software.chosen() | {"threads": spec.software.threads},
         store=spec.store,
+        is_padded=bool(manifest and manifest.pad_token is not None),
         decoded=decoded_for(work, spec.software, spec.store) if spec.store else None,
         checkpoint=spec.checkpoint,
         checkpoint_minutes=spec.checkpoint_minutes,
     )
 
 
-def _auto_model(work: Workload, data_dir: Path) -> AutoModel | None:
+def _auto_model(work: Workload, data_dir: Path, manifest: Manifest | None) -> AutoModel | None:
     if not (name := work.auto_model):
         return None
     lora = work.lora.model_dump() if work.lora else None
     return AutoModel(
-        model_folder(name, data_dir), work.pretrained, revision_of(name, data_dir), lora
+        model_folder(name, data_dir),
+        work.pretrained,
+        revision_of(name, data_dir),
+        lora,
+        vocabulary=manifest.vocabulary or manifest.facts.classes if manifest else 0,
+        pad_token=manifest.pad_token if manifest else None,
     )
 
 

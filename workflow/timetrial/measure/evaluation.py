@@ -41,7 +41,7 @@ def evaluate(
             dist.broadcast(shared, src=0)
             buffer.copy_(shared)
     try:
-        size = trainer.training.micro_batch
+        size = task.evaluation_batch or trainer.training.micro_batch
         plans = list(evaluation_plans(samples, size, world.rank, world.size))
         count = len(range(world.rank, samples, world.size))
         if trainer.choices.shard:  # each forward pass needs all ranks, so none may have fewer

@@ -100,6 +100,7 @@ class Loop:
         """Put the history into the result. Returns False if training diverged."""
         run, result, history = self.run, self.run.result, self.history
         result.samples = self.step * run.config.training.batch_size  # throughput's numerator
+        result.amount = self.data.examples.amount(self.step) if self.data.examples else None
         result.losses, result.phases = history.losses(), history.phases()
         if self.trainer.choices.shard:  # its communication is hidden inside both passes
             result.phases = []

@@ -52,6 +52,8 @@ def choose(config: RunConfig, world: World) -> Choices:
     if config.recipe["base"] == "tuned":
         batch_pixels = training.batch_size * modality.pixels(config.model.shape)
         keys |= dict.fromkeys(TUNED_EVERYWHERE, True) | device.tuned(training.steps, batch_pixels)
+    if config.is_padded:  # each new shape would be compiled or tuned again, on the clock
+        keys |= dict.fromkeys(("static_shapes", "compile", "cudnn_autotune"), False)
     keys |= {
         key.name: config.recipe[key.name] for key in fields(Choices) if key.name in config.recipe
     }

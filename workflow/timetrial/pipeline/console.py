@@ -23,10 +23,18 @@ from timetrial.records.format import Record
 SECONDS_BETWEEN_LINES = 30  # in a log file; a terminal's line is rewritten in place
 TERMINAL_COLUMNS = (
     *("Workload", "Target", "Recipe", "Runs"),
-    *("Samples/s", "Tokens/s", "Speedup", "95% interval", "Verdict", "Note"),
+    *(
+        "Samples/s",
+        "Tokens/s",
+        "Audio s/s",
+        "Padding",
+        "Speedup",
+        "95% interval",
+        "Verdict",
+        "Note",
+    ),
 )
 TEXT_COLUMNS = ("Workload", "Target", "Recipe", "Goal", "Verdict", "Note", "State", "Why")
-TEXT_UNITS = "samples", "tokens in the vocabulary"
 TO_SAVE_MEMORY = (
     "To make it fit, set 'micro_batch', or use a recipe with 'activation_checkpointing' or, on "
     "several devices, 'shard'."
@@ -91,7 +99,9 @@ def _result(record: Record) -> str:
 
 def dataset_result(name: str, manifest: Manifest, summary: Path) -> str:
     facts = manifest.facts
-    unit, kinds = ("images", "classes") if manifest.typical_size else TEXT_UNITS
+    unit = "images" if manifest.typical_size else "samples"
+    kinds = "classes" if manifest.classes else "tokens in the vocabulary"
+    skipped = "Files" if manifest.typical_size or facts.layout == "text" else "Rows"
     sentences = [
         f"Prepared {name} ({facts.layout}): {facts.splits['train'].samples:,} training and "
         f"{facts.splits['val'].samples:,} validation {unit}, {facts.classes:,} {kinds}.",
@@ -100,7 +110,7 @@ def dataset_result(name: str, manifest: Manifest, summary: Path) -> str:
     if manifest.skipped:
         first = manifest.skipped[0]
         sentences.append(
-            f"Files skipped: {len(manifest.skipped):,} ({first.file}: {first.reason})."
+            f"{skipped} skipped: {len(manifest.skipped):,} ({first.file}: {first.reason})."
         )
     if manifest.skipped or manifest.repaired:
         sentences.append(f"Each is listed in {summary}.")

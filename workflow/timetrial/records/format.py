@@ -31,6 +31,7 @@ class Record(BaseModel):
     started: AwareDatetime
     turn: parts.Turn | None = None
     samples: int | None = None
+    amount: parts.Amount | None = None
     resumes: int = 0
     checkpoints: int | None = None
     purpose: Purpose = MEASUREMENT
@@ -83,6 +84,12 @@ class Record(BaseModel):
         if self.status != "ok" or not self.samples or not self.clocks.train:
             return None
         return self.samples / self.clocks.train
+
+    def per_sample(self, unit: str) -> float | None:
+        """The mean real `tokens` or `audio_seconds` of a trained sample."""
+        if self.amount and self.samples:
+            return self.amount.real / self.samples if unit == self.amount.unit else None
+        return self.effective.sequence_length if unit == "tokens" else None
 
     @property
     def is_timed_whole(self) -> bool:

@@ -43,6 +43,15 @@ class Quality:
 
 
 @dataclass
+class Amount:
+    """What the trained samples held, where they differ in length."""
+
+    unit: Literal["tokens", "audio_seconds"]
+    real: float
+    padded: float  # the real amount and the padding together
+
+
+@dataclass
 class Evaluation:
     """One evaluation on the way to a quality target."""
 
@@ -191,6 +200,7 @@ class Measurement:
     quality: Quality
     status: Status = "oom"  # the only status with which an unfinished run is reported
     samples: int | None = None
+    amount: Amount | None = None
     resumes: int = 0
     checkpoints: int = 0
     order_hash: str | None = None

@@ -1,4 +1,4 @@
-"""What differs between training on images and training on text, wherever torch is not needed."""
+"""What differs between training on images, text and speech, wherever torch is not needed."""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,13 +14,13 @@ STRIDE = 32  # most backbones halve the image five times
 PIXELS_PER_TOKEN = 16 * 16  # as in a ViT
 
 Size = tuple[int, int]  # height, width
-Shape = tuple[int, ...]  # of one sample: an image's height and width, or a number of tokens
+Shape = tuple[int, ...]  # of one sample: an image's height and width, or its tokens or seconds
 
 
 @dataclass(frozen=True)
 class Tokenizing:
     tokenizer: str | int  # the name of pretrained weights, or the size of a vocabulary to learn
-    length: int
+    length: int  # in tokens; for speech, the most seconds
     masked: bool
 
 
@@ -31,9 +31,15 @@ class AutoTokenizing(Tokenizing):
     is_auto: bool = True  # which gives its store another name
 
 
+@dataclass(frozen=True)
+class PrefixedTokenizing(AutoTokenizing):
+    prefix: str = ""
+
+
 class Modality(ABC):
     keys: ClassVar[tuple[str, ...]]  # the keys of a workload that only this modality has
     has_pixels: ClassVar[bool]  # so it can be decoded ahead, convolved, and shown on a sheet
+    needs_auto_model: ClassVar[bool] = False  # there is no built-in model, and no own
 
     @abstractmethod
     def shape(self, workload: "Workload", typical: Size | None = None) -> Shape:
@@ -80,7 +86,7 @@ class Text(Modality):
     vocabulary: int  # the size of the tokenizer that is learned by default
     masked: bool = False
 
-    keys = ("sequence_length", "pretrained", "tokenizer", "lora")
+    keys: ClassVar[tuple[str, ...]] = ("sequence_length", "pretrained", "tokenizer", "lora")
     has_pixels = False
 
     def shape(self, workload: "Workload", typical: Size | None = None) -> Shape:
@@ -104,3 +110,43 @@ class Text(Modality):
         if workload.weights and "vocab_size" in workload.model_args:
             raise InputError("model_args.vocab_size: the weights bring their own. Remove it.")
         return Tokenizing(workload.weights or int(size), workload.sequence_length, self.masked)
+
+
+@dataclass(frozen=True)
+class TextExamples(Text):
+    """Texts of different lengths, each with its label or answer."""
+
+    vocabulary: int = 0
+    needs_auto_model = True
+
+    def describe(self, shape: Shape) -> str:
+        return f"up to {shape[0]} tokens"
+
+
+@dataclass(frozen=True)
+class TextPairs(TextExamples):
+    keys = (*Text.keys, "prefix")
+
+    def tokenizing(self, workload: "Workload") -> Tokenizing:
+        name, prefix = workload.tokenizer or workload.model, workload.prefix
+        prefix += " " * prefix.endswith(":")  # YAML drops a last space
+        return PrefixedTokenizing(name, workload.sequence_length, masked=False, prefix=prefix)
+
+
+@dataclass(frozen=True)
+class Speech(Modality):
+    keys = ("max_seconds", "pretrained", "tokenizer", "lora")
+    has_pixels = False
+    needs_auto_model = True
+
+    def shape(self, workload: "Workload", typical: Size | None = None) -> Shape:
+        return (workload.max_seconds,)
+
+    def size_setting(self, shape: Shape) -> dict[str, Any]:
+        return {}
+
+    def describe(self, shape: Shape) -> str:
+        return f"up to {shape[0]} s"
+
+    def tokenizing(self, workload: "Workload") -> Tokenizing:
+        return AutoTokenizing(workload.tokenizer or workload.model, workload.max_seconds, False)

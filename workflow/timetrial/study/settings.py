@@ -10,7 +10,15 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    field_validator,
+    model_validator,
+)
 
 from timetrial.common.errors import InputError, about, require_choice
 from timetrial.common.machine import Needs
@@ -69,9 +77,20 @@ AnyWorkload = Annotated[
 ]
 
 
+class Columns(Settings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    input: str | None = None
+    """The text, prompt, question, messages or audio file."""
+    output: str | None = None
+    """The label, answer, translation or transcript."""
+    context: str | None = None
+    """A second text: a question's paragraph, or the other sentence of a pair."""
+
+
 class Dataset(Settings):
     path: Path | None = None
-    """A folder, a zip or tar file, a folder of such files, or a text file."""
+    """A folder, a zip or tar file, a folder of such files, or a file of text or examples."""
     format: str | None = None
     """The layout of the dataset, if it is not recognised."""
     ignore_label: Annotated[int, Field(ge=0, le=65535)] | None = None
@@ -84,6 +103,8 @@ class Dataset(Settings):
     """The column of a CSV file that holds the classes."""
     mask_colours: dict[str, Colour] | None = None
     """For masks in colour, the colour of each class."""
+    columns: Columns | None = None
+    """For text and speech, the columns to read: by name, or by number if there is no header."""
 
     def reading_options(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"path"}, exclude_defaults=True)

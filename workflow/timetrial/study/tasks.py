@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from timetrial.study.modalities import Images, Modality, Text
+from timetrial.study.modalities import Images, Modality, Speech, Text, TextExamples, TextPairs
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Metric:
 @dataclass(frozen=True)
 class TaskInfo:
     label: str
-    annotation: str  # what a dataset must have for it: labels, boxes, masks or text
+    annotation: str  # what a dataset must have for it, such as labels, boxes, masks or text
     metric: str
     modality: Modality
 
@@ -29,6 +29,10 @@ METRICS = {
     "miou": Metric("mIoU", higher_is_better=True, is_fraction=True),
     "masked_accuracy": Metric("masked accuracy", higher_is_better=True, is_fraction=True),
     "perplexity": Metric("perplexity", higher_is_better=False, is_fraction=False),
+    "accuracy": Metric("accuracy", higher_is_better=True, is_fraction=True),
+    "f1": Metric("F1", higher_is_better=True, is_fraction=True),
+    "chrf": Metric("chrF", higher_is_better=True, is_fraction=True),
+    "wer": Metric("WER", higher_is_better=False, is_fraction=True),  # insertions can take it past 1
 }
 TASKS = {
     "classification": TaskInfo("Classification", "labels", "top1", Images(longest_side=224)),
@@ -36,4 +40,10 @@ TASKS = {
     "segmentation": TaskInfo("Segmentation", "masks", "miou", Images(longest_side=512)),
     "masked-lm": TaskInfo("Masked LM", "text", "masked_accuracy", Text(30522, masked=True)),
     "causal-lm": TaskInfo("Causal LM", "text", "perplexity", Text(50257)),
+    "text-classification": TaskInfo(
+        "Text classification", "labelled-text", "accuracy", TextExamples()
+    ),
+    "question-answering": TaskInfo("Question answering", "questions", "f1", TextExamples()),
+    "seq2seq": TaskInfo("Seq2seq", "pairs", "chrf", TextPairs()),
+    "speech-recognition": TaskInfo("Speech recognition", "speech", "wer", Speech()),
 }

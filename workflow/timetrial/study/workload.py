@@ -23,6 +23,7 @@ from timetrial.study.user_files import (
 
 # An open entry cannot change these, since they define the quality that every entry must reach.
 CLOSED_KEYS = ("task", "dataset", "quality_target", "sequence_length", "seed", "open")
+FEWEST_FOR_A_QUESTION = 16
 HUB_NAME = r"\w[\w.-]*/\w[\w.-]*"
 
 
@@ -83,7 +84,11 @@ class Workload(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """The seed of the weights, the order of samples and the augmentation."""
     sequence_length: Annotated[Count, Field(ge=8)] = 128
-    """Tokens in one sample of text."""
+    """Tokens in one sample of text. Examples of different lengths have at most this many."""
+    prefix: str = ""
+    """For seq2seq, text to put before each input, such as T5's `summarize: `."""
+    max_seconds: Count = 40
+    """For speech, longer clips are skipped."""
     scaling: Annotated[str, one_of("scaling", "strong", "weak")] = "strong"
     """With `weak`, `batch_size` is for each process."""
     quality_target: Annotated[Number, Field(gt=0)] | None = None
@@ -147,6 +152,13 @@ class Workload(Settings):
                 raise InputError(f"'{key}' has no meaning for {self.task}. Remove it.")
         if self.has_model_file and self.backbone:
             raise InputError("'backbone' is for a library's model. Put it in 'model_args'.")
+        if self.modality.needs_auto_model and not self.auto_model:
+            raise InputError(
+                f"model: {self.task} takes a whole Hugging Face name, OWNER/NAME, or a folder from "
+                "`save_pretrained`, as in ./my-model."
+            )
+        if self.annotation == "questions" and self.sequence_length < FEWEST_FOR_A_QUESTION:
+            raise InputError(f"sequence_length: a question needs at least {FEWEST_FOR_A_QUESTION}.")
         self.modality.tokenizing(self)  # which refuses a vocabulary that cannot be used
         return self
 

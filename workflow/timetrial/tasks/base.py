@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 from torch import nn
 
+from timetrial.data.store.examples import Selection
 from timetrial.data.store.images import Objects, Sample, Split
 from timetrial.data.store.tokens import Tokens
 from timetrial.study.modalities import Shape, Size
@@ -21,7 +22,9 @@ Scores = dict[str, float | None]
 
 
 class Task(Protocol):
-    """A task's file subclasses ImageTask or TextTask, and names one instance of that `TASK`."""
+    """A task's file subclasses one of the three kinds below, and names one instance `TASK`."""
+
+    evaluation_batch: int | None = None  # if it cannot be the size of training's
 
     def build(self, config: ModelConfig) -> nn.Module:
         """Build the model on the CPU."""
@@ -30,7 +33,7 @@ class Task(Protocol):
         """The mean loss of a batch. It is timed, so it must not read values from the device."""
 
     def loss_count(self, model: nn.Module, batch: Content) -> torch.Tensor | None:
-        """Count the pixels or boxes that the loss is a mean over, if that differs between batches.
+        """Count the pixels, boxes or tokens that the loss is a mean over, if that count varies.
 
         `loss` must then divide its sum by `batch["divisor"]`, which counts them over all processes.
         """
@@ -71,6 +74,14 @@ class TextTask(Task, Protocol):
     def blank_batch(self, samples: int, shape: Shape, training: bool) -> Content:
         split = cast(Tokens, SimpleNamespace(mask_token=0))
         return self.collate(np.zeros((samples, *shape), np.int64), np.arange(samples), split, False)
+
+
+class ExampleTask(Task, Protocol):
+    def arrays(self, samples: Selection) -> dict[str, Any]:
+        """Make a batch from examples of different lengths. Its NumPy arrays become tensors."""
+
+    def blank_batch(self, samples: int, shape: Shape, training: bool) -> Content:
+        raise TypeError("a Hugging Face model is checked without a batch")
 
 
 def load_task(name: str) -> Task:

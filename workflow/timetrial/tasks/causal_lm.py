@@ -1,4 +1,4 @@
-"""Next-token prediction with GPT-2 or any Hugging Face model, scored by perplexity."""
+"""Next-token prediction on text or on the answers in chats, scored by perplexity."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from torch import nn
 from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForCausalLM, GPT2LMHeadModel
 
 from timetrial.common.errors import InputError
+from timetrial.data.store.examples import IGNORED, Selection
 from timetrial.data.store.tokens import Tokens
 from timetrial.tasks._shared.token_prediction import TokenPrediction
 from timetrial.tasks.base import Content, Task
@@ -67,8 +68,15 @@ class CausalLM(TokenPrediction):
     ) -> Content:
         return {"tokens": torch.from_numpy(rows)}
 
+    def arrays(self, samples: Selection) -> dict[str, Any]:
+        """Make a batch of chats. It needs no mask, since no token sees the padding after it."""
+        return {"tokens": samples.padded("tokens"), "truth": samples.padded("truth", IGNORED)}
+
+    def loss_count(self, model: nn.Module, batch: Content) -> torch.Tensor | None:
+        return (batch["truth"][:, 1:] != IGNORED).sum() if "truth" in batch else None
+
     def predict(self, model: nn.Module, batch: Content) -> tuple[torch.Tensor, torch.Tensor]:
-        return model(batch["tokens"]), batch["tokens"][:, 1:]
+        return model(batch["tokens"]), batch["truth" if "truth" in batch else "tokens"][:, 1:]
 
 
 TASK: Task = CausalLM()

@@ -8,7 +8,7 @@ from timetrial.common.files import digest, sha256_of, write_atomically
 from timetrial.study.user_files import is_folder
 
 CONFIG = "config.json"
-SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]  # the config and the tokenizer; never code
+SMALL_FILES = ["*.json", "*.txt", "*.model", "*.spm", "*.jinja"]  # config and tokenizer; no code
 WEIGHTS = ("model.safetensors", "model.safetensors.index.json")  # whole, or the list of its shards
 FIXES = {
     "GatedRepoError": "Accept its licence on its page, and log in with `hf auth login`.",

@@ -20,6 +20,8 @@ class Manifest(BaseModel):
     class_names: list[str] = []  # where masks have names for their numbers
     typical_size: Size | None = None
     largest_size: Size | None = None
+    vocabulary: int | None = None  # these two are for examples of different lengths
+    pad_token: int | None = None
     data_hash: str
     skipped: list[Problem]
     repaired: list[Problem] = []

@@ -10,7 +10,10 @@ import numpy as np
 
 from timetrial.common.errors import InputError
 from timetrial.common.files import digest, require_space, sha256_of
-from timetrial.data.layouts._shared.folder import Folder
+from timetrial.data.examples.encoding import UnusableError, text_in
+from timetrial.data.examples.reading import Found
+from timetrial.data.layouts._shared.folder import TABLE_SUFFIXES, Folder
+from timetrial.data.layouts._shared.listing import Problem
 from timetrial.data.layouts._shared.splits import named_splits
 from timetrial.data.layouts.text import read as list_texts
 from timetrial.data.store.manifest import Manifest
@@ -27,7 +30,7 @@ PIECES_AT_ONCE = 4096
 Text = Callable[[], Iterator[str]]  # it is read twice: for the tokenizer, and for the tokens
 
 
-def write_tokens(folder: Folder, how: Tokenizing, data_dir: Path, store: Path) -> Manifest:
+def write_text_files(folder: Folder, how: Tokenizing, data_dir: Path, store: Path) -> Manifest:
     listing = list_texts(folder)
     *named, notes = named_splits(listing)
     train, val = ([folder.root / item.image for item in items] for items in named)
@@ -36,6 +39,35 @@ def write_tokens(folder: Folder, how: Tokenizing, data_dir: Path, store: Path) -
     if not val:
         texts = _hold_out(texts["train"])
         notes.append(f"There is no validation split, so the last {HELD_OUT_SHARE:.0%} is held out.")
+    if tables := folder.with_suffix(*TABLE_SUFFIXES):
+        notes.append(f"Only the text files are read. To read {tables[0]}, set `format: table`.")
+    return _write_all(texts, "text", notes, listing.skipped, how, data_dir, store)
+
+
+def write_text_column(found: Found, how: Tokenizing, data_dir: Path, store: Path) -> Manifest:
+    """Join the rows' texts, as if they were the lines of a file."""
+    lines: dict[str, list[str]] = {name: [] for name in found.splits}
+    skipped = []
+    for name, examples in found.splits.items():
+        for example in examples:
+            try:
+                lines[name].append(text_in(example.input, "text") + "\n")
+            except UnusableError as error:
+                if example.input:  # WikiText's empty rows are only its empty lines
+                    skipped.append(Problem(f"{example.file}:{example.row}", name, str(error)))
+    texts: dict[str, Text] = {name: each.__iter__ for name, each in lines.items()}
+    return _write_all(texts, found.layout, found.notes, skipped, how, data_dir, store)
+
+
+def _write_all(
+    texts: dict[str, Text],
+    layout: str,
+    notes: list[str],
+    skipped: list[Problem],
+    how: Tokenizing,
+    data_dir: Path,
+    store: Path,
+) -> Manifest:
     if isinstance(how, AutoTokenizing):
         vocabulary = of_transformers(str(how.tokenizer), how.masked, data_dir)
         origin = f"the tokenizer of {without_path(str(how.tokenizer))}"
@@ -52,14 +84,14 @@ def write_tokens(folder: Folder, how: Tokenizing, data_dir: Path, store: Path) -
     _, counts = written["train"]
     np.savez(store / VOCABULARY, counts=counts, mask_token=vocabulary.mask_token, length=how.length)
     splits = {name: SplitCounts(samples=rows) for name, (rows, _) in written.items()}
-    splits["train"].skipped = len(listing.skipped)
+    splits["train"].skipped = len(skipped)
     return Manifest(
         facts=DatasetFacts(
-            layout="text", annotation="text", classes=vocabulary.size, splits=splits, notes=notes
+            layout=layout, annotation="text", classes=vocabulary.size, splits=splits, notes=notes
         ),
         classes=[],
         data_hash=digest([how.length, *map(sha256_of, paths.values())]),
-        skipped=listing.skipped,
+        skipped=skipped,
     )
 
 

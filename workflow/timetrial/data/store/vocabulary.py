@@ -30,18 +30,26 @@ def learned(text: Iterable[str], most: int, masked: bool) -> Vocabulary:
     return Vocabulary(learner._tokenizer, size + reserved, size, (size + 1, size + 2))
 
 
-def of_transformers(name: str, masked: bool, data_dir: Path) -> Vocabulary:
+def auto_tokenizer(name: str, data_dir: Path) -> Any:
     from transformers import AutoTokenizer
 
     folder = download_model(name, data_dir, with_weights=False)
     try:
         auto = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        tokenizer = auto.backend_tokenizer
-    except (OSError, ValueError, AttributeError, ImportError, TypeError):
-        tokenizer = None
+    except ImportError:
+        raise InputError(f"the tokenizer of '{name}' needs `pip install sentencepiece`.") from None
+    except (OSError, ValueError, AttributeError, TypeError):
+        auto = None
     # Without a tokenizer's files, transformers gives one that knows only the special tokens.
-    if tokenizer is None or len(auto) <= len(auto.all_special_ids) + 1:
+    if auto is None or len(auto) <= len(auto.all_special_ids) + 1:
         raise InputError(f"'{name}' has no tokenizer that can be used. Name one with 'tokenizer'.")
+    return auto
+
+
+def of_transformers(name: str, masked: bool, data_dir: Path) -> Vocabulary:
+    auto = auto_tokenizer(name, data_dir)
+    if (tokenizer := getattr(auto, "backend_tokenizer", None)) is None:
+        raise InputError(f"'{name}' has no tokenizer.json. Name a model that has in 'tokenizer'.")
     _as_plain_text(tokenizer)
     if not masked:
         return Vocabulary(tokenizer, len(auto))

@@ -18,6 +18,7 @@ class BatchPlan(NamedTuple):
     indices: np.ndarray
     draws: np.ndarray | None = None  # random numbers for augmentation; None in evaluation
     first_place: int = 0  # where this share starts in the global batch
+    global_batch: np.ndarray | None = None  # the samples of all ranks; None in evaluation
 
     @property
     def checksum(self) -> int:
@@ -29,7 +30,7 @@ class BatchPlan(NamedTuple):
         for start in range(0, len(self.indices), size):
             part = slice(start, start + size)
             draws = None if self.draws is None else self.draws[part]
-            yield BatchPlan(self.indices[part], draws, self.first_place + start)
+            yield BatchPlan(self.indices[part], draws, self.first_place + start, self.global_batch)
 
 
 class Batch(NamedTuple):
@@ -57,7 +58,8 @@ def training_plans(
         shuffled, draws = _epoch(training.seed, epoch, samples)
         for start in range(skipped * batch + rank * share, samples - samples % batch, batch):
             mine = slice(start, start + share)
-            yield BatchPlan(shuffled[mine], draws[mine], rank * share)
+            everyones = shuffled[start - rank * share :][:batch]
+            yield BatchPlan(shuffled[mine], draws[mine], rank * share, everyones)
         skipped = 0
 
 

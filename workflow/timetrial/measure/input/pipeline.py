@@ -6,16 +6,15 @@ from itertools import islice
 from timetrial.launch.config import RunConfig
 from timetrial.measure.input.copies import copied, overlapped
 from timetrial.measure.input.decoded import DecodedInput
+from timetrial.measure.input.examples import ExampleInput
 from timetrial.measure.input.files import FileInput
 from timetrial.measure.input.order import Batch, BatchPlan, training_plans
 from timetrial.measure.input.text import TextInput
 from timetrial.measure.recipes import Choices
 from timetrial.measure.timing import PhaseTimer
 from timetrial.measure.world import World
-from timetrial.study.modalities import Images, Modality, Text
 
-Source = FileInput | TextInput
-SOURCES: dict[type[Modality], type[Source]] = {Images: FileInput, Text: TextInput}
+Source = FileInput | TextInput | ExampleInput
 
 
 class InputPipeline:
@@ -25,7 +24,10 @@ class InputPipeline:
         self, config: RunConfig, choices: Choices, world: World, timer: PhaseTimer
     ) -> None:
         self.training, self.choices, self.world, self.timer = config.training, choices, world, timer
-        self.source = SOURCES[type(config.info.modality)](config, world, choices.loader_workers)
+        of_text = ExampleInput if config.is_padded else TextInput
+        source = FileInput if config.info.modality.has_pixels else of_text
+        self.source: Source = source(config, world, choices.loader_workers)
+        self.examples = self.source if isinstance(self.source, ExampleInput) else None
         self.decoded = DecodedInput(config.decoded, config, world) if config.decoded else None
         self.training_workers = 0 if self.decoded else choices.loader_workers
         self.pinned: bool | None = None

@@ -30,7 +30,8 @@ def find_largest_batch(run: Run) -> None:
     device.set_flags(choices.tf32, autotune=False)  # it would tune again for every size
 
     def train(size: int) -> None:
-        plan = BatchPlan(np.arange(size) % samples, np.full((size, DRAWS_PER_SAMPLE), 0.5))
+        draws, to_the_longest = np.full((size, DRAWS_PER_SAMPLE), 0.5), np.arange(samples)
+        plan = BatchPlan(np.arange(size) % samples, draws, global_batch=to_the_longest)
         trainer.step([data.in_layout(copied(data.source.load(plan), device))], lr=0)
         device.synchronize()
 

@@ -10,6 +10,7 @@ import torch
 from timetrial.measure.loop import Loop
 from timetrial.measure.probes.flops import backward_flops, forward_flops
 from timetrial.measure.recipes import DTYPES
+from timetrial.measure.step import Step
 from timetrial.measure.timing import Stopwatch
 from timetrial.measure.world import World
 from timetrial.records.parts import Probes
@@ -39,8 +40,14 @@ def probe(loop: Loop) -> None:
         take(loop, run.result.probes)
 
 
+def _typical(loop: Loop) -> tuple[Step, float]:
+    """A step to probe, and the size of the run's mean step over its size."""
+    index, scale = loop.data.examples.typical_step(loop.step) if loop.data.examples else (0, 1)
+    return next(loop.data.steps(index, index + 1)), scale
+
+
 def _compute_alone(loop: Loop, probes: Probes) -> None:
-    step = next(loop.data.steps(0, 1))
+    step, scale = _typical(loop)
 
     def compute(count: int) -> None:
         with loop.trainer.no_sync():
@@ -48,7 +55,7 @@ def _compute_alone(loop: Loop, probes: Probes) -> None:
                 loop.trainer.step(step, lr=0)
 
     compute(1)  # after evaluation, caches and the allocator are cold
-    seconds = _seconds_each(compute, _budget(loop), loop.run.world)
+    seconds = _seconds_each(compute, _budget(loop), loop.run.world) * scale
     probes.compute_samples_per_second = _rounded(loop.trainer.training.batch_size / seconds)
 
 
@@ -63,20 +70,20 @@ def _input_alone(loop: Loop, probes: Probes) -> None:
 
 
 def _flops(loop: Loop, probes: Probes) -> None:
-    trainer, batch = loop.trainer, next(loop.data.steps(0, 1))[0]
+    trainer, ((batch, *_), scale) = loop.trainer, _typical(loop)
     with trainer.choices.autocast(loop.run.world.device):
         flops = forward_flops(trainer.task, trainer.model, batch.content)
-    probes.forward_flops_per_sample = _rounded(flops / len(batch.indices))
+    probes.forward_flops_per_sample = _rounded(scale * flops / len(batch.indices))
 
 
 def _backward_flops(loop: Loop, probes: Probes) -> None:
-    trainer, batch = loop.trainer, next(loop.data.steps(0, 1))[0]
+    trainer, ((batch, *_), scale) = loop.trainer, _typical(loop)
     if trainer.choices.shard:  # `autograd.grad` cannot reach sharded weights
         return
     autocast = trainer.choices.autocast(loop.run.world.device)
     flops = backward_flops(trainer.task, trainer.model, batch.content, autocast)
     probes.backward_flops_per_sample = (
-        None if flops is None else _rounded(flops / len(batch.indices))
+        None if flops is None else _rounded(scale * flops / len(batch.indices))
     )
 
 

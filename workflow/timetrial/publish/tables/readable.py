@@ -64,6 +64,8 @@ def speedup_table(speedup: pd.DataFrame) -> pd.DataFrame:
         "Runs": lambda row: whole(row.repeats),
         "Samples/s": lambda row: number(row.samples_per_second),
         "Tokens/s": lambda row: number(row.tokens_per_second),
+        "Audio s/s": lambda row: number(row.audio_seconds_per_second),
+        "Padding": lambda row: wording.percent(row.padding_share),
         "Speedup": _unless_baseline(ratio, "baseline"),
         "95% interval": interval,
         "Verdict": lambda row: row.verdict,

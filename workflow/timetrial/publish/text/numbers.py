@@ -18,6 +18,7 @@ OWN = {
     *("samples_per_second", "tokens_per_second", "total_seconds", "quality", "hours", "cost"),
     *("projected_samples_per_second", "projected_hours", "projected_cost", "spent_hours", "error"),
     *("seconds", "minutes", "samples", "seconds_per_sample"),
+    *("audio_seconds_per_second", "padding_share"),
     *(
         f"{mean}_{end}"
         for mean in ("samples_per_second", "total_seconds")

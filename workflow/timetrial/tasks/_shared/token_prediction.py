@@ -10,6 +10,7 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
+from timetrial.data.store.examples import IGNORED
 from timetrial.data.store.tokens import Tokens
 from timetrial.tasks.base import Content, Scores, TextTask
 from timetrial.tasks.models.user import user_loss
@@ -31,9 +32,10 @@ class TokenPrediction(TextTask):
         """Run the model, and return its logits with the tokens that they should predict."""
 
     def loss(self, model: nn.Module, batch: Content) -> torch.Tensor:
-        """The mean over tokens. It needs no `loss_count`, since all samples are equally long."""
+        """The mean over tokens. Only chats have a `divisor`, since their lengths differ."""
         logits, truth = self.predict(model, batch)
-        return (user_loss(model) or cross_entropy)(logits.flatten(0, 1), truth.flatten())
+        mean = (user_loss(model) or cross_entropy)(logits.flatten(0, 1), truth.flatten())
+        return mean * (truth != IGNORED).sum() / batch["divisor"] if "divisor" in batch else mean
 
     def evaluate(self, model: nn.Module, batch: Content) -> list[TokenResults]:
         """Score a batch, converting one sample at a time to float32 to save memory."""
@@ -46,6 +48,7 @@ class TokenPrediction(TextTask):
     def score(self, results: Sequence[TokenResults], split: Tokens) -> Scores:
         """The model's scores, and those of a unigram model as a baseline."""
         truth = np.concatenate([result.truth for result in results])
+        truth = truth[truth != IGNORED]
         shares = (split.counts + 1) / (split.counts + 1).sum()
         return {
             "perplexity": _perplexity(sum(result.loss for result in results) / len(truth)),

@@ -18,6 +18,8 @@ class AutoModel:
     pretrained: bool
     revision: str | None
     lora: dict[str, Any] | None
+    vocabulary: int = 0  # the size of the tokenizer, once the data is prepared
+    pad_token: int | None = None
 
 
 @dataclass(frozen=True)

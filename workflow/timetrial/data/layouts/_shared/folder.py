@@ -27,6 +27,7 @@ IMAGE_SUFFIXES = (
     ".webp",
 )
 TEXT_SUFFIXES = (".txt", ".raw", ".tokens")
+TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 LARGEST_ANNOTATION_GB = 4  # COCO's largest file has 0.45, and takes ten times that to parse
 MOST_SNIFFED = 50  # files sampled to recognise a layout that has one file for each image
 SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
@@ -94,7 +95,7 @@ def sampled(files: list[File]) -> list[File]:
 
 
 def scan(root: Path) -> Folder:
-    is_one_text = root.is_file() and root.suffix.lower() in TEXT_SUFFIXES
+    is_one_text = root.is_file() and root.suffix.lower() in TEXT_SUFFIXES + TABLE_SUFFIXES
     if not root.is_dir() and not is_one_text:
         raise InputError(_why_missing(root))
     files, signature = [], hashlib.sha256()
@@ -126,7 +127,8 @@ def _why_missing(root: Path) -> str:
         return f"the environment variable {unset[1]} is not set. Set it, or write the path out."
     if root.exists():
         return (
-            f"{shown(root)} is not a folder, a zip, a tar or a .txt file. Name the data's folder."
+            f"{shown(root)} is not a folder, a zip, a tar, a .txt file or a table (CSV, TSV, "
+            "JSON, JSONL or Parquet). Name the data's folder."
         )
     beside = [path.name for path in root.parent.glob("[!.]*/")]
     hint = suggest(root.name, beside, "Check the path; it starts from the study file.")

@@ -1,0 +1,201 @@
+"""Find a dataset's files of examples, read them, and divide the examples into splits."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from timetrial.common.errors import InputError, about
+from timetrial.common.messages import listed
+from timetrial.data.examples import columns, tables
+from timetrial.data.layouts._shared.folder import TABLE_SUFFIXES, File, Folder, split_in
+from timetrial.data.layouts._shared.listing import Item, Listing
+from timetrial.data.layouts._shared.pairing import grouped
+from timetrial.data.layouts._shared.splits import named_splits
+from timetrial.study.settings import Columns
+
+HELD_OUT_SHARE = 0.1
+MOST_NAMED = 4
+ABOUT_THE_DATA = (
+    r"_?(readme|about|licen[cs]e|copying|citation|dataset_infos?|sample_?submission)\b.*|.*\.md"
+)
+LIBRISPEECH = ".trans.txt"
+
+
+class Example(NamedTuple):
+    file: File
+    row: int
+    input: Any
+    output: Any = None
+    context: Any = None
+
+
+class Table(NamedTuple):
+    names: list[str]
+    rows: list[tables.Numbered]
+    default: Columns | None = None  # where the layout itself says which column is which
+
+
+@dataclass
+class Found:
+    layout: str
+    roles: dict[str, str]
+    splits: dict[str, list[Example]]
+    notes: list[str] = field(default_factory=list)
+
+
+def example_files(folder: Folder, annotation: str) -> dict[File, list[File]]:
+    """The files of each table, by the first one. Only aligned files make a table together."""
+    patterns = folder.options.label_files
+    files = [
+        file
+        for file in folder.files
+        if not re.fullmatch(ABOUT_THE_DATA, file.name.lower())
+        and (not patterns or any(map(file.match, patterns)))
+    ]
+    found = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES]
+    if not found and annotation == "speech":
+        found = [file for file in files if file.name.endswith((LIBRISPEECH, "metadata.txt"))]
+    elif not found and annotation != "text":
+        texts = [file for file in files if file.suffix.lower() == ".txt"]
+        found = [file for file in texts if folder.starts_with(file, rb"\A\s*[^\n\t]+\t", 2**16)]
+    if not found and annotation == "pairs":
+        sets = grouped(files, lambda file: (file.parent, _stem_and_language(file)[0]))
+        return {each[0]: each for each in sets.values() if len(each) > 1}
+    return {file: [file] for file in found}
+
+
+def read_examples(folder: Folder, annotation: str, kinds: Sequence[columns.Usual]) -> Found:
+    files = example_files(folder, annotation)
+    *chosen, notes = named_splits(Listing([Item(file, _split_of(file)) for file in files]))
+    train, val = ([item.image for item in items] for items in chosen)
+    read = {file: _table(folder, files[file], annotation, kinds) for file in train + val}
+    roles = _roles(read, kinds, folder.options.columns)
+    splits: dict[str, list[Example]] = {"train": [], "val": []}
+    for file, table in read.items():
+        splits["val" if file in val else "train"] += [
+            Example(file, number, **{role: cells.get(name) for role, name in roles.items()})
+            for number, cells in table.rows
+        ]
+    if not val:
+        stated = [cells.get("split") for table in read.values() for _, cells in table.rows]
+        splits, note = _divided(splits["train"], stated, by_context=annotation == "questions")
+        notes.append(note)
+    used = [each for file in read for each in files[file]]
+    others = [each for file in files if file not in read for each in files[file]]
+    which = " and ".join(f"'{name}' as the {role}" for role, name in roles.items())
+    notes.insert(0, f"Read {listed(map(str, used), MOST_NAMED)}, with column {which}.")
+    if others:
+        notes.append(f"Not read: {listed(map(str, others), MOST_NAMED)}.")
+    return Found(_layout(files[train[0]]), roles, splits, notes)
+
+
+def _layout(files: list[File]) -> str:
+    if files[0].name.endswith(LIBRISPEECH):
+        return "librispeech"
+    return "aligned" if len(files) > 1 else files[0].suffix.lower()[1:].replace("txt", "tsv")
+
+
+def _split_of(file: File) -> str | None:
+    return next(filter(None, map(_split_in, reversed(file.parts))), None)
+
+
+def _split_in(name: Any) -> str | None:
+    return split_in(re.sub(r"(?<![a-z])dev(?![a-z])", "val", str(name).lower()))
+
+
+def _stem_and_language(file: File) -> tuple[str, str]:
+    stem, _, language = file.name.removesuffix(".txt").rpartition(".")
+    return stem, language
+
+
+def _table(
+    folder: Folder, files: list[File], annotation: str, kinds: Sequence[columns.Usual]
+) -> Table:
+    file, layout = files[0], _layout(files)
+    if layout == "aligned":
+        return _aligned(folder, files)
+    if layout == "librispeech":
+        lines = (line.strip().partition(" ") for line in tables.lines_of(folder.text(file)))
+        cells = ({"id": name, "text": text} for name, _, text in lines if name)
+        return Table(["id", "text"], list(enumerate(cells, 1)))
+    if layout in ("csv", "tsv"):
+        return _delimited(folder, file, annotation, kinds)
+    rows = (tables.parquet_rows if layout == "parquet" else tables.json_rows)(folder, file)
+    return Table(list(dict.fromkeys(name for _, cells in rows for name in cells)), rows)
+
+
+def _delimited(
+    folder: Folder, file: File, annotation: str, kinds: Sequence[columns.Usual]
+) -> Table:
+    lines = tables.delimited_lines(folder, file)
+    first = lines[0][1] if lines else []
+    if columns.has_header(first, kinds, folder.options.columns):
+        if twice := [name for name in filter(None, first) if first.count(name) > 1]:
+            raise InputError(f"{file} has two columns named '{twice[0]}'. Rename one.")
+        return Table(list(filter(None, first)), tables.named(file, lines[1:], first))
+    names = [str(place) for place in range(1, len(first) + 1)]
+    # Tatoeba's pairs come before their credits, and LJSpeech's normalised text comes last.
+    output = {"pairs": "2", "speech": names[-1]}.get(annotation) if len(names) > 1 else None
+    default = Columns(input="1", output=output) if output else None
+    return Table(names, tables.named(file, lines, names), default)
+
+
+def _aligned(folder: Folder, files: list[File]) -> Table:
+    """Line N of each file is the same sentence. The files' last suffixes name the columns."""
+    texts = {_stem_and_language(f)[1]: tables.lines_of(folder.text(f).rstrip()) for f in files}
+    if len({len(lines) for lines in texts.values()}) > 1:
+        counts = (
+            f"{f} has {len(lines):,}" for f, lines in zip(files, texts.values(), strict=False)
+        )
+        raise InputError(
+            f"aligned files need the same number of lines, but {listed(counts, MOST_NAMED)}."
+        )
+    stem = _stem_and_language(files[0])[0]
+    stated = [Columns(input=a, output=b) for a in texts for b in texts if f"{a}-{b}" in stem]
+    cells = (dict(zip(texts, row, strict=True)) for row in zip(*texts.values(), strict=True))
+    return Table(list(texts), list(enumerate(cells, 1)), next(iter(stated), None))
+
+
+def _roles(
+    read: dict[File, Table], kinds: Sequence[columns.Usual], given: Columns | None
+) -> dict[str, str]:
+    found: dict[File, dict[str, str]] = {}
+    for file, table in read.items():
+        if not table.rows:
+            raise InputError(f"{file} has no rows. Fill or remove it.")
+        with about(f"{file}: "):
+            found[file] = columns.choose(table.names, kinds, given or table.default)
+    (first, roles), *rest = found.items()
+    if other := next((file for file, theirs in rest if theirs != roles), None):
+        raise InputError(
+            f"{first} and {other} have different columns. Name one file in 'path', or choose "
+            "files with 'label_files'."
+        )
+    return roles
+
+
+def _divided(
+    examples: list[Example], stated: list[Any], *, by_context: bool
+) -> tuple[dict[str, list[Example]], str]:
+    """Split by a `split` column. Without one, hold examples out, keeping equal texts together."""
+    named = grouped(zip(examples, stated, strict=True), lambda pair: _split_in(pair[1]))
+    if "train" in named and (scored := next((n for n in ("val", "test") if n in named), None)):
+        train, val = ([example for example, _ in named[name]] for name in ("train", scored))
+        left = len(examples) - len(train) - len(val)
+        note = (
+            f"By the column 'split', the {scored} rows are scored, and {left:,} rows are not used."
+        )
+        return {"train": train, "val": val}, note
+    keys = [hash(str([each.context, by_context or each.input])) for each in examples]
+    groups = list(dict.fromkeys(keys))
+    if len(groups) < 2:
+        raise InputError("there is only one example, and training and evaluation each need one.")
+    order = np.random.RandomState(0).permutation(len(groups))
+    held = {groups[index] for index in order[: max(1, round(len(groups) * HELD_OUT_SHARE))]}
+    splits: dict[str, list[Example]] = {"train": [], "val": []}
+    for example, key in zip(examples, keys, strict=True):
+        splits["val" if key in held else "train"].append(example)
+    return splits, f"There is no validation split, so a seeded {HELD_OUT_SHARE:.0%} is held out."

@@ -1,0 +1,79 @@
+"""Encode clips of speech: mono sound at 16 kHz, and the letters of their transcripts."""
+
+import io
+import os
+import re
+import unicodedata
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import soundfile
+from scipy.signal import resample_poly
+
+from timetrial.data.examples.encoding import Sample, UnusableError, text_in
+from timetrial.data.examples.reading import Example
+from timetrial.data.layouts._shared.folder import File, Folder, path_in
+from timetrial.data.layouts._shared.pairing import grouped
+from timetrial.data.store.examples import LOUDEST, SAMPLE_RATE
+
+AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".aiff", ".aif", ".sph")
+SHORTEST_SECONDS = 0.1
+
+
+def encoder(tokenizer: Any, most_seconds: int, folder: Folder) -> Callable[[Example], list[Sample]]:
+    files = folder.with_suffix(*AUDIO_SUFFIXES)
+    by_stem, vocabulary = grouped(files, lambda file: file.stem), tokenizer.get_vocab()
+    in_case = str.upper if "E" in vocabulary and "e" not in vocabulary else str.lower
+
+    def encode(example: Example) -> list[Sample]:
+        text = in_case(words_of(text_in(example.output, "transcript")))
+        if not text:
+            raise UnusableError("its transcript has no words")
+        cell = example.input
+        if isinstance(cell, dict) and cell.get("bytes"):  # Hugging Face's Parquet holds the file
+            source: Any = io.BytesIO(cell["bytes"])
+        else:
+            stated = text_in(cell.get("path") if isinstance(cell, dict) else cell, "audio file")
+            source = folder.root / _located(path_in(stated), example.file, by_stem)
+        letters = tokenizer.convert_tokens_to_ids(
+            list(text.replace(" ", tokenizer.word_delimiter_token))
+        )
+        return [Sample({"audio": _sound(source, most_seconds), "letters": letters}, text)]
+
+    return encode
+
+
+def words_of(transcript: str) -> str:
+    """Drop the punctuation, except for an apostrophe inside a word."""
+    text = unicodedata.normalize("NFC", transcript).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    kept = (" " if unicodedata.category(c)[0] in "PS" and c != "'" else c for c in text)
+    return " ".join(re.sub(r"(?<!\w)'|'(?!\w)", " ", "".join(kept)).split())
+
+
+def _located(stated: File, table: File, by_stem: dict[str, list[File]]) -> File:
+    """The file at that path from the table, or else the only one of that name."""
+    has_suffix = stated.suffix.lower() in AUDIO_SUFFIXES
+    stem = stated.stem if has_suffix else stated.name
+    alike = [file for file in by_stem.get(stem, []) if not has_suffix or file.name == stated.name]
+    beside = File(os.path.normpath(table.parent / stated.parent))
+    found = [file for file in alike if file.parent == beside] or [
+        file for file in alike if len(alike) == 1 or stated.parts[-len(file.parts) :] == file.parts
+    ]
+    if len(found) != 1:
+        raise UnusableError(f"{stated.name} is {'in several folders' if alike else 'not found'}")
+    return found[0]
+
+
+def _sound(source: Any, most_seconds: int) -> np.ndarray:
+    try:
+        with soundfile.SoundFile(source) as file:
+            if file.frames > most_seconds * file.samplerate:
+                raise UnusableError(f"it is longer than 'max_seconds', which is {most_seconds}")
+            sound, rate = file.read(dtype="float32", always_2d=True).mean(1), file.samplerate
+    except soundfile.SoundFileError:
+        raise UnusableError("its audio file cannot be read") from None
+    if len(sound) < SHORTEST_SECONDS * rate or not np.isfinite(sound).all():
+        raise UnusableError(f"its sound is damaged, or shorter than {SHORTEST_SECONDS} s")
+    sound = resample_poly(sound, SAMPLE_RATE, rate)
+    return np.round(sound * LOUDEST / max(1, np.abs(sound).max())).astype(np.int16)

@@ -1,0 +1,200 @@
+"""Write the prepared store for examples."""
+
+import json
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from timetrial.common.errors import InputError
+from timetrial.common.files import digest, sha256_of
+from timetrial.common.machine import usable_cores
+from timetrial.common.parallel import in_order
+from timetrial.data.examples import chats, questions, texts
+from timetrial.data.examples.encoding import Encoder, Sample, UnusableError
+from timetrial.data.examples.reading import Example, Found
+from timetrial.data.layouts._shared.folder import Folder
+from timetrial.data.layouts._shared.listing import Problem
+from timetrial.data.store.examples import SAMPLE_RATE, stored_type
+from timetrial.data.store.manifest import Manifest
+from timetrial.data.store.tokens import VOCABULARY
+from timetrial.data.store.vocabulary import auto_tokenizer
+from timetrial.records.parts import DatasetFacts, SplitCounts
+from timetrial.study.modalities import AutoTokenizing, Tokenizing
+from timetrial.study.user_files import without_path
+
+UNKNOWN_WORTH_SAYING = 0.01  # as a share of all tokens
+NEEDS = {  # what the tokenizer must have for each kind of example, and its name in an error
+    "speech": ("word_delimiter_token", "a vocabulary of letters, as Wav2Vec2 has"),
+    "questions": ("is_fast", "a tokenizer.json"),
+    "text": ("is_fast", "a tokenizer.json"),
+}
+
+
+@dataclass
+class Written:
+    """What was counted while one split was written."""
+
+    counts: np.ndarray  # of each token; in chats, of those in the answers
+    lengths: dict[str, list[int]] = field(default_factory=dict)
+    references: list[Any] = field(default_factory=list)
+    skipped: list[Problem] = field(default_factory=list)
+    truncated: int = 0
+
+
+def write_examples(
+    folder: Folder, found: Found, annotation: str, how: Tokenizing, data_dir: Path, store: Path
+) -> Manifest:
+    tokenizer = _tokenizer(annotation, how, data_dir)
+    classes = texts.classes_of(found) if annotation == "labelled-text" else []
+    encode = _encoder(annotation, tokenizer, how, folder, classes)
+    # A forecast scores only the first samples, and files are often sorted by length or class.
+    val = found.splits["val"]
+    found.splits["val"] = [val[i] for i in np.random.RandomState(0).permutation(len(val))]
+    threads = usable_cores() if annotation == "speech" else 1  # a tokenizer is not thread-safe
+    written = {
+        name: _write(store, name, examples, _each(encode, examples, threads), len(tokenizer))
+        for name, examples in found.splits.items()
+    }
+    train, references = written["train"], json.dumps(written["val"].references)
+    (store / "val.references").write_text(references)
+    pad_token = next(
+        i for i in (tokenizer.pad_token_id, tokenizer.eos_token_id, 0) if i is not None
+    )
+    np.savez(store / VOCABULARY, counts=train.counts, pad_token=pad_token, length=how.length)
+    if annotation in ("pairs", "speech"):  # evaluation turns their predictions into text
+        tokenizer.chat_template = None
+        tokenizer.save_pretrained(store)
+    splits = {
+        name: SplitCounts(len(next(iter(each.lengths.values()))), skipped=len(each.skipped))
+        for name, each in written.items()
+    }
+    notes = found.notes + _notes(written, tokenizer, how, annotation)
+    fields = [store / f"{name}.{field}" for name in written for field in train.lengths]
+    lengths = [each.lengths for each in written.values()]
+    return Manifest(
+        facts=DatasetFacts(found.layout, annotation, len(classes) or len(tokenizer), splits, notes),
+        classes=classes,
+        vocabulary=len(tokenizer),
+        pad_token=pad_token,
+        data_hash=digest([how.length, lengths, references, *map(sha256_of, fields)]),
+        skipped=[problem for each in written.values() for problem in each.skipped],
+    )
+
+
+def _tokenizer(annotation: str, how: Tokenizing, data_dir: Path) -> Any:
+    if not isinstance(how, AutoTokenizing):
+        raise InputError(
+            "instructions and chats need a Hugging Face model, such as openai-community/gpt2, or "
+            "your own model with a 'tokenizer'."
+        )
+    tokenizer = auto_tokenizer(str(how.tokenizer), data_dir)
+    tokenizer.model_max_length = 10**9  # or it warns of each long text before we shorten it
+    tokenizer.truncation_side = "right"
+    tokenizer.split_special_tokens = annotation != "text"  # a "[SEP]" in a text stays text
+    if annotation in NEEDS and not getattr(tokenizer, NEEDS[annotation][0], None):
+        raise InputError(
+            f"'{how.tokenizer}' lacks {NEEDS[annotation][1]}. Name one that has it in 'tokenizer'."
+        )
+    return tokenizer
+
+
+def _encoder(
+    annotation: str, tokenizer: Any, how: Tokenizing, folder: Folder, classes: list[str]
+) -> Encoder:
+    match annotation:
+        case "labelled-text":
+            numbers = {name: number for number, name in enumerate(classes)}
+            return partial(texts.labelled, tokenizer, how.length, numbers)
+        case "pairs":
+            return partial(texts.pair, tokenizer, how.length, getattr(how, "prefix", ""))
+        case "questions":
+            return partial(questions.windows, tokenizer, how.length)
+        case "speech":
+            from timetrial.data.examples import speech
+
+            return speech.encoder(tokenizer, how.length, folder)
+    return partial(chats.conversation, tokenizer, how.length, chats.ending_pattern(tokenizer))
+
+
+def _each(
+    encode: Encoder, examples: Sequence[Example], threads: int
+) -> Iterator[list[Sample] | str]:
+    """Each example's samples, or why it has none."""
+
+    def attempt(example: Example) -> list[Sample] | str:
+        try:
+            return encode(example)
+        except UnusableError as error:
+            return str(error)
+
+    with ThreadPoolExecutor(threads) as pool:
+        yield from in_order(pool, attempt, examples, 2 * threads)
+
+
+def _write(
+    store: Path,
+    name: str,
+    examples: Sequence[Example],
+    results: Iterator[list[Sample] | str],
+    vocabulary: int,
+) -> Written:
+    written, files = Written(np.zeros(vocabulary, np.int64)), {}
+    with ExitStack() as stack:
+        for example, samples in zip(examples, results, strict=True):
+            if isinstance(samples, str):
+                written.skipped.append(Problem(f"{example.file}:{example.row}", name, samples))
+                continue
+            written.truncated += samples[0].is_truncated
+            for sample in samples:
+                written.references += [sample.reference] * (name == "val")
+                for key, values in sample.fields.items():
+                    if key not in files:
+                        files[key] = stack.enter_context((store / f"{name}.{key}").open("wb"))
+                    files[key].write((array := np.asarray(values, stored_type(key))).tobytes())
+                    written.lengths.setdefault(key, []).append(len(array))
+                    if key in ("truth", "targets", "letters") or (
+                        key == "tokens" and "truth" not in sample.fields
+                    ):
+                        np.add.at(written.counts, array[array >= 0], 1)
+    if 2 * len(written.skipped) >= len(examples):
+        first = written.skipped[0]
+        raise InputError(
+            f"{len(written.skipped):,} of {len(examples):,} {name} rows cannot be used. The "
+            f"first is {first.file}: {first.reason}. Check them, and the dataset's 'columns'."
+        )
+    np.savez(store / f"{name}.npz", allow_pickle=False, **written.lengths)
+    return written
+
+
+def _notes(
+    written: dict[str, Written], tokenizer: Any, how: Tokenizing, annotation: str
+) -> list[str]:
+    train, val = written["train"], written["val"]
+    origin = f"the tokenizer of {without_path(str(how.tokenizer))}"
+    if annotation == "speech":
+        minutes = sum(train.lengths["audio"]) / SAMPLE_RATE / 60
+        notes = [f"The training clips last {minutes:,.1f} minutes, and are spelled by {origin}."]
+    else:
+        what = (
+            "A question with one window of its context" if annotation == "questions" else "A text"
+        )
+        notes = [f"{what} has at most {how.length} tokens, by {origin}."]
+    if train.truncated or val.truncated:
+        notes.append(
+            f"Truncated: {train.truncated:,} training and {val.truncated:,} validation rows. "
+            "Raise 'sequence_length' to keep them whole."
+        )
+    unknown = tokenizer.unk_token_id
+    if unknown not in (None, tokenizer.eos_token_id):  # GPT-2 has one token for both
+        share = train.counts[unknown] / train.counts.sum()
+        if share >= UNKNOWN_WORTH_SAYING:
+            notes.append(
+                f"{share:.0%} of the tokens are unknown to it. Does it know this language?"
+            )
+    return notes

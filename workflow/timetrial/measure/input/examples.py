@@ -1,0 +1,55 @@
+"""Batches of examples that differ in length, padded to the longest of their global batch."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import cast
+
+import numpy as np
+import torch
+
+from timetrial.data.store.examples import SAMPLE_RATE, Examples, Selection
+from timetrial.launch.config import RunConfig
+from timetrial.measure.input.order import Batch, BatchPlan, training_plans
+from timetrial.measure.world import World
+from timetrial.records.parts import Amount
+from timetrial.tasks.base import ExampleTask, load_task
+
+
+class ExampleInput:
+    kind = "examples"
+
+    def __init__(self, config: RunConfig, world: World, workers: int) -> None:
+        assert config.store
+        self.splits = {name: Examples(config.store, name) for name in ("train", "val")}
+        self._task, self._pin = cast(ExampleTask, load_task(config.task)), world.device.has_streams
+        self._training = config.training
+
+    def batches(self, plans: Iterable[BatchPlan]) -> Iterator[Batch]:
+        loaded = map(self.load, plans)
+        return (batch.changed(torch.Tensor.pin_memory) for batch in loaded) if self._pin else loaded
+
+    def load(self, plan: BatchPlan) -> Batch:
+        split = self.splits["val" if plan.draws is None else "train"]
+        arrays = self._task.arrays(Selection(split, plan.indices, plan.global_batch))
+        content = {
+            k: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for k, v in arrays.items()
+        }
+        return Batch(content, plan.indices.tolist(), plan.checksum)
+
+    def amount(self, steps: int) -> Amount:
+        """What the first steps held. It follows from the order, so no timed step counts it."""
+        real, padded = self._amounts(steps).sum(0).tolist()
+        if "audio" in self.splits["train"].lengths:
+            return Amount("audio_seconds", real / SAMPLE_RATE, padded / SAMPLE_RATE)
+        return Amount("tokens", real, padded)
+
+    def typical_step(self, steps: int) -> tuple[int, float]:
+        """The step whose padded size is nearest to the mean, and that mean over its size."""
+        sizes = self._amounts(steps)[:, 1]
+        step = int(np.abs(sizes - sizes.mean()).argmin())
+        return step, sizes.mean() / sizes[step]
+
+    def _amounts(self, steps: int) -> np.ndarray:
+        split = self.splits["train"]
+        plans = islice(training_plans(self._training, len(split), rank=0, ranks=1), steps)
+        return np.array([split.amounts(plan.indices) for plan in plans])
