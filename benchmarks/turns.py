@@ -18,8 +18,8 @@ Train = Callable[[int], float]  # takes that many steps, and returns their secon
 Entry = Callable[[], Train]
 
 
-def race(entries: Mapping[str, Entry], rounds: int) -> dict[str, np.ndarray]:
-    """Seconds a step, for each contestant and round."""
+def race(entries: Mapping[str, Entry], rounds: int, each: int = 0) -> dict[str, np.ndarray]:
+    """Seconds a step, for each contestant and round. A turn is `each` steps, or half a second."""
     context, lines, processes = multiprocessing.get_context("spawn"), {}, []
     try:
         for name, entry in entries.items():
@@ -35,7 +35,7 @@ def race(entries: Mapping[str, Entry], rounds: int) -> dict[str, np.ndarray]:
             lines[name].send(steps)
             return lines[name].recv() / steps
 
-        steps = {name: max(2, round(SECONDS_PER_TURN / turn(name, 2))) for name in lines}
+        steps = {name: each or max(2, round(SECONDS_PER_TURN / turn(name, 2))) for name in lines}
         seconds = {name: np.zeros(rounds) for name in lines}
         shuffler = np.random.RandomState(0)
         for number in range(rounds):

@@ -70,7 +70,7 @@ def test_the_schema_is_current_and_describes_every_key():
 
 
 @pytest.mark.parametrize(
-    "name", ["config", "six-models", "example", "own-models", "paper", "scale-out"]
+    "name", ["config", "six-models", "example", "own-models", "paper", "scale-out", "language"]
 )
 def test_the_schema_passes_our_studies_and_catches_mistakes(name):
     study = read_yaml(PROJECT / f"config/{name}.yaml")

@@ -4,10 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from examples import made_up_examples, tiny
-from made_up import FP32, ONE_THREAD, TWO_PROCESSES
+from examples import InProcess, made_up_examples, tiny
+from made_up import FP32, LAPTOP, ONE_THREAD, TWO_PROCESSES
 from running import needs_two_cores, run, snakemake, table, write_study
-from timetrial.records.store import read_records
+from texts import corpus
+from timetrial.common.files import PROJECT
+from timetrial.records.store import StoredRecords, read_records
+from timetrial.study.loading import load_study
+from timetrial.study.plan import plan_runs
 
 pytestmark = pytest.mark.slow
 
@@ -47,3 +51,17 @@ def test_two_processes_do_the_work_of_one(task, shard):
     assert two.losses.first == pytest.approx(one.losses.first, rel=1e-4)
     assert (two.amount, two.hashes, two.quality) == (one.amount, one.hashes, one.quality)
     assert two.probes.untrained_output == pytest.approx(one.probes.untrained_output, abs=1e-3)
+
+
+def test_the_language_study_plans_for_its_gpus_and_its_workloads_train_at_small_sizes(monkeypatch):
+    monkeypatch.setenv("DATASETS", "data")
+    study = load_study([PROJECT / "config/language.yaml"])
+    assert len(plan_runs(study, StoredRecords(), LAPTOP, "slurm").runs) == 7 * 3 * 2 * 3
+    for workload in study.built_in.values():
+        small = tiny(workload.task) | {"steps": 2, "sequence_length": 64, "micro_batch": 4}
+        if workload.task == "speech-recognition":
+            del small["sequence_length"]
+        path = corpus() if workload.dataset == "wikitext103" else made_up_examples(workload.task)
+        rehearsal = InProcess(workload.model_dump(exclude_defaults=True) | small, path)
+        rehearsal.train()
+        assert rehearsal.quality().value is not None
