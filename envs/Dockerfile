@@ -2,8 +2,8 @@
 #   docker buildx build --platform linux/amd64,linux/arm64 -f envs/Dockerfile \
 #       --build-arg BASE=<image> --tag <your image> --push .
 # BASE must exist for both platforms. It needs Python 3.11 or newer, and CUDA builds of torch (2.11
-# or newer) and torchvision. NVIDIA's PyTorch container from NGC is one such image.
-ARG BASE
+# or newer) and torchvision. The default needs NVIDIA's driver 580.65.06 or newer.
+ARG BASE=nvcr.io/nvidia/pytorch:26.02-py3
 FROM ${BASE}
 
 ARG TARGETARCH

@@ -34,8 +34,9 @@ spec:
               git pull --ff-only
               exec ${COMMAND}
           resources:
-            requests: {cpu: "2", memory: 12G}
-            limits: {cpu: "2", memory: 12G}
+            # The NRP lets a pod idle only if it has at most one CPU and 2 GB.
+            requests: {cpu: "${CPUS}", memory: "${MEMORY}"}
+            limits: {cpu: "${CPUS}", memory: "${MEMORY}"}
           volumeMounts:
             - {name: work, mountPath: /workspace}
       volumes:

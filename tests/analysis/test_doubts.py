@@ -52,6 +52,7 @@ PLANTED = [
     ("stalled training", ONE, {"losses": STALL}, OWN, "true"),
     ("outlier", ONE, {"clocks": {"train": 300}}, OWN, "true"),
     ("short runs", ALL, {"clocks": {"train": 0.5}, "samples": 7}, OWN, "true"),
+    ("failed compilation", ALL, {"effective": {"compile_failed": True}}, OWN, "true"),
     ("late compilation", ONE, {"effective": {"compiled_on_the_clock": 1}}, OWN, "true"),
     ("data on disk", ONE, {"effective": {"data_in": "disk"}}, OWN, "true"),
     ("unpinned batches", ONE, {"effective": {"device": "cuda", "pinned": False}}, OWN, "true"),

@@ -215,6 +215,7 @@ def test_a_pod_that_runs_out_of_memory_is_not_resubmitted(cluster):
 
 def test_the_controller_is_a_valid_job(cluster):
     values = {"IMAGE": "timetrial:test", "REPOSITORY": "../mine", "COMMAND": "timetrial status"}
+    values |= {"CPUS": "1", "MEMORY": "2G"}
     manifest = string.Template((PROFILE / "controller.yaml").read_text()).substitute(values)
     cluster.run("kubectl", "create", "--filename", save("controller.yaml", manifest))
     (pod,) = wait_for(lambda: [p for p in listed(cluster, "pods") if p["spec"].get("nodeName")])

@@ -64,7 +64,9 @@ def test_a_study_runs_to_its_report_on_one_node_and_on_two(slurm):
 
 
 def test_the_papers_targets_get_their_gpus_and_never_the_cpu(slurm):
-    write_study(STUDY | {"targets": paper_targets()})
+    odd = {"untyped": {"gpu_type": "any", "expect": "V100"}, "hyphen": {"gpu_type": "h100-80gb"}}
+    odd = {name: {"device": "cuda", **keys} for name, keys in odd.items()}
+    write_study(STUDY | {"targets": paper_targets() | odd})
     check = ["timetrial", "check", "--workflow-profile", "site", "--configfile", "study.yaml"]
     output = slurm.run(*check, ok=False)
     jobs = jobs_by_target(slurm)
@@ -77,7 +79,9 @@ def test_the_papers_targets_get_their_gpus_and_never_the_cpu(slurm):
         assert {*wanted, f"TresPerNode=gres:gpu:{gpus}"} <= set(jobs[target].split())
         assert re.search(rf"MinMemoryNode={memory} ", jobs[target])
         assert f"vit on {target} (tuned, repeat 1): targets.{target}: " in output
-    assert "the check found 3 problems" in output
+    assert "TresPerNode=gres:gpu:1" in jobs["untyped"].split()
+    assert "TresPerNode=gres:gpu:h100-80gb:1" in jobs["hyphen"].split()
+    assert "the check found 5 problems" in output
     assert records() == {}
 
 

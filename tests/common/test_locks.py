@@ -1,5 +1,6 @@
 import errno
 import fcntl
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,8 @@ import pytest
 import made_up
 from running import in_every_python, notes, snakemake, table, write_study
 from timetrial.common.locks import exclusively
+from timetrial.common.machine import visible_gpus
+from timetrial.pipeline import locks
 
 NO_LOCKS = """
 import fcntl
@@ -45,3 +48,19 @@ def test_a_run_without_the_lock_says_so_in_the_tables():
     file = write_study(study | {"workloads": {"vit": made_up.TINY_VIT}})
     snakemake("results/s/tables/runs.csv", "--configfile", file, env=in_every_python(NO_LOCKS))
     assert notes(table("s", "speedup")[0]) == ["other studies could not be locked out in 1 run"]
+
+
+def test_studies_that_share_one_of_their_gpus_take_turns(monkeypatch):
+    cards = [("GPU-a", "A100"), ("GPU-b", "A100")]
+
+    def lock_for(selection):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", selection)
+        monkeypatch.setattr(locks, "usable_gpus", lambda: visible_gpus(cards, selection))
+        return locks.this_hardware()
+
+    monkeypatch.setattr(locks, "say", sys.exit)
+    with lock_for("0"):
+        with lock_for("1") as is_locked:
+            assert is_locked
+        with pytest.raises(SystemExit, match="waiting"), lock_for("0,1"):
+            pass

@@ -28,9 +28,13 @@ def test_with_gpus_the_targets_are_the_cpu_one_gpu_and_all():
 @pytest.mark.parametrize(
     ("target", "machine", "reason"),
     [
-        ({"device": "cuda"}, LAPTOP, "needs an NVIDIA GPU, and this machine has none"),
+        ({"device": "cuda"}, LAPTOP, "needs an NVIDIA or AMD GPU, and this machine has none"),
         ({"device": "mps"}, LAPTOP, "needs an Apple GPU"),
-        ({"device": "cuda", "processes": 8}, SERVER, "needs 8 NVIDIA GPUs, and this machine has 4"),
+        (
+            {"device": "cuda", "processes": 8},
+            SERVER,
+            "needs 8 NVIDIA or AMD GPUs, and this machine has 4",
+        ),
         ({"device": "cuda", "expect": "A10"}, SERVER, "expects 'A10'"),
         (
             {"device": "cuda", "expect": "H200"},

@@ -9,7 +9,7 @@ import torch
 from feeding import GPU
 from timetrial.common.errors import InputError
 from timetrial.common.machine import Needs
-from timetrial.measure.device import require_hardware
+from timetrial.measure.device import Rocm, is_out_of_memory, require_hardware
 from timetrial.measure.timing import PhaseTimer
 
 
@@ -27,6 +27,8 @@ def test_a_busy_gpu_is_noticed(monkeypatch, name, percent, used_gib, busy):
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: f"NVIDIA {name}")
     monkeypatch.setattr(torch.cuda, "utilization", lambda _: percent)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: ((80 - used_gib) << 30, 80 << 30))
+    memory = SimpleNamespace(total_memory=80 << 30)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: memory)
     assert GPU.device.is_busy() == busy
 
 
@@ -66,11 +68,40 @@ def test_gpu_phases_are_read_late_and_never_waited_for(monkeypatch):
     assert device.events < 300
 
 
-def test_nvml_is_asked_for_the_gpu_by_its_uuid(monkeypatch):
+@pytest.mark.parametrize(("name", "scope"), [("A100", "GPUs"), ("GH200 480GB", "GPU modules")])
+def test_nvml_is_asked_for_the_gpu_by_its_uuid(monkeypatch, name, scope):
     millijoules = {"GPU-abc": iter([1000, 6500])}
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(uuid="abc"))
     monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetName", lambda _: f"NVIDIA {name}")
     monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByUUID", millijoules.get)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetTotalEnergyConsumption", next)
     counter = GPU.device.energy_counter()
-    assert (counter.scope, counter.joules()) == ("GPUs", 5.5)
+    assert (counter.scope.split(",")[0], counter.joules()) == (scope, 5.5)
+
+
+@pytest.mark.parametrize(
+    ("message", "free_gib", "is_memory"),
+    [
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", 70, True),
+        ("GET was unable to find an engine to execute this computation", 1, True),
+        ("GET was unable to find an engine to execute this computation", 70, False),
+        ("upsample_bilinear2d_nhwc only supports output tensors with less than INT_MAX", 1, False),
+    ],
+)
+def test_only_a_lack_of_memory_counts_as_one(monkeypatch, message, free_gib, is_memory):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free_gib << 30, 80 << 30))
+    assert is_out_of_memory(RuntimeError(message)) == is_memory
+
+
+@pytest.mark.parametrize(
+    ("architecture", "precision", "has_tf32"),
+    [("gfx1030", "fp16", False), ("gfx90a:xnack-", "bf16", False), ("gfx942", "bf16", True)],
+)
+def test_an_amd_gpu_is_not_taken_for_nvidias(monkeypatch, architecture, precision, has_tf32):
+    properties = SimpleNamespace(gcnArchName=architecture)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: properties)
+    monkeypatch.setattr(torch.backends.cudnn, "version", lambda: 3005000)
+    device = Rocm(torch.device("cuda", 0))
+    assert (device.tuned(1, 1)["precision"], device.has_tf32()) == (precision, has_tf32)
+    assert (list(device.libraries()), device.energy_counter()) == (["rocm", "miopen"], None)

@@ -153,6 +153,7 @@ def test_a_model_that_fails_to_compile_by_rule_is_still_measured():
     assert re.search("Error: compile: it fails on this model .* `compile: false`", output)
     output, record = output_and_record(env)
     assert "so the run starts again without it" in output
+    assert record.effective.compile_failed
     assert (record.status, record.effective.compile) == ("ok", False)
 
 
@@ -161,7 +162,10 @@ def test_a_model_that_fails_to_compile_by_rule_is_still_measured():
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
 def test_a_compiled_run_gives_the_eager_losses_and_compiles_off_the_clock():
     workload = TINY_VIT | {"model_args": TINY_VIT["model_args"] | {"depth": 1}}
-    eager, compiled = run(workload, ONE_THREAD, **FP32), run(workload, TWO_PROCESSES, **COMPILED)
+    mode = {"recipe_settings": COMPILED["recipe_settings"] | {"compile": "reduce-overhead"}}
+    eager = run(workload, ONE_THREAD, **FP32)
+    compiled = run(workload, TWO_PROCESSES, **COMPILED | mode)
+    assert compiled.effective.compile_mode == "reduce-overhead"
     assert (eager.effective.compile, compiled.effective.compile) == (False, True)
     assert compiled.effective.compiled_on_the_clock == 0
     assert compiled.losses.first == pytest.approx(eager.losses.first, abs=1e-4)

@@ -55,7 +55,10 @@ def test_a_mistyped_name_gets_a_suggestion(key):
 def test_a_gpu_target_never_falls_back_to_the_cpu():
     study = made_up.study(targets={"gpu": {"device": "cuda"}, "cpu": ONE_THREAD}, repeats=1)
     assert planned(study) == [("net", "cpu", 1)]
-    assert "NVIDIA GPU" in plan_runs(study, read_records(study.runs_dir), LAPTOP).unserved["gpu"]
+    assert (
+        "NVIDIA or AMD GPU"
+        in plan_runs(study, read_records(study.runs_dir), LAPTOP).unserved["gpu"]
+    )
 
 
 def test_auto_adds_the_targets_of_the_records_but_does_not_measure_them():

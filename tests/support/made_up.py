@@ -159,6 +159,8 @@ def save(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, np.ndarray):
         Image.fromarray(content).save(path)
+    elif isinstance(content, bytes):
+        path.write_bytes(content)
     else:
         path.write_text(
             json.dumps(content) if isinstance(content, dict) else content, encoding="utf-8"

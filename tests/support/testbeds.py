@@ -91,7 +91,7 @@ SchedulerParameters=sched_interval=1,batch_sched_delay=0
 GresTypes=gpu
 NodeName=DEFAULT CPUs=64 RealMemory=300000
 NodeName=ampere NodeHostname=testbed NodeAddr=127.0.0.1 Port=7001 Gres=gpu:a100:4
-NodeName=hopper NodeHostname=testbed NodeAddr=127.0.0.1 Port=7002 Gres=gpu:gh200:1
+NodeName=hopper NodeHostname=testbed NodeAddr=127.0.0.1 Port=7002 Gres=gpu:gh200:1,gpu:h100-80gb:1
 PartitionName=main Nodes=ALL Default=YES State=UP
 """
 
@@ -103,13 +103,14 @@ def slurm(folder):
         settings = folder / "etc"
         for made in (settings, folder / "state"):
             made.mkdir()
-        for number in range(5):
+        for number in range(6):
             bed.run("mknod", folder / f"gpu{number}", "c", 1, 3)
         (settings / "slurm.conf").write_text(SLURM_CONF.format(folder=folder))
         (settings / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
         (settings / "gres.conf").write_text(
             f"NodeName=ampere Name=gpu Type=a100 File={folder}/gpu[0-3]\n"
             f"NodeName=hopper Name=gpu Type=gh200 File={folder}/gpu4\n"
+            f"NodeName=hopper Name=gpu Type=h100-80gb File={folder}/gpu5\n"
         )
         bed.run("mount", "--bind", settings, "/etc/slurm")  # the plugin drops SLURM_CONF
         (folder / "munge.key").write_bytes(secrets.token_bytes(128))

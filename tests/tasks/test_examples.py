@@ -133,6 +133,31 @@ def test_a_pretrained_body_gets_a_new_head_which_trains_whole_under_lora():
         InProcess(settings | {"model_args": {"intermediate_size": 8}}, "text-classification")
 
 
+def test_a_trained_ctc_head_is_kept_though_its_tokenizer_adds_tokens():
+    import transformers
+
+    settings = tiny("speech-recognition", vocab_size=32) | {"pretrained": True}
+    tokenizer = transformers.AutoTokenizer.from_pretrained(settings["model"], do_lower_case=True)
+    tokenizer.add_tokens(["<more>"], special_tokens=True)
+    tokenizer.save_pretrained(settings["model"])
+    config = transformers.AutoConfig.from_pretrained(settings["model"])
+    (saved := transformers.AutoModelForCTC.from_config(config)).save_pretrained(settings["model"])
+    run = InProcess(settings, made_up_examples("speech-recognition"))
+    assert run.model.model.lm_head.weight.equal(saved.lm_head.weight)
+    letters = (run.val.values("letters", index).tolist() for index in range(len(run.val)))
+    perfect = [[each for letter in row for each in (letter, 0)] for row in letters]
+    assert run.task.score(perfect, run.val) == {"wer": 0}
+
+
+@pytest.mark.parametrize("task", KINDS)
+def test_with_lora_every_trainable_weight_gets_a_gradient(task):
+    run = small_run(task, lora={"rank": 2})
+    run.trainer.backward(next(run.data.steps(0, 1)))
+    trained = {name: each for name, each in run.model.named_parameters() if each.requires_grad}
+    assert trained and all(each.grad is not None for each in trained.values())
+    assert any("lora" not in name for name in trained) == (task not in ("seq2seq", "causal-lm"))
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

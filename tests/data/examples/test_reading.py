@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from pathlib import Path
 
@@ -92,7 +93,7 @@ def test_splits_come_from_names_or_a_column_and_unread_files_are_named():
     result = found()
     assert {k: v[0].input for k, v in result.splits.items()} == {"train": "train", "val": "dev"}
     assert result.notes[-1] == "Not read: extra.jsonl, test.jsonl."
-    file = jsonl("one.jsonl", [{"input": n, "output": "x", "split": n} for n in ("test", "train")])
+    file = jsonl("one.jsonl", [{"input": n, "output": "x", "Split": n} for n in ("test", "train")])
     assert {k: v[0].input for k, v in found(file).splits.items()} == {
         "train": "train",
         "val": "test",
@@ -122,7 +123,13 @@ def test_questions_on_one_paragraph_are_held_out_together():
         ({"a.parquet": "no"}, {}, "cannot be read as Parquet"),
         ({"a.de": "a\nb\nc\n", "a.en": "a\nb\n"}, {}, "a.de has 3, a.en has 2"),
         ({"a.de": "a\nb\n", "a.en": "a\nb\n"}, {}, "`columns: {input: de, output: en}`"),
-        ({"a.csv": "src,tgt\na,b\n", "b.csv": "input,output\na,b\n"}, {}, "different columns"),
+        (
+            {"a.csv": "src,tgt\na,b\n", "b.csv": "input,output\na,b\n"},
+            {},
+            "has a column 'src', and b.csv has not",
+        ),
+        ({"a.csv": "Nr.;Englisch;Französisch\n1;a;b\n2;c;d\n"}, {}, "Say which to read"),
+        ({"a.csv": "input,output\nü,a\n".encode() + b"\xfc,b\n"}, {}, "line 3: it is not UTF-8"),
         ({"notes.md": "x"}, {}, "no examples were found"),
     ],
 )
@@ -173,7 +180,7 @@ def test_windows_cover_the_paragraph_and_point_at_the_stated_answer():
     context = "blue " + "cat dog " * 30 + "blue bird"
     answers = {"text": ["blue bird"], "answer_start": [len(context) - 9]}
     rows = [{"question": "red " * 40, "context": context, "answers": answers}] * 2
-    rows.append(rows[0] | {"answers": {"text": [], "answer_start": []}})
+    rows += [rows[0] | {"answers": {"text": [], "answer_start": []}}] * 3
     for name in ("train", "val"):
         jsonl(f"set/{name}.jsonl", rows)
     settings = tiny("question-answering") | {"sequence_length": 32}
@@ -268,3 +275,36 @@ def test_parquet_may_hold_the_sound_itself():
 
 def test_a_transcript_keeps_its_letters_and_digits():
     assert words_of('\'Tis 1455: "naïve" हिन्दी') == "Tis 1455 naïve हिन्दी"
+
+
+def test_a_stray_carriage_return_does_not_shift_aligned_files():
+    save("set/a.src", b"1\rx\n2\n3\n")
+    save("set/a.tgt", b"1\n2\n3\ry\n")
+    assert pairs(found()) == [["1\rx", "1"], ["2", "2"], ["3", "3\ry"]]
+
+
+@pytest.mark.parametrize("as_text", [json.dumps, str])
+def test_chats_in_a_csv_file_are_still_chats(as_text):
+    chats = [[{"role": "user", "content": w}, {"role": "assistant", "content": "a"}] for w in "bcd"]
+    pd.DataFrame({"messages": map(as_text, chats)}).to_csv("chats.csv")
+    jsonl("chats.jsonl", [{"messages": chat} for chat in chats])
+    settings = tiny("causal-lm")
+    assert len({stored(settings, f"chats.{kind}")[0].data_hash for kind in ("csv", "jsonl")}) == 1
+
+
+def test_the_folders_of_clips_give_their_split_and_a_missing_clip_takes_no_others_sound():
+    names = ["train/a/1.wav", "train/b/1.wav", "train/b/2.wav", "test/3.wav"]
+    for name in names:
+        tone(f"set/{name}", 0.2)
+    jsonl("set/metadata.jsonl", [{"file_name": n, "text": "a"} for n in [*names, "train/a/2.wav"]])
+    manifest, splits = stored(tiny("speech-recognition"), "set")
+    assert [len(split) for split in splits.values()] == [3, 1]
+    assert [problem.reason for problem in manifest.skipped] == ["2.wav is not found"]
+
+
+@pytest.mark.parametrize(("count", "classes"), [(1, ["0", "1"]), (50, ["-1", "0", "1"])])
+def test_minus_one_is_a_class_only_if_it_is_common(count, classes):
+    labels = [0, 1] * 100 + [-1] * count
+    save("set/logo.png", b"")
+    jsonl("set/a.jsonl", [{"text": f"t{n}", "label": label} for n, label in enumerate(labels)])
+    assert stored(tiny("text-classification"), "set")[0].classes == classes

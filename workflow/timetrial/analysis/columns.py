@@ -29,14 +29,15 @@ COLUMNS = {
     "differences",
     "datasets": "dataset split samples:n classes:n objects:n skipped:n annotation layout note",
     "systems": "target recipe device gpu cpu arch memory_gib:x processes:n threads:n precision "
-    "torch runs:n instruction_set environment",
+    "torch runs:n instruction_set environment page_bytes:n",
     "curves": "run_id workload target recipe step:n seconds:x loss:x division scaling",
     "breakdown": "workload target recipe phase seconds:x share:x division scaling doubts "
     "total_seconds:x",
     "efficiency": "workload target recipe samples_per_second:x compute_samples_per_second:x "
     "input_samples_per_second:x forward_flops_per_sample:x flops_per_second:x "
     "peak_flops_per_second:x utilisation:x peak_device_gib:x peak_host_gib:x joules:x energy_scope "
-    "largest_batch:n division scaling backward_flops_per_sample:x note doubts",
+    "largest_batch:n division scaling backward_flops_per_sample:x note doubts "
+    "host_to_device_bytes_per_second:x",
     "scaling": "workload target recipe scaling hardware devices:n global_batch:n reference "
     "reference_hardware speedup:x efficiency:x efficiency_low:x efficiency_high:x equals:x "
     "equals_low:x equals_high:x basis comparable samples_per_second:x "

@@ -16,7 +16,7 @@ from timetrial.study.tasks import METRICS
 # Threads, DDP and instruction sets move the output by 4e-6 at most; another batch, by 0.026.
 OUTPUT_TOLERANCE = 1e-3
 PERPLEXITY_TOLERANCE = 0.1
-MAIN_LIBRARIES = ("torch", "jax", "tensorflow", "python", "cuda", "cudnn")  # named first
+MAIN_LIBRARIES = ("torch", "jax", "tensorflow", "python", "cuda", "cudnn", "rocm")  # named first
 MOST_NAMED = 6
 
 Check = Callable[[Sequence[Record]], bool]  # do these records differ?

@@ -10,6 +10,7 @@ from timetrial.records.format import Record
 
 USUAL_BACKWARD = 2  # forward passes; assumed for records in which it was not counted
 GIB = 2**30
+FLOOR = "a limit of torch or of the search set the largest batch, and memory would allow more"
 IMPOSSIBLE = "no utilisation, since the FLOPs would exceed the measured peak"
 ASSUMED = "utilisation assumes that no weights are frozen"
 
@@ -31,6 +32,8 @@ def efficiency_rows(evidence: Evidence, batch_probes: Cells) -> Iterator[Row]:
                 row |= {"utilisation": None, "flops_per_second": None, "remarks": [IMPOSSIBLE]}
             elif row["flops_per_second"] and row["backward_flops_per_sample"] is None:
                 row["remarks"] = [ASSUMED] * evidence.study.built_in[cell[0]].has_model_file
+        if any(probe.probes.largest_batch_is_a_floor for probe in probes):
+            row["remarks"] = [*row.get("remarks", []), FLOOR]
         if runs or probes:
             yield row
 
@@ -54,6 +57,9 @@ def _arithmetic_row(runs: list[Record], peak: float) -> Row:
         "samples_per_second": rate,
         "compute_samples_per_second": _typical(r.probes.compute_samples_per_second for r in runs),
         "input_samples_per_second": _typical(r.probes.input_samples_per_second for r in runs),
+        "host_to_device_bytes_per_second": _typical(
+            run.probes.host_to_device_bytes_per_second for run in runs
+        ),
         "forward_flops_per_sample": flops,
         "backward_flops_per_sample": backward,
         "flops_per_second": achieved,

@@ -116,6 +116,7 @@ def system_rows(runs: Sequence[Record]) -> Iterator[Row]:
             **{k: getattr(run.effective, k) for k in ("device", "processes", "threads")},
             "precision": run.effective.precision,
             "instruction_set": run.hardware.instruction_set,
+            "page_bytes": run.hardware.page_bytes,
             "environment": " ".join(f"{k}={v}" for k, v in (run.environment or {}).items()),
         }
         systems.setdefault(str(row), row | {"runs": 0})["runs"] += 1

@@ -7,6 +7,7 @@ import numpy as np
 
 from timetrial.analysis.cells import speeds
 from timetrial.analysis.doubts import Doubt
+from timetrial.common.machine import GPU_DEVICES
 from timetrial.common.messages import counted
 from timetrial.records.disturbance import disturbance
 from timetrial.records.format import Record
@@ -88,12 +89,16 @@ RUN_CHECKS: dict[str, Callable[[Record], object]] = {
         (run.timed_seconds or 0) < SHORTEST_RUN
         and f"training was too short to time (under {SHORTEST_RUN} s)"
     ),
+    "failed compilation": lambda run: (
+        run.effective.compile_failed and "torch.compile did not work, so the model ran without it,"
+    ),
     "late compilation": lambda run: (
         run.effective.compiled_on_the_clock and "compiled again on the training clock"
     ),
     "data on disk": lambda run: run.effective.data_in == "disk" and "the data was read from disk",
     "unpinned batches": lambda run: (
-        (run.effective.device, run.effective.pinned) == ("cuda", False)
+        run.effective.device in GPU_DEVICES
+        and run.effective.pinned is False
         and "batches were not pinned"
     ),
     "clock mismatch": lambda run: (

@@ -9,9 +9,12 @@ SLURM = "slurm"
 GB_PER_CORE = 4
 
 
-def resources_for(target: Target, scheduler: str) -> dict[str, int | str]:
-    """The resources to request for one run. Cores, memory and GPUs are for each node."""
-    cores, gpus = target.cores_to_request, target.processes if target.device == "cuda" else 0
+def resources_for(target: Target, scheduler: str, extra: str = "") -> dict[str, int | str]:
+    """The resources to request for one run. Cores, memory and GPUs are for each node.
+
+    `extra` is the profile's `slurm_extra`, which ours would replace.
+    """
+    cores, gpus = target.cores_to_request, target.gpus
     gpu_type = target.gpu_type or re.sub(r"\W+", "_", target.expect or "").lower()
     wanted: dict[str, int | str | None] = {
         "cpus_per_task": cores,
@@ -23,8 +26,13 @@ def resources_for(target: Target, scheduler: str) -> dict[str, int | str]:
         wanted |= {"gpu_product": target.gpu_product, "image": target.image}
     else:
         wanted |= {"nodes": target.nodes, "slurm_partition": target.partition}
+        wanted["slurm_extra"] = extra
+        typed = f"{gpu_type}:{gpus}" if gpu_type not in ("", "any") else str(gpus)
+        if gpus and "-" in gpu_type:  # Snakemake's plugin refuses a hyphen in `gres`
+            wanted["slurm_extra"] = f"{extra} --gpus-per-node={typed}".strip()
+        elif gpus:
+            wanted["gres"] = f"gpu:{typed}"
         if gpus:
-            wanted["gres"] = ":".join(filter(None, ["gpu", gpu_type, str(gpus)]))
             # Otherwise Slurm starts the job once for each GPU, which is torchrun's work.
             wanted["tasks_per_gpu"] = 0
         if target.nodes > 1:

@@ -30,7 +30,7 @@ IGNORED = """\
 /.venv/
 __pycache__/
 """
-COPIED = ("config", "docs", "profiles")
+COPIED = ("config", "docs", "envs", "profiles")
 NOT_COPIED = ("datasets.yaml", "example.yaml", "runs.csv", "announced.csv")  # the package's own
 
 

@@ -103,8 +103,8 @@ def _this_target(
     """This machine's GPU or else its cores, under a name that no other kind of machine gets."""
     typed = re.search(r"--nproc[-_]per[-_]node[= ](\d+)", " ".join(words))
     processes = processes or (int(typed[1]) if typed else 1)
-    device = device or ("cuda" if machine.gpus else "mps" if machine.has_mps else "cpu")
-    product = machine.gpus[0] if device == "cuda" and machine.gpus else machine.cpu
+    device = device or (machine.gpu_device if machine.gpus else "mps" if machine.has_mps else "cpu")
+    product = machine.gpus[0] if device == machine.gpu_device and machine.gpus else machine.cpu
     keys: dict[str, Any] = {"device": device, "processes": processes, "expect": product}
     name = short_name(product) + "-gpu" * (device == "mps")
     if device == "cpu":

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from timetrial.common.machine import nvml
+from timetrial.common.machine import is_superchip, nvml
 
 POWERCAP = Path("/sys/class/powercap")
 SECONDS_BETWEEN_READINGS = 10  # a RAPL counter can start again from zero within minutes
@@ -27,7 +27,9 @@ def gpu_counter(uuids: Sequence[str]) -> Counter | None:
 
     if (first := nvml(read)) is None:  # before Volta, and for a MIG slice
         return None
-    return Counter("GPUs", lambda: nvml(lambda api: read(api) - first))
+    name = nvml(lambda api: api.nvmlDeviceGetName(api.nvmlDeviceGetHandleByUUID(uuids[0])))
+    scope = "GPU modules, with their CPU and its memory" if is_superchip(name or "") else "GPUs"
+    return Counter(scope, lambda: nvml(lambda api: read(api) - first))
 
 
 def cpu_counter() -> Counter | None:

@@ -54,9 +54,10 @@ def exit_on_input_error() -> Iterator[None]:
 
 
 def says_out_of_memory(message: str) -> bool:
-    signs = ("out of memory", "can't allocate memory", "alloc_failed", "not enough memory")
+    signs = ("out of memory", "can't allocate memory", "not enough memory")
+    codes = ("alloc_failed", "allocation_failed", "out_of_device_memory")  # cuBLAS, cuDNN, Intel
     names = ("memoryerror", "resource_exhausted", "resourceexhausted")  # Python, JAX, TensorFlow
-    return any(sign in message.lower() for sign in signs + names)
+    return any(sign in message.lower() for sign in signs + codes + names)
 
 
 def is_full_disk(error: BaseException) -> bool:

@@ -13,6 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from timetrial.common.other_gpus import OtherGpus, other_gpus
+
+GPU_DEVICES = {"cuda": "NVIDIA or AMD", "xpu": "Intel"}  # one GPU for each process, and whose
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 BUSY_PERCENT = 20
 IDLE_BYTES = 2 * 2**30  # of a GPU: our own context, and a desktop
@@ -38,6 +41,8 @@ class Machine:
     arch: str
     gpus: tuple[str, ...] = ()
     has_mps: bool = False
+    gpu_device: str = "cuda"  # what a target calls those GPUs
+    unusable_gpu: str | None = None  # why one that is present cannot be used
 
     def threads_for(self, target: Needs) -> int:
         """Cores for each process: what the target says, or an equal share."""
@@ -47,8 +52,13 @@ class Machine:
 def this_machine() -> Machine:
     arch = ARCHITECTURES.get(platform.machine(), platform.machine().lower())
     apple_silicon = sys.platform == "darwin" and arch == "arm64"
-    gpus = tuple(name for _, name in usable_gpus())
-    return Machine(_cpu_name() or f"{arch} CPU", usable_cores(), arch, gpus, apple_silicon)
+    device, gpus, unusable = (
+        OtherGpus(names=tuple(name for _, name in usable_gpus()))
+        if nvml(lambda api: api.nvmlDeviceGetCount())
+        else other_gpus()
+    )
+    cpu = _cpu_name() or f"{arch} CPU"
+    return Machine(cpu, usable_cores(), arch, gpus, apple_silicon, device, unusable)
 
 
 def why_not(target: Needs, machine: Machine) -> str | None:
@@ -57,12 +67,15 @@ def why_not(target: Needs, machine: Machine) -> str | None:
         return f"it needs {target.arch}, and this machine is {machine.arch}"
     if target.device == "mps" and not machine.has_mps:
         return "it needs an Apple GPU, and this machine has none"
-    if target.device == "cuda" and len(machine.gpus) < target.processes:
-        needed = "an NVIDIA GPU" if target.processes == 1 else f"{target.processes} NVIDIA GPUs"
-        return f"it needs {needed}, and this machine has {len(machine.gpus) or 'none'}"
+    gpus = machine.gpus if machine.gpu_device == target.device else ()
+    if (maker := GPU_DEVICES.get(target.device)) and len(gpus) < target.processes:
+        needed = f"an {maker} GPU" if target.processes == 1 else f"{target.processes} {maker} GPUs"
+        return f"it needs {needed}, and " + (
+            machine.unusable_gpu or f"this machine has {len(gpus) or 'none'}"
+        )
     if (cores := machine.threads_for(target) * target.processes) > machine.cores:
         return f"it needs {cores} cores, and {machine.cores} can be used here"
-    for name in machine.gpus[: target.processes] if target.device == "cuda" else [machine.cpu]:
+    for name in gpus[: target.processes] or [machine.cpu]:
         # Whole words only: an A100 is no A10, and a GH200 is no H200.
         if target.expect and f"-{slug(target.expect)}-" not in f"-{slug(name)}-":
             return f"it expects '{target.expect}', and this machine has '{name}'"
@@ -76,8 +89,14 @@ def usable_gpus() -> list[tuple[str, str]]:
 
 def holds_other_data(gpu: str, used: int, total: int) -> bool:
     """Whether so many bytes are in use that another program must be on this GPU."""
-    is_grace = re.search(r"\bG[HB]\d", gpu)  # there, the host's file cache can fill its memory
-    return not is_grace and used > max(IDLE_BYTES, total * BUSY_PERCENT / 100)
+    if is_superchip(gpu):  # there, the host's file cache can fill its memory
+        return False
+    return used > max(IDLE_BYTES, total * BUSY_PERCENT / 100)
+
+
+def is_superchip(gpu: str) -> bool:
+    """Whether it is one module with a Grace CPU, as the GH200 and the GB200 are."""
+    return bool(re.search(r"\bG[HB]\d", gpu))
 
 
 def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
@@ -98,8 +117,12 @@ def peak_bytes(whose: int = resource.RUSAGE_SELF) -> int:
     return peak if sys.platform == "darwin" else peak * 1024
 
 
+def page_bytes() -> int:
+    return os.sysconf("SC_PAGE_SIZE")
+
+
 def total_memory() -> int:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return page_bytes() * os.sysconf("SC_PHYS_PAGES")
 
 
 def usable_memory(cgroups: Path = Path("/sys/fs/cgroup")) -> int:

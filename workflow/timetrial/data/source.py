@@ -29,6 +29,7 @@ from timetrial.study.user_files import is_folder, is_local
 from timetrial.study.workload import Workload
 
 TABLE = "table"  # the `format` of examples in rows, whatever their kind of file
+FEW_IMAGES = 10  # such as a logo; with more, a table is taken for the labels of images
 READ_BY = {
     "ignore_label": ("masks",),
     "mask_colours": ("masks",),
@@ -200,16 +201,19 @@ class Source:
                 and self.root.suffix != ".parquet"
             ):
                 raise InputError("name the folder that holds both this file and the audio.")
-        return bool(files) and bool(chosen or self.dataset.columns or not folder.images)
+        return bool(files) and bool(
+            chosen or self.dataset.columns or len(folder.images) <= FEW_IMAGES
+        )
 
     def _write_tables(self, store: Path) -> Manifest:
+        from timetrial.data.examples import chats
         from timetrial.data.store.encoding import write_examples
 
         how = self.tokenizing
         assert how
         kinds = [PLAIN_TEXT] if how.masked else USUAL[self.annotation]
         found = read_examples(self.folder, self.annotation, kinds)
-        is_chat = "output" in found.roles or isinstance(found.splits["train"][0].input, list)
+        is_chat = "output" in found.roles or chats.has_messages(found.splits["train"])
         if self.annotation == "text" and (how.masked or not is_chat):
             return write_text_column(found, how, self.data_dir, store)
         return write_examples(self.folder, found, self.annotation, how, self.data_dir, store)

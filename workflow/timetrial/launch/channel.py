@@ -13,6 +13,7 @@ from timetrial.records.parts import Measurement
 
 CHANNEL_VARIABLE = "TIMETRIAL_CHANNEL"  # the folder; it also marks every process of the run
 STATES = ("starting", "warming up", "training", "evaluating", "probing", "finishing")
+CHECKING = "checking "  # before a workload's name, in the output of measure/preflight.py
 COMPILER_FAILED = "compile: it fails on this model"
 RESERVED_BYTES = 2**19
 _COUNTERS = struct.Struct("qqq")

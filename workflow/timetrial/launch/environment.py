@@ -12,6 +12,7 @@ from string import Template
 from timetrial.common.errors import InputError
 from timetrial.common.files import PACKAGE
 from timetrial.common.machine import this_machine
+from timetrial.records.environment import COMPILER_CACHES
 from timetrial.study.recipe import Recipe
 from timetrial.study.spec import Spec
 
@@ -19,7 +20,6 @@ THREAD_VARIABLES = (  # all those that Snakemake sets
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
     *("GOTO_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS"),
 )
-COMPILER_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 TORCHRUN_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE")
 LENT = ("timetrial", "psutil", "pynvml")  # to another interpreter; they run on any Python 3
 

@@ -69,6 +69,7 @@ def _auto_model(work: Workload, data_dir: Path, manifest: Manifest | None) -> Au
         lora,
         vocabulary=manifest.vocabulary or manifest.facts.classes if manifest else 0,
         pad_token=manifest.pad_token if manifest else None,
+        has_own_tokenizer=not work.tokenizer,
     )
 
 

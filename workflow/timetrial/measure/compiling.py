@@ -45,10 +45,10 @@ def static_parts(model: nn.Module) -> list[nn.Module]:
     return getattr(model, "static_parts", lambda: [model])()
 
 
-def compile_model(model: nn.Module, *, static: bool) -> None:
+def compile_model(model: nn.Module, *, static: bool, mode: str | None = None) -> None:
     """Compile in place, so that the weights keep their names in a checkpoint."""
     for part in static_parts(model):
-        part.compile(dynamic=False if static else None)
+        part.compile(dynamic=False if static else None, mode=mode)
 
 
 @contextmanager

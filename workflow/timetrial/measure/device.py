@@ -1,6 +1,7 @@
 """Everything in a run that depends on the kind of device. A new kind is one class in DEVICES."""
 
 import os
+import re
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -19,10 +20,14 @@ from timetrial.common.machine import (
     this_machine,
     why_not,
 )
+from timetrial.common.other_gpus import usable_by
 from timetrial.records.environment import onednn_limit
 
 TF32_OVERRIDES = ("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "NVIDIA_TF32_OVERRIDE")
 AMPERE = 8  # the first CUDA generation with bf16 and TF32
+AMD_WITHOUT_BF16, AMD_WITH_TF32 = ("gfx8", "gfx900", "gfx906", "gfx10"), ("gfx942", "gfx950")
+BUSY_GPU = "another program is using the GPU. End it (`nvidia-smi` lists it), or use another GPU."
+NEARLY_FULL = 0.9  # of a GPU's memory
 # Either keeps a current GPU busy for some minutes, which is what compiling needs to repay itself.
 PIXELS_WORTH_COMPILING = 5e10
 STEPS_WORTH_COMPILING = 20_000
@@ -167,17 +172,85 @@ class Mps(Device):
         return {"gpus": [this_machine().cpu]}  # an Apple GPU has the name of its chip
 
 
-class Cuda(Device):
-    backend = "nccl"
+class Gpu(Device):
+    """What the GPUs of all makers have in common."""
+
     has_streams = has_phases = True
     trial_steps, trial_evaluation_batches = 60, 20
     was_busy = False
 
+    @classmethod
+    def open(cls, kind: str, local_rank: int) -> "Gpu":
+        device = cls(torch.device(kind, local_rank))
+        torch.accelerator.set_device_index(local_rank)
+        device.require_kernels()
+        device.was_busy = device.is_busy()
+        return device
+
+    def require_kernels(self) -> None:
+        """A torch that was built for other GPUs sees this one, and fails only when it is used."""
+        try:
+            torch.ones(1, device=self.handle).add_(1).item()
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise InputError(BUSY_GPU) from None
+            raise InputError(
+                f"torch {torch.__version__} cannot run on the {self.name} "
+                f"({str(error).splitlines()[0]}). Install a build for that GPU."
+            ) from None
+
+    @property
+    def name(self) -> str:
+        return self.module.get_device_name(self.handle)
+
+    def is_busy(self) -> bool:
+        """Whether another program is using it. A container hides processes, but not their load."""
+        with suppress(Exception):  # the maker's library may be missing, or lack this reading
+            if self.module.utilization(self.handle) >= BUSY_PERCENT:
+                return True
+        free, total = self.free_bytes(), self.module.get_device_properties(self.handle).total_memory
+        return free is not None and holds_other_data(self.name, total - free, total)
+
+    def new_event(self) -> Any:
+        return self.module.Event(enable_timing=True)
+
+    def has_bf16(self) -> bool:
+        return self.module.is_bf16_supported(including_emulation=False)
+
+    def tuned(self, steps: int, batch_pixels: int) -> dict[str, Any]:
+        is_long = steps * batch_pixels >= PIXELS_WORTH_COMPILING or steps >= STEPS_WORTH_COMPILING
+        always = ["tf32", "cudnn_autotune", "channels_last", "overlap_copies"]
+        precision = "bf16" if self.has_bf16() else "fp16"
+        return {"precision": precision, "compile": is_long, **dict.fromkeys(always, True)}
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "gpus": [self.name],
+            "gpu_memory_bytes": self.module.get_device_properties(self.handle).total_memory,
+            "gpu_busy": self.was_busy,
+            "native_bf16": self.has_bf16(),
+        }
+
+    def free_bytes(self) -> int | None:
+        with suppress(RuntimeError):  # some of Intel's GPUs cannot say
+            return self.module.mem_get_info(self.handle)[0]
+        return None
+
+    def peak_bytes(self, *, reset: bool = False) -> int:
+        if reset:
+            self.module.reset_peak_memory_stats(self.handle)
+        return self.module.max_memory_allocated(self.handle)
+
+
+class Cuda(Gpu):
+    backend = "nccl"
+
     @staticmethod
     def as_torch_sees(machine: Machine) -> Machine:
         if not torch.backends.cuda.is_built():
+            build = "an XPU build" if torch.version.xpu else "a CPU-only build"
             raise InputError(
-                f"torch {torch.__version__} is a CPU-only build. Install a CUDA build; "
+                f"torch {torch.__version__} is {build}. Install a CUDA or ROCm build; "
                 "pytorch.org/get-started gives the command for each platform."
             )
         if machine.gpus and not torch.cuda.is_available():
@@ -185,35 +258,13 @@ class Cuda(Device):
                 f"torch is built for CUDA {torch.version.cuda} and cannot use this machine's GPU. "
                 "Update the driver, or install a torch for an older CUDA."
             )
-        names = map(torch.cuda.get_device_name, range(torch.cuda.device_count()))
-        return replace(machine, gpus=tuple(names) if torch.cuda.is_available() else ())
+        return replace(machine, gpus=tuple(usable_by(torch)[1]), gpu_device="cuda")
 
-    @classmethod
-    def open(cls, kind: str, local_rank: int) -> "Cuda":
-        device = cls(torch.device(kind, local_rank))
-        torch.cuda.set_device(device.handle)
-        device.was_busy = device.is_busy()
-        return device
-
-    def is_busy(self) -> bool:
-        """Whether another program is using it. A container hides processes, but not their load."""
-        with suppress(Exception):  # NVML may be missing, and has no reading for a MIG slice
-            if torch.cuda.utilization(self.handle) >= BUSY_PERCENT:
-                return True
-        free, total = torch.cuda.mem_get_info(self.handle)
-        return holds_other_data(torch.cuda.get_device_name(self.handle), total - free, total)
-
-    def new_event(self) -> Any:
-        return torch.cuda.Event(enable_timing=True)
-
-    def tuned(self, steps: int, batch_pixels: int) -> dict[str, Any]:
-        is_long = steps * batch_pixels >= PIXELS_WORTH_COMPILING or steps >= STEPS_WORTH_COMPILING
-        always = ["tf32", "cudnn_autotune", "channels_last", "overlap_copies"]
-        precision = "bf16" if self._is_ampere_or_later() else "fp16"
-        return {"precision": precision, "compile": is_long, **dict.fromkeys(always, True)}
+    def has_bf16(self) -> bool:
+        return torch.cuda.get_device_capability(self.handle)[0] >= AMPERE
 
     def has_tf32(self) -> bool:
-        return self._is_ampere_or_later() and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+        return self.has_bf16() and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
 
     def switches(self) -> dict[str, Any]:
         cudnn = {"cudnn": torch.backends.cudnn.enabled}
@@ -221,34 +272,61 @@ class Cuda(Device):
         return super().switches() | cudnn
 
     def facts(self) -> dict[str, Any]:
-        gpu = torch.cuda.get_device_properties(self.handle)
-        return {
-            "gpus": [gpu.name],
-            "gpu_memory_bytes": gpu.total_memory,
-            "gpu_driver": nvml(lambda api: str(api.nvmlSystemGetDriverVersion())),
-            "gpu_busy": self.was_busy,
-            "native_bf16": self._is_ampere_or_later(),
-        }
+        driver = nvml(lambda api: str(api.nvmlSystemGetDriverVersion()))
+        return super().facts() | {"gpu_driver": driver}
 
     def libraries(self) -> dict[str, str]:
         return {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
 
-    def free_bytes(self) -> int:
-        return torch.cuda.mem_get_info(self.handle)[0]
-
-    def peak_bytes(self, *, reset: bool = False) -> int:
-        if reset:
-            torch.cuda.reset_peak_memory_stats(self.handle)
-        return torch.cuda.max_memory_allocated(self.handle)
-
     def energy_counter(self) -> Counter | None:
         return gpu_counter([f"GPU-{torch.cuda.get_device_properties(self.handle).uuid}"])
 
-    def _is_ampere_or_later(self) -> bool:
-        return torch.cuda.get_device_capability(self.handle)[0] >= AMPERE
+
+class Rocm(Cuda):
+    """AMD's GPUs, which torch also calls `cuda`. Their numbers of generations mean other things."""
+
+    @property
+    def architecture(self) -> str:
+        return torch.cuda.get_device_properties(self.handle).gcnArchName
+
+    def has_bf16(self) -> bool:
+        return not self.architecture.startswith(AMD_WITHOUT_BF16)
+
+    def has_tf32(self) -> bool:
+        return self.architecture.startswith(AMD_WITH_TF32)
+
+    def libraries(self) -> dict[str, str]:
+        return {"rocm": str(torch.version.hip), "miopen": str(torch.backends.cudnn.version())}
+
+    def energy_counter(self) -> None:
+        return None
 
 
-DEVICES: dict[str, type[Device]] = {"cpu": Cpu, "cuda": Cuda, "mps": Mps}
+class Xpu(Gpu):
+    backend = "xccl"
+
+    @staticmethod
+    def as_torch_sees(machine: Machine) -> Machine:
+        device, names = usable_by(torch)
+        return replace(machine, gpus=tuple(names), gpu_device=device)
+
+    def flags(self) -> dict[str, Any]:
+        return super().flags() | {"cudnn_autotune": False}
+
+    def facts(self) -> dict[str, Any]:
+        driver = torch.xpu.get_device_properties(self.handle).driver_version
+        return super().facts() | {"gpu_driver": driver}
+
+    def libraries(self) -> dict[str, str]:
+        return {"sycl": str(torch.version.xpu)}
+
+
+DEVICES: dict[str, type[Device]] = {
+    "cpu": Cpu,
+    "cuda": Rocm if torch.version.hip else Cuda,
+    "mps": Mps,
+    "xpu": Xpu,
+}
 
 
 def require_hardware(target_name: str, needs: Needs) -> None:
@@ -260,4 +338,7 @@ def require_hardware(target_name: str, needs: Needs) -> None:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Also match by the message, since only CUDA's allocator has an exception of its own."""
+    if re.search("unable to find (an engine|a valid cudnn)", str(error), re.I):
+        free, total = torch.cuda.mem_get_info()  # cuDNN says that if no workspace fits, too
+        return total - free > NEARLY_FULL * total
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or says_out_of_memory(str(error))

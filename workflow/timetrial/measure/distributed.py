@@ -45,7 +45,7 @@ def parallelize(
         # Training reads no running statistics, and evaluation takes rank 0's anyway.
         parallel.broadcast_buffers, parallel.timer = not choices.lean_ddp, timer
     if choices.compile:  # inside DDP, which then splits the graph at its buckets
-        compile_model(model, static=choices.static_shapes)
+        compile_model(model, static=choices.static_shapes, mode=choices.compile_mode)
     return parallel
 
 

@@ -10,7 +10,7 @@ import torch.distributed as dist
 from timetrial.common.errors import InputError
 from timetrial.launch.channel import Channel
 from timetrial.launch.config import Mode
-from timetrial.measure.device import is_out_of_memory
+from timetrial.measure.device import BUSY_GPU, is_out_of_memory
 from timetrial.measure.loop import Loop
 from timetrial.measure.probes.largest_batch import find_largest_batch
 from timetrial.measure.probes.throughput import probe
@@ -19,7 +19,6 @@ from timetrial.records.parts import Evaluation
 from timetrial.study.tasks import METRICS
 
 FEWEST_SCORED = 256  # in a forecast; with fewer, evaluation's fixed costs would be multiplied too
-BUSY_GPU = "another program is using the GPU. End it (`nvidia-smi` lists it), or use another GPU."
 
 
 def measure(channel: Channel) -> None:

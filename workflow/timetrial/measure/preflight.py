@@ -1,7 +1,8 @@
 """Build each model and pass a blank batch through it, so that bad settings stop before training.
 
 It is a program: it reads a config from each line of its input, and prints the first problem.
-With --models-only, the runs are for other machines, and this one's hardware is not checked.
+Before each model it prints that workload's name. With --models-only, the runs are for other
+machines, and this one's hardware is not checked.
 """
 
 import json
@@ -14,6 +15,7 @@ import torch
 
 from timetrial.common.errors import InputError, about
 from timetrial.common.plain_json import from_plain
+from timetrial.launch.channel import CHECKING
 from timetrial.launch.config import RunConfig
 from timetrial.measure.device import is_out_of_memory, require_hardware
 from timetrial.measure.distributed import with_divisors
@@ -91,6 +93,7 @@ def main() -> None:
                     require_hardware(name, needs)
             smallest_last = sorted(configs, key=lambda each: -each.training.micro_batch)
             for config in {str([each.task, each.model]): each for each in smallest_last}.values():
+                print(f"{CHECKING}{config.workload_name}", file=sys.__stdout__, flush=True)
                 check_model(config)
     except InputError as error:
         print(error)

@@ -14,7 +14,7 @@ from types import ModuleType
 import torch
 from torch import nn
 
-from timetrial.common.machine import hardware_of_host, this_machine
+from timetrial.common.machine import hardware_of_host, page_bytes, this_machine
 from timetrial.measure.device import Device
 from timetrial.measure.world import World
 from timetrial.records.environment import instruction_set
@@ -39,7 +39,7 @@ NOT_OWN = r"(timetrial|timetrial_own_model|torch)(\.|$)|_remote_module"  # torch
 def hardware(world: World) -> Hardware:
     host, devices = hardware_of_host(this_machine()), world.all_gather(world.device.facts())
     instructions = instruction_set(torch.backends.cpu.get_cpu_capability(), os.environ)
-    found = Hardware(*host, instructions, **devices[world.rank])
+    found = Hardware(*host, instructions, page_bytes=page_bytes(), **devices[world.rank])
     if found.gpus:
         found.gpus = [name for device in devices for name in device["gpus"]]
     if any(device.get("gpu_busy") for device in devices):

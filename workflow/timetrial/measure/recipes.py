@@ -27,6 +27,7 @@ class Choices:
     channels_last: bool = False
     fused_optimizer: bool = False
     compile: bool = False
+    compile_mode: str | None = None
     static_shapes: bool = False
     lean_ddp: bool = False
     reduce_once: bool = False
@@ -57,6 +58,8 @@ def choose(config: RunConfig, world: World) -> Choices:
     keys |= {
         key.name: config.recipe[key.name] for key in fields(Choices) if key.name in config.recipe
     }
+    if isinstance(keys.get("compile"), str):
+        keys |= {"compile": True, "compile_mode": keys["compile"]}
     choices = Choices(**keys)
     shard = choices.shard and world.size > 1
     return replace(

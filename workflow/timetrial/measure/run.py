@@ -144,7 +144,7 @@ def warm_up(run: Run, setup: Setup) -> Trainer:
     task, model, choices, data, timer, warmup_steps, before = setup
     insist = bool(config.recipe.get("compile"))
     if choices.compile and not (config.may_compile and can_compile(world, insist=insist)):
-        choices = replace(choices, compile=False)
+        choices, effective.compile_failed = replace(choices, compile=False), True
     initial = {name: local(each).to("cpu", copy=True) for name, each in model.state_dict().items()}
     graphs, steps = compiled_graphs(), data.steps(0, warmup_steps)
     with explaining_failures():

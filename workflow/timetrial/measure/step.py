@@ -45,6 +45,8 @@ class Trainer:
         """Take one step, and return its loss without reading it from the device."""
         for group in self.optimizer.param_groups:
             group["lr"] = lr
+        if self.choices.compile_mode:  # CUDA graphs may now reuse the last step's memory
+            torch.compiler.cudagraph_mark_step_begin()
         loss = self.backward(step)
         if self.training.clip_grad:
             self.scaler.unscale_(self.optimizer)

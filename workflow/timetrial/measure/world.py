@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import torch
@@ -11,6 +12,7 @@ from timetrial.common.errors import InputError
 from timetrial.common.machine import this_machine
 from timetrial.launch.config import RunConfig
 from timetrial.measure.device import DEVICES, Device, require_hardware
+from timetrial.records.environment import COMPILER_CACHES
 
 Value = TypeVar("Value")
 
@@ -46,6 +48,8 @@ def join_world(config: RunConfig) -> World:
         )
     device = DEVICES[needs.device].open(needs.device, int(os.environ.get("LOCAL_RANK", 0)))
     torch.set_num_threads(cores := this_machine().threads_for(needs))
+    for name in filter(os.environ.get, COMPILER_CACHES):  # nodes would race in a shared folder
+        os.environ[name] = str(Path(os.environ[name], f"node-{rank // needs.processes}"))
     if size > 1:
         dist.init_process_group(device.backend)
     return World(device, rank, size, cores)

@@ -111,10 +111,14 @@ class Invocation:
         if not (scheduler := self.work.scheduler):
             return {}
 
-        def amount(name: str, wildcards: Any) -> int | str | None:
-            return resources_for(self.runs[wildcards.run].target, scheduler).get(name)
+        # Once one run sets `slurm_extra`, Snakemake no longer gives the others the default.
+        is_set = any("-" in (spec.target.gpu_type or "") for spec in self.work.runs)
+        wanted = partial(resources_for, scheduler=scheduler, extra=self.work.slurm_extra * is_set)
 
-        names = {name for spec in self.work.runs for name in resources_for(spec.target, scheduler)}
+        def amount(name: str, wildcards: Any) -> int | str | None:
+            return wanted(self.runs[wildcards.run].target).get(name)
+
+        names = {name for spec in self.work.runs for name in wanted(spec.target)}
         return {name: partial(amount, name) for name in sorted(names)}
 
     def _output(self, path: Path) -> Path:

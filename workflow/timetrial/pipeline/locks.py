@@ -4,7 +4,9 @@ import os
 import signal
 import tempfile
 import threading
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -12,6 +14,7 @@ import psutil
 from timetrial.common.errors import InputError
 from timetrial.common.files import digest
 from timetrial.common.locks import exclusively
+from timetrial.common.machine import usable_gpus
 from timetrial.common.messages import say
 from timetrial.common.processes import wait_for
 from timetrial.pipeline.scratch import Scratch
@@ -47,12 +50,17 @@ def end_with_snakemake() -> None:
         threading.Thread(target=stop_after, args=[snakemake], daemon=True).start()
 
 
-def this_hardware() -> AbstractContextManager[bool]:
-    """Lock these cores and GPUs. Studies that were given other ones do not wait for each other."""
+@contextmanager
+def this_hardware() -> Iterator[bool]:
+    """Lock these cores and each GPU. Studies that were given other ones do not wait."""
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    hardware = digest([os.getuid(), cores, os.environ.get("CUDA_VISIBLE_DEVICES")])
+    # Always in one order, so that two studies cannot each hold what the other waits for.
+    parts = [[cores, os.environ.get("CUDA_VISIBLE_DEVICES")], *sorted(usable_gpus())]
     # Not $TMPDIR if that can be helped: two logins of one user may have different ones.
     places = os.environ.get("TIMETRIAL_LOCK_DIR", ""), "/tmp", tempfile.gettempdir()
     folder = Path(next(place for place in places if os.access(place, os.W_OK)))
-    waiting = "  waiting for another study's run on this hardware"
-    return exclusively(folder / f"timetrial-{hardware}.lock", lambda: say(waiting))
+    waiting = partial(say, "  waiting for another study's run on this hardware")
+    with ExitStack() as held:
+        files = (folder / f"timetrial-{digest([os.getuid(), *part])}.lock" for part in parts)
+        locked = [held.enter_context(exclusively(file, waiting)) for file in files]
+        yield all(locked)

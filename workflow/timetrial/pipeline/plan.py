@@ -55,6 +55,8 @@ def _plan(request: Request) -> Invocation:
         claim_study(typed.name)
     stored, machine = read_records(typed.runs_dir), this_machine()
     study, sources = with_targets(typed, stored, machine), sources_of(typed)
+    if machine.unusable_gpu and not typed.targets and typed.measure != (NO_RUNS,):
+        say(f"Warning: only the CPU is measured, because {machine.unusable_gpu}.")
     if not request.is_dry:
         note_imports_of_old_records(study, stored)
     require_readable(study)
@@ -68,6 +70,7 @@ def _plan(request: Request) -> Invocation:
         runs=plan.runs,
         unserved=plan.unserved,
         scheduler=request.scheduler,
+        slurm_extra=request.slurm_extra,
         files=[file.absolute() for file in request.files],
         settings=request.settings,
     )

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from timetrial.data.fetch.download import download_weights
 from timetrial.data.fetch.models import download_model
 from timetrial.data.source import Source
 from timetrial.data.store.manifest import Manifest
+from timetrial.launch.channel import CHECKING
 from timetrial.launch.environment import interpreter, users_environment, with_recipe, with_timetrial
 from timetrial.launch.resolve import run_config
 from timetrial.launch.scripts.program import script_program
@@ -24,6 +26,7 @@ from timetrial.study.command import Command
 from timetrial.study.recipe import Recipe
 from timetrial.study.spec import Spec
 
+QUIET_SECONDS = 10  # after that, each model is named as it is checked
 FOR_ANOTHER_PYTHON = (
     "For a built-in workload, its 'python' must be 3.11 or newer, with torch 2.11 or newer and "
     "the model's libraries."
@@ -50,21 +53,37 @@ def check_models(specs: Sequence[Spec], *, models_only: bool, run_here: bool) ->
 def _check_with(name: str, recipe: Recipe, specs: Sequence[Spec], models_only: bool) -> None:
     """Run measure/preflight.py, in a process of its own so that Snakemake never loads torch."""
     python = interpreter(name, recipe) or sys.executable
+    problem, start = [], time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
         variables = with_recipe(users_environment(), name, recipe) | {"PYTHONUTF8": "1"}
-        done = subprocess.run(
-            [python, "-m", "timetrial.measure.preflight", *["--models-only"] * models_only],
-            input="\n".join(to_json(run_config(spec)) for spec in specs).encode(),
-            capture_output=True,
-            env=with_timetrial(variables, recipe, Path(scratch)),
-        )
+        configs, log = Path(scratch, "configs"), Path(scratch, "log")
+        configs.write_text("\n".join(to_json(run_config(spec)) for spec in specs), encoding="utf-8")
+        with (
+            configs.open() as stdin,
+            log.open("w") as stderr,
+            subprocess.Popen(
+                [python, "-m", "timetrial.measure.preflight", *["--models-only"] * models_only],
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                env=with_timetrial(variables, recipe, Path(scratch)),
+                encoding="utf-8",
+            ) as process,
+        ):
+            for line in process.stdout or ():
+                if not line.startswith(CHECKING):
+                    problem.append(line)
+                elif time.monotonic() - start > QUIET_SECONDS:
+                    say(f"  {line.strip()}")
+        last = ["it was killed", *log.read_bytes().decode(errors="replace").strip().splitlines()][
+            -1
+        ]
     with about(f"recipes.{name}: " if name else ""):
-        if done.returncode:
-            last = ["it was killed", *done.stderr.decode(errors="replace").strip().splitlines()][-1]
+        if process.returncode:
             fix = FOR_ANOTHER_PYTHON if recipe.python else "`make setup` reinstalls torch."
             raise InputError(f"the models could not be checked ({last}). {fix}")
-        if done.stdout:
-            raise InputError(done.stdout.decode().strip())
+        if problem:
+            raise InputError("".join(problem).strip())
 
 
 def check_new_models(specs: Sequence[Spec], passed: Path, *, models_only: bool) -> None:

@@ -18,6 +18,7 @@ class Request:
     is_module: bool
     scheduler: str | None = None  # the name of a cluster's executor plugin
     goals: Sequence[str] = ()
+    slurm_extra: str = ""  # from the profile's default resources
     is_dry: bool = False
     shows_plan: bool = False  # a dry run, as opposed to `--lint`
 
@@ -38,6 +39,10 @@ def read_request(workflow: Any, config: Mapping[str, Any]) -> Request:
         with redirect_stderr(io.StringIO()):  # it has already said which profile it uses
             _, arguments = parse_args(sys.argv[1:])
         request.scheduler = None if arguments.executor in LOCAL_EXECUTORS else arguments.executor
+        defaults = dict(
+            each.split("=", 1) for each in getattr(arguments.default_resources, "args", [])
+        )
+        request.slurm_extra = defaults.get("slurm_extra", "").strip("'\"")
         request.goals = list(arguments.targets or ())
         request.shows_plan = bool(arguments.dryrun or arguments.executor == "dryrun")
         request.is_dry = request.shows_plan or bool(arguments.lint)

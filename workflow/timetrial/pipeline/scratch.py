@@ -17,6 +17,7 @@ class Work(BaseModel):
     runs: list[Spec]
     unserved: dict[str, str]
     scheduler: str | None
+    slurm_extra: str = ""
     files: list[Path]
     settings: list[str]  # from --config, less `measure`
     needs_data: list[str] = []  # workloads whose data and weights must be fetched and prepared

@@ -77,6 +77,11 @@ def _problem(trial: Record) -> str | None:
         return "ran out of memory. Lower 'batch_size' or 'image_size', or accept that result."
     if trial.status == "diverged":
         return "diverged. Lower 'lr', or set 'clip_grad'."
+    if trial.effective.compile_failed:
+        return (
+            "would train without torch.compile, and so more slowly. Its log under logs/ says why: "
+            "Triton needs a C compiler and Python.h on the node. Or set `compile: false`."
+        )
     if trial.quality.error:
         return f"failed in evaluation with {trial.quality.error}. Its log is under logs/."
     return None

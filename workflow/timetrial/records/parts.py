@@ -82,7 +82,9 @@ class Probes:
     compute_samples_per_second: float | None = None
     input_samples_per_second: float | None = None
     matmul_flops_per_second: float | None = None
+    host_to_device_bytes_per_second: float | None = None  # for each GPU, all copying at once
     largest_batch: int | None = None
+    largest_batch_is_a_floor: bool | None = None  # something other than memory ended the search
 
 
 @dataclass
@@ -114,6 +116,7 @@ class Hardware:
     gpu_memory_bytes: int | None = None
     gpu_driver: str | None = None
     gpu_busy: bool | None = None
+    page_bytes: int | None = None
     lock_failed: bool | None = None  # so another study may have been timed at the same moment
 
 
@@ -168,6 +171,8 @@ class Effective:
     channels_last: bool | None = None
     fused_optimizer: bool | None = None
     compile: bool | None = None
+    compile_mode: str | None = None
+    compile_failed: bool | None = None  # so `tuned` trained without it
     static_shapes: bool | None = None
     lean_ddp: bool | None = None
     reduce_once: bool | None = None

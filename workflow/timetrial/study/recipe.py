@@ -1,17 +1,19 @@
 """A recipe as the user writes it. measure/recipes.py applies its rules."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
-from timetrial.common.errors import InputError, suggest
+from timetrial.common.errors import InputError, require_choice, suggest
 from timetrial.common.secrets import is_secret
 from timetrial.records.environment import recorded
 from timetrial.study.fields import Number, Settings, as_list, one_of
 
 BUILT_IN = ("stock", "tuned")
 OWN_PYTHON = "own"  # in fingerprints and records, in place of the path
+
+CompileMode = Literal["reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"]
 
 
 class Recipe(Settings):
@@ -29,8 +31,8 @@ class Recipe(Settings):
     """Whether images and weights have their channels last in memory."""
     fused_optimizer: bool | None = None
     """Whether the optimiser updates all weights in one kernel."""
-    compile: bool | None = None
-    """Whether to use torch.compile."""
+    compile: bool | CompileMode | None = None
+    """Whether to use torch.compile, or one of its modes."""
     static_shapes: bool | None = None
     """Whether detectors and compiled graphs may assume one image size."""
     lean_ddp: bool | None = None
@@ -57,6 +59,23 @@ class Recipe(Settings):
     """Another Python interpreter, or its environment's folder. It brings its own libraries."""
     env: dict[str, str] = {}
     """Environment variables for the run."""
+
+    @field_validator("compile", mode="before")
+    @classmethod
+    def _known_mode(cls, mode: Any) -> Any:
+        if isinstance(mode, str) and mode.lower() not in (
+            "true",
+            "false",
+            "yes",
+            "no",
+            "on",
+            "off",
+        ):
+            return (
+                require_choice(mode, ["default", *get_args(CompileMode)], "mode") == "default"
+                or mode
+            )
+        return mode
 
     @field_validator("env")
     @classmethod

@@ -21,7 +21,7 @@ from pydantic import (
 )
 
 from timetrial.common.errors import InputError, about, require_choice
-from timetrial.common.machine import Needs
+from timetrial.common.machine import GPU_DEVICES, Needs
 from timetrial.study.command import Command
 from timetrial.study.datasets import named_datasets
 from timetrial.study.fields import (
@@ -111,8 +111,8 @@ class Dataset(Settings):
 
 
 class Target(Settings):
-    device: Annotated[str, one_of("device", "cpu", "cuda", "mps")]
-    """The kind of device to train on."""
+    device: Annotated[str, one_of("device", "cpu", "cuda", "mps", "xpu")]
+    """The kind of device to train on. AMD's GPUs are `cuda` too, and Intel's are `xpu`."""
     processes: Count = 1
     """Processes on each node. More than one means DDP, with one GPU each."""
     nodes: Count = 1
@@ -125,8 +125,8 @@ class Target(Settings):
     """Words that the name of the GPU, or of the CPU, must contain."""
     arch: Annotated[str, one_of("architecture", "amd64", "arm64")] | None = None
     """The CPU architecture that the machine must have."""
-    gpu_type: Annotated[str, Field(pattern=r"^[\w.]+$")] | None = None
-    """Slurm's GRES type, or a key of the Kubernetes profile's `gpu_resources`."""
+    gpu_type: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] | None = None
+    """Slurm's GRES type or `any`, or a key of the Kubernetes profile's `gpu_resources`."""
     gpu_product: str | None = None
     """For Kubernetes, the exact product in the node's label."""
     partition: str | None = None
@@ -145,13 +145,18 @@ class Target(Settings):
         return self.processes * self.nodes
 
     @property
+    def gpus(self) -> int:
+        """For each node."""
+        return self.processes if self.device in GPU_DEVICES else 0
+
+    @property
     def needs(self) -> Needs:
         return Needs(self.device, self.processes, self.threads, self.expect, self.arch)
 
     @property
     def cores_to_request(self) -> int:
         """The cores to request from a scheduler for each node."""
-        return self.processes * (self.threads or (CORES_PER_GPU if self.device == "cuda" else 1))
+        return self.processes * (self.threads or (CORES_PER_GPU if self.gpus else 1))
 
     def hardware_settings(self, *, exclude_defaults: bool = False) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude=QUEUE_KEYS, exclude_defaults=exclude_defaults)

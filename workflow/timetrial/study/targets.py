@@ -38,9 +38,9 @@ def automatic_targets(machine: Machine) -> dict[str, Target]:
         targets[f"{cpu}-gpu"] = Target(device="mps")
     if machine.gpus:
         gpu, count = short_name(machine.gpus[0]), len(machine.gpus)
-        targets[gpu] = Target(device="cuda")
+        targets[gpu] = Target(device=machine.gpu_device)
         if count > 1 and len(set(machine.gpus)) == 1:
-            targets[f"{gpu}-x{count}"] = Target(device="cuda", processes=count)
+            targets[f"{gpu}-x{count}"] = Target(device=machine.gpu_device, processes=count)
     return targets
 
 

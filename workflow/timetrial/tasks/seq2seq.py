@@ -46,7 +46,11 @@ class Seq2Seq(ExampleTask):
         return EncoderDecoder(config)
 
     def arrays(self, samples: Selection) -> dict[str, Any]:
-        return text_arrays(samples) | {"labels": samples.padded("targets", IGNORED)}
+        start = samples.split.target_language
+        return text_arrays(samples) | {
+            "labels": samples.padded("targets", IGNORED),
+            "generation": {"forced_bos_token_id": start} if start >= 0 else {},
+        }
 
     def loss_count(self, model: nn.Module, batch: Content) -> torch.Tensor:
         return (batch["labels"] != IGNORED).sum()
@@ -57,7 +61,7 @@ class Seq2Seq(ExampleTask):
 
     def evaluate(self, model: nn.Module, batch: Content) -> list[list[int]]:
         model(batch["labels"], **model_inputs(batch))  # NaN shows in logits, but not in tokens
-        return model(**model_inputs(batch))
+        return model(**model_inputs(batch), **batch["generation"])
 
     def score(self, results: Sequence[list[int]], split: Examples) -> Scores:
         references = split.references[: len(results)]

@@ -24,7 +24,8 @@ class Transcriber(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         assert config.auto
-        head = {"vocab_size": config.classes} if config.auto.pad_token is not None else {}
+        # A trained head stays, though its tokenizer may add a start and an end that it lacks.
+        head = {} if config.auto.has_own_tokenizer else {"vocab_size": config.classes}
         self.model = auto_model(AutoModelForCTC, config, head | WITHOUT_MASKING)
         file = config.auto.folder / "preprocessor_config.json"
         wanted = json.loads(file.read_bytes()) if file.exists() else {}
@@ -78,8 +79,8 @@ class SpeechRecognition(ExampleTask):
         return [row[:count] for row, count in zip(logits.argmax(2).tolist(), frames, strict=True)]
 
     def score(self, results: Sequence[list[int]], split: Examples) -> Scores:
-        references = split.references[: len(results)]
-        return {"wer": word_error_rate(transcripts(results, split), references).item()}
+        sides = transcripts(results, split), split.references[: len(results)]
+        return {"wer": word_error_rate(*([text.lower() for text in s] for s in sides)).item()}
 
 
 def transcripts(results: Sequence[list[int]], split: Examples) -> list[str]:

@@ -1,6 +1,10 @@
 """Encode instructions and conversations, so that the loss is on the assistant's answers alone."""
 
+import ast
+import json
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from typing import Any
 
@@ -45,10 +49,24 @@ def ending_pattern(tokenizer: Any) -> str:
     return rf"\s*({'|'.join(map(re.escape, filter(str.strip, special)))})"
 
 
+def has_messages(examples: Sequence[Example]) -> bool:
+    return any(_turns(example.input) for example in examples[:100])
+
+
+def _turns(cell: Any) -> list[Any]:
+    """The messages in a cell. A CSV file holds them as JSON, or as pandas prints a list."""
+    if isinstance(cell, str) and re.match(r"""\[\s*\{\s*["'](role|from|content|value)""", cell):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError):
+                return list(parse(cell))
+        return [cell]
+    return cell if isinstance(cell, list) else []
+
+
 def _messages(example: Example) -> list[Message]:
-    if not isinstance(example.input, list):
+    if not _turns(example.input):
         return [("user", prompt_of(example)), ("assistant", text_in(example.output, "output"))]
-    turns = example.input + (example.output if isinstance(example.output, list) else [])
+    turns = _turns(example.input) + _turns(example.output)
     messages = []
     for turn in turns:
         if not isinstance(turn, dict):

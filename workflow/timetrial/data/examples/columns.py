@@ -18,8 +18,8 @@ class Usual(NamedTuple):
 
 
 PROMPTS = Usual(
-    "instruction prompt question input source src input_text source_text article document dialogue "
-    "text",
+    "instruction prompt question input input_text source_text article document dialogue text "
+    "source src",
     "output response completion answer target tgt target_text summary highlights translation",
     "input context",
 )
@@ -30,7 +30,7 @@ USUAL = {  # by the task's annotation; the first that fits is used
         Usual(
             "text sentence1 premise question1 question sentence review content tweet message input",
             "label labels category class intent sentiment target output",
-            "sentence2 hypothesis question2 sentence",
+            "sentence2 hypothesis question2 sentence passage",
         )
     ],
     "questions": [Usual("question", "answers answer", "context")],
@@ -43,14 +43,14 @@ USUAL = {  # by the task's annotation; the first that fits is used
     ],
     "text": [CONVERSATIONS, PROMPTS, PLAIN_TEXT],
 }
-SAMPLE_OF_A_NAME = r"[A-Za-z_][\w-]*( [\w-]+)?"
+COLUMN_NAME = r"[A-Za-z_][\w/-]*( [\w/-]+)?"
 
 
 def choose(names: Sequence[str], kinds: Sequence[Usual], given: Columns | None) -> dict[str, str]:
     """The column for each role: the one that the user gave, or else one with a usual name."""
-    known = {_plain(name): name for name in names}
+    known = {plain(name): name for name in names}
     chosen = {
-        role: known.get(_plain(name)) or require_choice(name, names, "column")
+        role: known.get(plain(name)) or require_choice(name, names, "column")
         for role, name in (given.model_dump(exclude_none=True) if given else {}).items()
     }
     for usual in kinds:
@@ -80,10 +80,10 @@ def has_header(first: list[str], kinds: Sequence[Usual], given: Columns | None) 
         return not all(name.isdigit() for name in names)
     usual = {name for kind in kinds for names in kind for name in names.split()}
     cells = list(filter(None, first))
-    return any(_plain(cell) in usual for cell in cells) or all(
-        re.fullmatch(SAMPLE_OF_A_NAME, cell, re.ASCII) for cell in cells
+    return any(plain(cell) in usual for cell in cells) or all(
+        re.fullmatch(COLUMN_NAME, cell, re.ASCII) for cell in cells
     )
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
     return name.strip().lower().replace(" ", "_")

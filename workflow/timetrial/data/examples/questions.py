@@ -7,6 +7,8 @@ import numpy as np
 from timetrial.data.examples.encoding import Sample, UnusableError, text_in
 from timetrial.data.examples.reading import Example
 
+NO_ANSWER = "it has no answer"  # as half of SQuAD 2's validation questions have not
+
 
 def windows(tokenizer: Any, length: int, example: Example) -> list[Sample]:
     """A question takes at most a third of a window, and windows overlap by as much."""
@@ -50,7 +52,7 @@ def _answers(cell: Any, context: str) -> tuple[list[str], int]:
         each = [one if isinstance(one, dict) else {"text": one} for one in _as_list(cell)]
         texts, starts = ([one.get(key) for one in each] for key in ("text", "answer_start"))
     if not texts:
-        raise UnusableError("it has no answer")
+        raise UnusableError(NO_ANSWER)
     answers, stated = [text_in(text, "answer") for text in texts], next(iter(starts), None)
     stated = stated if isinstance(stated, int) else 0
     places = context.find(answers[0], stated), context.rfind(answers[0])

@@ -10,7 +10,7 @@ import numpy as np
 from timetrial.common.errors import InputError, about
 from timetrial.common.messages import listed
 from timetrial.data.examples import columns, tables
-from timetrial.data.layouts._shared.folder import TABLE_SUFFIXES, File, Folder, split_in
+from timetrial.data.layouts._shared.folder import TABLE_SUFFIXES, File, Folder, path_in, split_in
 from timetrial.data.layouts._shared.listing import Item, Listing
 from timetrial.data.layouts._shared.pairing import grouped
 from timetrial.data.layouts._shared.splits import named_splits
@@ -80,13 +80,29 @@ def read_examples(folder: Folder, annotation: str, kinds: Sequence[columns.Usual
             for number, cells in table.rows
         ]
     if not val:
-        stated = [cells.get("split") for table in read.values() for _, cells in table.rows]
+        stated = [
+            cells.get(name)
+            for table in read.values()
+            for name in [_split_column(table)]
+            for _, cells in table.rows
+        ]
+        if annotation == "speech" and not any(stated):  # as in Hugging Face's audio folders
+            stated = [
+                isinstance(e.input, str) and _split_of(path_in(e.input).parent)
+                for e in splits["train"]
+            ]
         splits, note = _divided(splits["train"], stated, by_context=annotation == "questions")
         notes.append(note)
     used = [each for file in read for each in files[file]]
     others = [each for file in files if file not in read for each in files[file]]
     which = " and ".join(f"'{name}' as the {role}" for role, name in roles.items())
     notes.insert(0, f"Read {listed(map(str, used), MOST_NAMED)}, with column {which}.")
+    first = read[train[0]]
+    if spare := [n for n in first.names if n not in (*roles.values(), _split_column(first))]:
+        notes.append(f"Columns not read: {listed(spare, MOST_NAMED)}.")
+    if first.names[0] == "1":
+        text = str(first.rows[0][1][roles["input"]])[:40]
+        notes.append(f"There is no header, so '{text}' is the first input.")
     if others:
         notes.append(f"Not read: {listed(map(str, others), MOST_NAMED)}.")
     return Found(_layout(files[train[0]]), roles, splits, notes)
@@ -106,6 +122,10 @@ def _split_in(name: Any) -> str | None:
     return split_in(re.sub(r"(?<![a-z])dev(?![a-z])", "val", str(name).lower()))
 
 
+def _split_column(table: Table) -> str:
+    return next((name for name in table.names if columns.plain(name) == "split"), "")
+
+
 def _stem_and_language(file: File) -> tuple[str, str]:
     stem, _, language = file.name.removesuffix(".txt").rpartition(".")
     return stem, language
@@ -118,7 +138,9 @@ def _table(
     if layout == "aligned":
         return _aligned(folder, files)
     if layout == "librispeech":
-        lines = (line.strip().partition(" ") for line in tables.lines_of(folder.text(file)))
+        lines = (
+            line.strip().partition(" ") for line in tables.lines_of(tables.text_of(folder, file))
+        )
         cells = ({"id": name, "text": text} for name, _, text in lines if name)
         return Table(["id", "text"], list(enumerate(cells, 1)))
     if layout in ("csv", "tsv"):
@@ -139,13 +161,16 @@ def _delimited(
     names = [str(place) for place in range(1, len(first) + 1)]
     # Tatoeba's pairs come before their credits, and LJSpeech's normalised text comes last.
     output = {"pairs": "2", "speech": names[-1]}.get(annotation) if len(names) > 1 else None
-    default = Columns(input="1", output=output) if output else None
+    is_numbered = annotation == "pairs" and all(row[0].isdigit() for _, row in lines[1:])
+    default = Columns(input="1", output=output) if output and not is_numbered else None
     return Table(names, tables.named(file, lines, names), default)
 
 
 def _aligned(folder: Folder, files: list[File]) -> Table:
     """Line N of each file is the same sentence. The files' last suffixes name the columns."""
-    texts = {_stem_and_language(f)[1]: tables.lines_of(folder.text(f).rstrip()) for f in files}
+    texts = {
+        _stem_and_language(f)[1]: tables.lines_of(tables.text_of(folder, f).rstrip()) for f in files
+    }
     if len({len(lines) for lines in texts.values()}) > 1:
         counts = (
             f"{f} has {len(lines):,}" for f, lines in zip(files, texts.values(), strict=False)
@@ -162,18 +187,18 @@ def _aligned(folder: Folder, files: list[File]) -> Table:
 def _roles(
     read: dict[File, Table], kinds: Sequence[columns.Usual], given: Columns | None
 ) -> dict[str, str]:
-    found: dict[File, dict[str, str]] = {}
+    """The columns are chosen in the first file, and every other must have them."""
+    if empty := [file for file, table in read.items() if not table.rows]:
+        raise InputError(f"{empty[0]} has no rows. Fill or remove it.")
+    first, table = next(iter(read.items()))
+    with about(f"{first}: "):
+        roles = columns.choose(table.names, kinds, given or table.default)
     for file, table in read.items():
-        if not table.rows:
-            raise InputError(f"{file} has no rows. Fill or remove it.")
-        with about(f"{file}: "):
-            found[file] = columns.choose(table.names, kinds, given or table.default)
-    (first, roles), *rest = found.items()
-    if other := next((file for file, theirs in rest if theirs != roles), None):
-        raise InputError(
-            f"{first} and {other} have different columns. Name one file in 'path', or choose "
-            "files with 'label_files'."
-        )
+        if lacks := [name for name in roles.values() if name not in table.names]:
+            raise InputError(
+                f"{first} has a column '{lacks[0]}', and {file} has not. Name one file in 'path', "
+                "or choose files with 'label_files'."
+            )
     return roles
 
 
@@ -185,9 +210,7 @@ def _divided(
     if "train" in named and (scored := next((n for n in ("val", "test") if n in named), None)):
         train, val = ([example for example, _ in named[name]] for name in ("train", scored))
         left = len(examples) - len(train) - len(val)
-        note = (
-            f"By the column 'split', the {scored} rows are scored, and {left:,} rows are not used."
-        )
+        note = f"By the rows' own splits, the {scored} rows are scored, and {left:,} are not used."
         return {"train": train, "val": val}, note
     keys = [hash(str([each.context, by_context or each.input])) for each in examples]
     groups = list(dict.fromkeys(keys))

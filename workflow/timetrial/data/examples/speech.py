@@ -52,16 +52,16 @@ def words_of(transcript: str) -> str:
 
 
 def _located(stated: File, table: File, by_stem: dict[str, list[File]]) -> File:
-    """The file at that path from the table, or else the only one of that name."""
+    """The file at that path from the table, or else the only one of that name and folder name."""
     has_suffix = stated.suffix.lower() in AUDIO_SUFFIXES
     stem = stated.stem if has_suffix else stated.name
     alike = [file for file in by_stem.get(stem, []) if not has_suffix or file.name == stated.name]
     beside = File(os.path.normpath(table.parent / stated.parent))
     found = [file for file in alike if file.parent == beside] or [
-        file for file in alike if len(alike) == 1 or stated.parts[-len(file.parts) :] == file.parts
+        file for file in alike if stated.parent.name in ("", file.parent.name)
     ]
     if len(found) != 1:
-        raise UnusableError(f"{stated.name} is {'in several folders' if alike else 'not found'}")
+        raise UnusableError(f"{stated.name} is {'in several folders' if found else 'not found'}")
     return found[0]
 
 

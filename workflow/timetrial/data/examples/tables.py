@@ -1,13 +1,12 @@
 """Read one file as rows with named cells: JSONL, JSON, SQuAD, CSV, TSV or Parquet."""
 
 import csv
-import io
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from timetrial.common.errors import InputError, about
-from timetrial.common.text_files import fitted
+from timetrial.common.text_files import as_text, fitted
 from timetrial.data.layouts._shared.folder import File, Folder
 
 Cells = dict[str, Any]
@@ -17,7 +16,7 @@ LONGEST_CELL = 2**30  # the csv module's own limit is shorter than some articles
 
 def json_rows(folder: Folder, file: File) -> list[Numbered]:
     """One object a line, a list of objects, or SQuAD's articles. The suffix does not matter."""
-    text = folder.text(file)
+    text = text_of(folder, file)
     try:
         whole = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -49,7 +48,7 @@ def delimited_lines(folder: Folder, file: File) -> list[tuple[int, list[str]]]:
     Files with tabs or bars often have bare quotation marks. They are plain text there, unless the
     whole file reads as properly quoted and no quoted cell has taken in another row.
     """
-    text = folder.text(file)
+    text = text_of(folder, file)
     first = next((line for line in lines_of(text) if line.strip()), "")
     bare = next((mark for mark in "\t|" if mark in first), None)
     delimiter = bare or ("\t" if file.suffix.lower() != ".csv" else max(",;", key=first.count))
@@ -72,14 +71,26 @@ def named(file: File, lines: Iterable[tuple[int, list[str]]], names: list[str]) 
         ]
 
 
+def text_of(folder: Folder, file: File) -> str:
+    """Refuse UTF-8 with a stray byte, since all of it would be misread as Windows-1252."""
+    data = folder.read(file)
+    try:
+        return data.decode("utf-8-sig") if b"\0" not in data[:100] else as_text(data)
+    except UnicodeDecodeError as error:
+        if b"\0" in data or data.decode(errors="ignore").isascii():
+            return as_text(data)
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{file}, line {line}: it is not UTF-8. Save the file as UTF-8.") from None
+
+
 def lines_of(text: str) -> list[str]:
-    """Unlike `splitlines`, this leaves Unicode's other separators inside their line."""
-    return [line.rstrip("\n") for line in io.StringIO(text, newline=None)]
+    """Split as `wc` counts. Unlike `splitlines`, this leaves other separators in their line."""
+    return [line.rstrip("\r") for line in text.split("\n" if "\n" in text else "\r")]
 
 
 def _split(text: str, delimiter: str, quoting: Any) -> list[tuple[int, list[str]]]:
     csv.field_size_limit(LONGEST_CELL)
-    lines = (line.rstrip(" ") + "\n" for line in lines_of(text))
+    lines = (line.replace("\r", " ").rstrip(" ") + "\n" for line in lines_of(text))
     reader = csv.reader(
         lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True
     )

@@ -8,12 +8,15 @@ from timetrial.common.errors import InputError
 from timetrial.data.examples.encoding import Sample, UnusableError, context_of, prompt_of, text_in
 from timetrial.data.examples.reading import Example, Found
 
+UNLABELLED, RARE = "-1", 0.01
 FEWEST_TO_JUDGE = 20  # rows, to tell classes from free text
 
 
 def classes_of(found: Found) -> list[str]:
     """The labels of both splits, sorted. Odd ones are refused or noted."""
     train, val = (_labels(found.splits[name]) for name in ("train", "val"))
+    if _is_unlabelled(found):
+        train, val = train - {UNLABELLED}, val - {UNLABELLED}
     classes, column = sorted(train | val), found.roles["output"]
     rows = sum(map(len, found.splits.values()))
     if len(train) < 2 or len(classes) > max(FEWEST_TO_JUDGE, rows / 2):
@@ -41,7 +44,8 @@ def labelled(
     tokenizer: Any, length: int, classes: dict[str, int], example: Example
 ) -> list[Sample]:
     texts = {"text": text_in(example.input, "text"), "text_pair": context_of(example)}
-    label = classes[_label(example)]
+    if (label := classes.get(_label(example))) is None:
+        raise UnusableError(f"its label is {UNLABELLED}, which stands for none")
     encoded, is_truncated = _encoded(tokenizer, length, **texts)
     fields = {"tokens": encoded["input_ids"], "label": [label]}
     if "token_type_ids" in encoded:
@@ -64,6 +68,12 @@ def _encoded(tokenizer: Any, length: int, **texts: str | None) -> tuple[Any, boo
     if len(whole["input_ids"]) <= length:
         return whole, False
     return tokenizer(**texts, truncation=True, max_length=length), True
+
+
+def _is_unlabelled(found: Found) -> bool:
+    """Whether -1 is Hugging Face's mark for no label. As a class of sentiment, it is common."""
+    labels = [str(example.output) for example in found.splits["train"]]
+    return labels.count(UNLABELLED) < RARE * len(labels)
 
 
 def _label(example: Example) -> str:

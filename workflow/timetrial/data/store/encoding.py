@@ -66,7 +66,14 @@ def write_examples(
     pad_token = next(
         i for i in (tokenizer.pad_token_id, tokenizer.eos_token_id, 0) if i is not None
     )
-    np.savez(store / VOCABULARY, counts=train.counts, pad_token=pad_token, length=how.length)
+    is_multilingual = annotation == "pairs" and hasattr(tokenizer, "src_lang")
+    language = tokenizer(text_target="")["input_ids"][0] if is_multilingual else -1
+    about = {
+        "pad_token": pad_token,
+        "length": how.length,
+        "language": -1 if language == tokenizer.eos_token_id else language,
+    }
+    np.savez(store / VOCABULARY, allow_pickle=False, counts=train.counts, **about)
     if annotation in ("pairs", "speech"):  # evaluation turns their predictions into text
         tokenizer.chat_template = None
         tokenizer.save_pretrained(store)
@@ -80,7 +87,9 @@ def write_examples(
     return Manifest(
         facts=DatasetFacts(found.layout, annotation, len(classes) or len(tokenizer), splits, notes),
         classes=classes,
-        vocabulary=len(tokenizer),
+        vocabulary=max(pad_token, *(np.flatnonzero(w.counts).max() for w in written.values())) + 1
+        if annotation == "speech"
+        else len(tokenizer),
         pad_token=pad_token,
         data_hash=digest([how.length, lengths, references, *map(sha256_of, fields)]),
         skipped=[problem for each in written.values() for problem in each.skipped],
@@ -97,6 +106,15 @@ def _tokenizer(annotation: str, how: Tokenizing, data_dir: Path) -> Any:
     tokenizer.model_max_length = 10**9  # or it warns of each long text before we shorten it
     tokenizer.truncation_side = "right"
     tokenizer.split_special_tokens = annotation != "text"  # a "[SEP]" in a text stays text
+    if (
+        annotation == "pairs"
+        and hasattr(tokenizer, "src_lang")
+        and not tokenizer.init_kwargs.get("tgt_lang")
+    ):
+        raise InputError(
+            f"'{how.tokenizer}' must be told its languages. Load its tokenizer with `src_lang` and "
+            "`tgt_lang`, call `save_pretrained`, and name that folder in 'tokenizer'."
+        )
     if annotation in NEEDS and not getattr(tokenizer, NEEDS[annotation][0], None):
         raise InputError(
             f"'{how.tokenizer}' lacks {NEEDS[annotation][1]}. Name one that has it in 'tokenizer'."
@@ -162,8 +180,9 @@ def _write(
                         key == "tokens" and "truth" not in sample.fields
                     ):
                         np.add.at(written.counts, array[array >= 0], 1)
-    if 2 * len(written.skipped) >= len(examples):
-        first = written.skipped[0]
+    faults = [each for each in written.skipped if each.reason != questions.NO_ANSWER]
+    if 2 * len(faults) >= len(examples) or not files:
+        first = (faults or written.skipped)[0]
         raise InputError(
             f"{len(written.skipped):,} of {len(examples):,} {name} rows cannot be used. The "
             f"first is {first.file}: {first.reason}. Check them, and the dataset's 'columns'."
@@ -190,6 +209,8 @@ def _notes(
             f"Truncated: {train.truncated:,} training and {val.truncated:,} validation rows. "
             "Raise 'sequence_length' to keep them whole."
         )
+    if any(each.reason == questions.NO_ANSWER for each in val.skipped):
+        notes.append("The F1 covers only the questions that have an answer.")
     unknown = tokenizer.unk_token_id
     if unknown not in (None, tokenizer.eos_token_id):  # GPT-2 has one token for both
         share = train.counts[unknown] / train.counts.sum()

@@ -27,6 +27,7 @@ class Examples:
         with np.load(store / VOCABULARY) as saved:
             self.counts = saved["counts"]  # of each token that training predicts
             self.pad_token, self.most_tokens = int(saved["pad_token"]), int(saved["length"])
+            self.target_language = int(saved["language"])  # the token that starts a target, or -1
         with np.load(store / f"{name}.npz") as saved:
             self.lengths: dict[str, np.ndarray] = dict(saved)
         self._ends = {field: lengths.cumsum() for field, lengths in self.lengths.items()}

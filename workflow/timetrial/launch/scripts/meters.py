@@ -13,6 +13,7 @@ from timetrial.common.machine import (
     hardware_of_host,
     holds_other_data,
     nvml,
+    page_bytes,
     peak_bytes,
     usable_gpus,
 )
@@ -28,7 +29,9 @@ class Meters:
         cards = usable_gpus()[: target.processes] if target.device == "cuda" else []
         self._uuids, self._is_training = [uuid for uuid, _ in cards], False
         self.hardware = Hardware(*hardware_of_host(machine))
-        self.hardware.gpus = [machine.cpu] * (target.device == "mps")  # it has its chip's name
+        self.hardware.page_bytes = page_bytes()
+        self.hardware.gpus = list(machine.gpus[: target.gpus]) * target.nodes
+        self.hardware.gpus += [machine.cpu] * (target.device == "mps")  # it has its chip's name
         self._idle = self._each_gpu(lambda api, gpu: api.nvmlDeviceGetMemoryInfo(gpu))
         self.used_gpu: bool | None = False if self._idle else None
         if cards:
@@ -64,7 +67,6 @@ class Meters:
 
     def _describe_gpus(self, names: list[str]) -> None:
         hardware = self.hardware
-        hardware.gpus = names * self._target.nodes
         hardware.gpu_driver = nvml(lambda api: str(api.nvmlSystemGetDriverVersion()))
         loads = self._each_gpu(lambda api, gpu: api.nvmlDeviceGetUtilizationRates(gpu).gpu)
         if self._idle:

@@ -112,13 +112,16 @@ def _only_the_targets_gpus(
     spec: Spec, machine: Machine, variables: dict[str, str]
 ) -> dict[str, str]:
     """Hide the other GPUs, since many scripts take all that they can see."""
-    wanted = spec.target.processes if spec.target.device == "cuda" else 0
-    if len(machine.gpus) <= wanted:
+    if len(machine.gpus) <= (wanted := spec.target.gpus):
         return {}
-    if given := variables.get("CUDA_VISIBLE_DEVICES"):
-        return {"CUDA_VISIBLE_DEVICES": ",".join(given.split(",")[:wanted])}
+    names = ["HIP_VISIBLE_DEVICES"] * ("HIP_VISIBLE_DEVICES" in variables)  # which ROCm prefers
+    name = (
+        "ZE_AFFINITY_MASK" if machine.gpu_device == "xpu" else [*names, "CUDA_VISIBLE_DEVICES"][0]
+    )
+    if given := variables.get(name):
+        return {name: ",".join(given.split(",")[:wanted])}
     first = ",".join(map(str, range(wanted)))
-    return {"CUDA_VISIBLE_DEVICES": first, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}  # as NVML counts
+    return {name: first, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}  # as NVML counts
 
 
 def _cores(spec: Spec, machine: Machine) -> list[int] | None:

@@ -28,7 +28,10 @@ class TorchFacts:
         }
         if self._gpu_bytes():
             facts["peak_device_bytes"] = self._gpu_bytes()
-            facts["libraries"]["cuda"] = str(torch.version.cuda)
+            name, number = (
+                ("rocm", torch.version.hip) if self._is_rocm() else ("cuda", torch.version.cuda)
+            )
+            facts["libraries"][name] = str(number)
         return facts
 
     def of_training(self, weights: list[Any]) -> dict[str, Any]:
@@ -37,7 +40,8 @@ class TorchFacts:
         largest, device = max(weights, key=lambda each: each.numel()), self.device_of(weights)
         dtype = str(self._autocast.get(device, largest.dtype)).rpartition(".")[2]
         is_whole = not _is_sharded(weights)
-        has_tf32 = device == "cuda" and self.torch.cuda.get_device_capability()[0] >= AMPERE
+        is_nvidia = device == "cuda" and not self._is_rocm()
+        has_tf32 = is_nvidia and self.torch.cuda.get_device_capability()[0] >= AMPERE
         convolutions = getattr(backends.cudnn, "conv", backends.cudnn)
         return {
             "device": device,
@@ -60,6 +64,9 @@ class TorchFacts:
     def compiled_graphs(self) -> int:
         counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
         return counters.get("stats", {}).get("unique_graphs", 0)
+
+    def _is_rocm(self) -> bool:
+        return bool(getattr(self.torch.version, "hip", None))
 
     def _gpu_bytes(self) -> int:
         cuda = self.torch.cuda

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from timetrial.common.machine import peak_bytes, usable_memory
+from timetrial.measure.device import is_out_of_memory
 from timetrial.measure.input.copies import copied
 from timetrial.measure.input.order import BatchPlan
 from timetrial.measure.run import Run, start_up
@@ -29,6 +30,8 @@ def find_largest_batch(run: Run) -> None:
     trainer = Trainer(task, model, run.config.training, choices, World(device), timer)
     device.set_flags(choices.tf32, autotune=False)  # it would tune again for every size
 
+    for_memory: dict[int, bool] = {}  # each size that failed, and whether memory was the cause
+
     def train(size: int) -> None:
         draws, to_the_longest = np.full((size, DRAWS_PER_SAMPLE), 0.5), np.arange(samples)
         plan = BatchPlan(np.arange(size) % samples, draws, global_batch=to_the_longest)
@@ -40,8 +43,9 @@ def find_largest_batch(run: Run) -> None:
         try:
             train(size)
             return True
-        except (RuntimeError, MemoryError) as error:  # each library words it in its own way
-            print(f"{size} do not fit: {str(error)[:200]}", file=sys.stderr)
+        except (RuntimeError, MemoryError) as error:
+            print(f"{size} fail: {str(error)[:200]}", file=sys.stderr)
+            for_memory[size] = is_out_of_memory(error)  # or a kernel's limit, such as 2³¹ values
         trainer.optimizer.zero_grad()
         gc.collect()
         if not device.is_cpu:
@@ -58,7 +62,11 @@ def find_largest_batch(run: Run) -> None:
     buckets = [torch.zeros_like(each) for each in trainer.model.parameters() if world.size > 1]
     largest = largest_that(_within(_host_limit(run), fits) if device.is_cpu else fits)
     del buckets
-    run.result.probes.largest_batch, run.result.status = min(world.all_gather(largest)), "ok"
+    is_floor = largest == LARGEST or bool(for_memory and not for_memory[min(for_memory)])
+    probes, run.result.status = run.result.probes, "ok"
+    probes.largest_batch, probes.largest_batch_is_a_floor = min(
+        world.all_gather((largest, is_floor))
+    )
 
 
 def largest_that(fits: Callable[[int], bool]) -> int:

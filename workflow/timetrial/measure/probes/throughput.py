@@ -1,4 +1,4 @@
-"""Short measurements after the run: FLOPs, compute alone, input alone, and the hardware's peak."""
+"""Short measurements after the run: FLOPs, compute alone, input alone, and hardware peaks."""
 
 import math
 from collections import deque
@@ -22,6 +22,7 @@ BATCHES_FOR_EACH_WORKER = 4  # with fewer, the wait for the first would count to
 MATRIX_SIDES = (256, 512, 1024, 2048, 4096, 8192)
 SECONDS_FOR_A_PRODUCT = 0.01
 PRODUCT_TRIES = 3
+COPIED_BYTES = 2**28  # more than any CPU's cache
 
 
 def probe(loop: Loop) -> None:
@@ -95,7 +96,22 @@ def _peak(loop: Loop, probes: Probes) -> None:
     probes.matmul_flops_per_second = _rounded(matmul_peak(DTYPES[choices.precision], run.world))
 
 
-PROBES = (_compute_alone, _input_alone, _flops, _peak, _backward_flops)
+def _host_to_device(loop: Loop, probes: Probes) -> None:
+    """Copy from pinned memory. That link is what most sets a GH200 apart."""
+    if not (world := loop.run.world).device.has_streams:
+        return
+    source = torch.ones(COPIED_BYTES, dtype=torch.uint8).pin_memory()
+    target = source.to(world.device.handle)
+
+    def copy(count: int) -> None:
+        for _ in range(count):
+            target.copy_(source, non_blocking=True)
+
+    seconds = _seconds_each(copy, SECONDS[0], world)
+    probes.host_to_device_bytes_per_second = _rounded(COPIED_BYTES / seconds)
+
+
+PROBES = (_compute_alone, _input_alone, _flops, _peak, _host_to_device, _backward_flops)
 
 
 def _budget(loop: Loop) -> float:

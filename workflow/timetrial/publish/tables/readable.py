@@ -146,6 +146,7 @@ def efficiency_table(efficiency: pd.DataFrame) -> pd.DataFrame:
         "Host GiB": lambda row: number(row.peak_host_gib),
         "Energy (Wh)": lambda row: number(row.joules / 3600),
         "Energy of": lambda row: row.energy_scope,
+        "To the GPU (GB/s)": lambda row: number(row.host_to_device_bytes_per_second / 1e9),
         "Largest batch": lambda row: whole(row.largest_batch),
         "Note": _note,
     }

@@ -9,6 +9,15 @@ from transformers.utils import logging
 from timetrial.common.errors import InputError, about, require_choice
 from timetrial.tasks.models.config import ModelConfig
 
+HEADS = (
+    "classifier",
+    "classification_head",
+    "pre_classifier",
+    "head",
+    "score",
+    "qa_outputs",
+    "lm_head",
+)
 NEW_IN_THE_BODY = ("pooler", "masked_spec_embed")  # which pretraining often does without
 
 
@@ -43,8 +52,9 @@ def auto_model(auto_class: Any, wanted: ModelConfig, head: dict[str, Any] | None
             )
     else:
         model = auto_class.from_config(config, **options)
-    if auto.lora:  # a task's own head trains whole
-        _add_lora(model.base_model if head else model, **auto.lora)
+    if auto.lora:
+        outputs = [name for name, _ in model.named_children() if head and name in HEADS]
+        _add_lora(model, outputs, **auto.lora)
     return model
 
 
@@ -83,10 +93,20 @@ def _config(wanted: ModelConfig, head: dict[str, Any]) -> Any:
 
 
 def _add_lora(
-    model: Any, rank: int, alpha: float | None, dropout: float, modules: list[str] | None
+    model: Any,
+    heads: list[str],
+    rank: int,
+    alpha: float | None,
+    dropout: float,
+    modules: list[str] | None,
 ) -> None:
+    """The named heads get no update, and train whole."""
     from peft import LoraConfig, inject_adapter_in_model
 
+    if model.config.model_type == "wavlm":
+        raise InputError("lora: WavLM's attention ignores the updates. Train it whole.")
+    set_aside = {name: getattr(model, name) for name in heads}
+    model._modules.update(dict.fromkeys(heads))
     with about("lora.modules: "):  # peft ignores a wrong name if another one is right
         known = {name.rpartition(".")[2] for name, _ in model.named_modules()}
         for name in modules or ():
@@ -100,3 +120,4 @@ def _add_lora(
         target_modules=modules or "all-linear",
     )
     inject_adapter_in_model(lora, model)
+    model._modules.update(set_aside)

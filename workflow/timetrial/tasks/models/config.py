@@ -20,6 +20,7 @@ class AutoModel:
     lora: dict[str, Any] | None
     vocabulary: int = 0  # the size of the tokenizer, once the data is prepared
     pad_token: int | None = None
+    has_own_tokenizer: bool = True
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.functional import dropout
 from torchvision.ops import box_convert
 from transformers import DetrConfig, DetrForObjectDetection
 
@@ -22,6 +23,11 @@ class Detr(nn.Module):
         self.detr.model.backbone.model = features
         self.extent: torch.Tensor
         self.register_buffer("extent", torch.tensor(wanted.image_size[::-1] * 2), persistent=False)
+        # No image is padded. Given masks, transformers would wait for the device to find that out.
+        for part in (self.detr.model.encoder, self.detr.model.decoder):
+            part.register_forward_pre_hook(_without_masks, with_kwargs=True)
+        for layer in self.detr.model.encoder.layers:
+            _without_waiting(layer)
         # The matcher raises on NaN boxes. This way a diverged run ends with a NaN loss instead.
         self.detr.bbox_predictor.register_forward_hook(
             lambda _, __, boxes: boxes.float().nan_to_num()
@@ -72,3 +78,23 @@ class Detr(nn.Module):
         boxes = box_convert(output.pred_boxes.float(), "cxcywh", "xyxy").clamp(0, 1) * self.extent
         images = zip(boxes, labels, scores, strict=True)
         return [{"boxes": b, "labels": n, "scores": s} for b, n, s in images]
+
+
+def _without_masks(_: nn.Module, words: Any, keys: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    return words, {key: None if "attention_mask" in key else value for key, value in keys.items()}
+
+
+def _without_waiting(layer: Any) -> None:
+    """Keep an encoder layer out of training mode, in which it reads whether its output is finite.
+
+    Its parts still train, and a hook does the one dropout that was its own.
+    """
+
+    def train(mode: bool = True) -> None:
+        for part in layer.children():
+            part.train(mode)
+
+    layer.training, layer.train = False, train
+    layer.self_attn.register_forward_hook(
+        lambda part, _, output: (dropout(output[0], layer.dropout, part.training), *output[1:])
+    )
