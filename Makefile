@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # Two files at a time. Threads must sleep while they wait, or runs side by side slow down tenfold.
 PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: results setup test test-slow test-long lint bench
+.PHONY: results setup test test-slow test-long lint bench kit
 
 results: $(INSTALLED)
 	$(BIN)/snakemake --cores all
@@ -28,6 +28,9 @@ test-long: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(BENCH)
+
+kit: $(INSTALLED)
+	$(BIN)/python -m kit.build $(KIT)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

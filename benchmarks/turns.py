@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 
+import mpmath
 import numpy as np
-from scipy.special import stdtrit
 
 SECONDS_PER_TURN = 0.5
 SECONDS_TO_SETTLE = 0.03  # for the last contestant's threads to stop spinning
@@ -63,10 +63,19 @@ def _serve(entry: Entry, line: Connection) -> None:
 def gain(slower: np.ndarray, faster: np.ndarray) -> str:
     """The geometric mean of the rounds' ratios, with its 95% interval."""
     logs = np.log(slower / faster)
-    margin = stdtrit(len(logs) - 1, 0.975) * logs.std(ddof=1) / np.sqrt(len(logs))
+    margin = _t_95(len(logs) - 1) * logs.std(ddof=1) / np.sqrt(len(logs))
     value, low, high = np.exp(logs.mean() + np.array([0, -margin, margin]))
     return f"{value:.2f}× ({low:.2f}–{high:.2f})"
 
 
 def mean(seconds: np.ndarray) -> float:
     return float(np.exp(np.log(seconds).mean()))
+
+
+def _t_95(freedom: int) -> float:
+    """Student's t for a 95% interval. mpmath comes with torch, and the kit has no scipy."""
+
+    def tails(t: float) -> float:
+        return mpmath.betainc(freedom / 2, 0.5, 0, freedom / (freedom + t * t), regularized=True)
+
+    return float(mpmath.findroot(lambda t: tails(t) - 0.05, (1.9, 13), solver="ridder"))

@@ -45,6 +45,8 @@ def samples():
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if made := os.environ.get("TIMETRIAL_TEST_DATA"):  # the kit has no scikit-learn for the digits
+        Path("data").symlink_to(made)
 
 
 @pytest.fixture(autouse=True)

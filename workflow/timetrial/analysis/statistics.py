@@ -9,7 +9,6 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
 
@@ -74,7 +73,7 @@ def repeats_to_settle(pairs: Pairs, margin: float, rounds: Rounds | None = None)
     if min(sizes) < 2:
         return None
     variances, counts = _noise(pairs, None, rounds)
-    errors = stdtrit(counts.sum() - 2, (1 + CONFIDENCE) / 2) / (math.log1p(margin) / 2)
+    errors = _t_quantile(counts.sum() - 2, (1 + CONFIDENCE) / 2) / (math.log1p(margin) / 2)
     return max(max(sizes) + 1, math.ceil((variances * counts).sum() * errors**2))
 
 
@@ -134,8 +133,14 @@ def _with_interval(value: float, variances: np.ndarray, sizes: np.ndarray) -> Ra
 
 
 def _half_width(variances: np.ndarray, sizes: np.ndarray) -> float:
-    return stdtrit(_freedom(variances, sizes), (1 + CONFIDENCE) / 2) * np.sqrt(variances.sum())
+    return _t_quantile(_freedom(variances, sizes), (1 + CONFIDENCE) / 2) * np.sqrt(variances.sum())
 
 
 def _freedom(variances: np.ndarray, sizes: np.ndarray) -> float:
     return variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
+
+
+def _t_quantile(freedom: float, share: float) -> float:
+    from scipy.special import stdtrit  # slow to import, and a single run does without it
+
+    return stdtrit(freedom, share)

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import soundfile
-from scipy.signal import resample_poly
 
 from timetrial.data.examples.encoding import Sample, UnusableError, text_in
 from timetrial.data.examples.reading import Example
@@ -75,5 +74,8 @@ def _sound(source: Any, most_seconds: int) -> np.ndarray:
         raise UnusableError("its audio file cannot be read") from None
     if len(sound) < SHORTEST_SECONDS * rate or not np.isfinite(sound).all():
         raise UnusableError(f"its sound is damaged, or shorter than {SHORTEST_SECONDS} s")
-    sound = resample_poly(sound, SAMPLE_RATE, rate)
+    if rate != SAMPLE_RATE:
+        from scipy.signal import resample_poly
+
+        sound = resample_poly(sound, SAMPLE_RATE, rate)
     return np.round(sound * LOUDEST / max(1, np.abs(sound).max())).astype(np.int16)

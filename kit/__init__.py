@@ -1,0 +1,1 @@
+"""The acceptance kit: one file that tries timetrial on an offline machine."""

@@ -1,0 +1,134 @@
+"""Run the kit's checks: a study of every task, the GPU tests, and the benchmark against the peers.
+
+A check that is done is not run again, so the same command goes on where it stopped.
+"""
+
+import argparse
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tarfile
+import time
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from timetrial.common.files import write_atomically
+from timetrial.common.machine import Machine, slug, this_machine
+from timetrial.records.store import StoredRecords, read_record
+from timetrial.study.loading import load_study
+from timetrial.study.plan import plan_runs
+from timetrial.study.targets import automatic_targets
+
+CHECK_SECONDS = 240  # then it is ended, and has failed
+PART_SECONDS = 280  # then no check is started, so that a part ends in under nine minutes
+OUTCOMES, TABLE, LOGS = Path("outcomes.json"), Path("outcomes.md"), Path("logs")
+ARCHIVE = Path("../timetrial-kit-results.tar.gz")
+HARDWARE = Path("kit/hardware.yaml")
+PYTEST = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "--tb=short"]
+
+
+class Check(NamedTuple):
+    name: str
+    words: list[str]
+
+
+def study_files(machine: Machine) -> list[Path]:
+    """The study, with this machine's first GPU as its target, or else all of its cores."""
+    targets = automatic_targets(machine)
+    name = list(targets)[1 if machine.gpus else -1]
+    chosen = {"targets": {name: targets[name].hardware_settings(exclude_defaults=True)}}
+    write_atomically(HARDWARE, json.dumps(chosen))
+    return [Path("kit/study.yaml"), *[Path("kit/small.yaml")] * (not machine.gpus), HARDWARE]
+
+
+def runs(files: list[Path], machine: Machine) -> Iterator[Check]:
+    for spec in plan_runs(load_study(files), StoredRecords(), machine).runs:
+        name = f"study: {spec.workload_name}, {spec.recipe}, repeat {spec.repeat}"
+        write_atomically(file := Path("specs", f"{slug(name)}.json"), spec.model_dump_json())
+        yield Check(name, [sys.executable, "-m", "timetrial", "run", str(file)])
+
+
+def gpu_tests() -> Iterator[Check]:
+    """One check for each test. A file that cannot be imported is a check too, and fails."""
+    files = [str(f) for f in Path("tests").rglob("test_*.py") if "mark.gpu" in f.read_text()]
+    listing = [*PYTEST, "--collect-only", "--quiet", "-m", "gpu", *sorted(files)]
+    found = subprocess.run(listing, capture_output=True, text=True).stdout
+    for test in re.findall(r"^(?:ERROR )?(tests/\S+\.py(?:::.*)?)", found, re.M):
+        yield Check(f"test: {test.rpartition('::')[2]}", [*PYTEST, test])
+
+
+def benchmarks() -> Iterator[Check]:
+    for model in load_study([Path("config/six-models.yaml")]).workloads:
+        words = ["training", "--models", model, "--rounds", "6", "--folder", "."]
+        yield Check(f"benchmark: {model}", [sys.executable, "-m", "benchmarks", *words])
+
+
+def outcome_of(check: Check) -> str:
+    log = LOGS / f"{slug(check.name)}.log"
+    with (
+        log.open("w") as output,
+        subprocess.Popen(check.words, stdout=output, stderr=output, process_group=0) as process,
+    ):
+        try:
+            process.wait(CHECK_SECONDS)
+        except subprocess.TimeoutExpired:
+            return f"FAILED: it took over {CHECK_SECONDS} s"
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+    text = log.read_text(errors="replace")
+    if process.returncode and "scipy" in text and not find_spec("scipy"):
+        return "skipped: it needs scipy"
+    if process.returncode:
+        return "FAILED: see its log"
+    if check.name.startswith("study"):
+        record = read_record(Path(text.splitlines()[-1]))
+        problem = record.quality.error or record.status
+        return "passed" if problem == "ok" else f"FAILED: {problem}"
+    return "skipped: it needs a GPU" if "1 skipped" in text else "passed"
+
+
+def write_results(checks: list[Check], outcomes: dict[str, str], files: list[Path]) -> None:
+    rows = (f"| {check.name} | {outcomes.get(check.name, 'not run')} |\n" for check in checks)
+    TABLE.write_text("| check | outcome |\n|---|---|\n" + "".join(rows))
+    write_atomically(OUTCOMES, json.dumps(outcomes))
+    records = Path("results").glob("*/runs")
+    with tarfile.open(partial := ARCHIVE.with_suffix(".partial"), "w:gz") as archive:
+        for path in (TABLE, LOGS, *files, *records):
+            archive.add(path, Path("timetrial-kit-results", path))
+    partial.replace(ARCHIVE)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python timetrial-kit.pyz", description=__doc__)
+    parser.add_argument("--part", action="store_true", help="stop in under nine minutes")
+    parser.add_argument("--only", default="", help="a regular expression for the checks' names")
+    parser.add_argument("--again", action="store_true", help="also run those that have failed")
+    options, start, machine = parser.parse_args(), time.monotonic(), this_machine()
+    if machine.unusable_gpu:
+        print(f"Only the CPU is used, because {machine.unusable_gpu}.")
+    files = study_files(machine)
+    checks = [*runs(files, machine), *gpu_tests(), *benchmarks()]
+    checks.sort(key=lambda check: check.name.endswith("repeat 2"))  # first try everything once
+    outcomes = json.loads(OUTCOMES.read_text()) if OUTCOMES.exists() else {}
+    LOGS.mkdir(exist_ok=True)
+    for check in checks:
+        is_due = check.name not in outcomes or (options.again and "FAILED" in outcomes[check.name])
+        has_time = not options.part or time.monotonic() - start < PART_SECONDS
+        if is_due and has_time and re.search(options.only, check.name):
+            outcomes[check.name] = outcome_of(check)
+            print(f"{check.name}: {outcomes[check.name]}", flush=True)
+            write_results(checks, outcomes, files)
+    failed = sum("FAILED" in outcome for outcome in outcomes.values())
+    print(f"{len(outcomes)} of {len(checks)} checks are done, and {failed} failed.")
+    print(f"The records, the logs and the table of outcomes are in {ARCHIVE.resolve()}")
+    sys.exit(bool(failed))
+
+
+if __name__ == "__main__":
+    main()

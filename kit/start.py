@@ -1,0 +1,25 @@
+"""The kit's entry point. It unpacks the kit into ./timetrial-kit, and runs kit/checks.py there."""
+
+import os
+import sys
+import zipfile
+from pathlib import Path
+
+home = Path("timetrial-kit").absolute()
+with zipfile.ZipFile(sys.argv[0]) as kit:
+    if (wanted := kit.read("python").decode()) != "{}.{}".format(*sys.version_info):
+        sys.exit(f"Error: this kit is for Python {wanted}. Use that, or build it with --python.")
+    if not (home / "python").exists():  # which is the last file, so the unpacking was complete
+        kit.extractall(home)
+command = home / "bin" / "timetrial"
+command.parent.mkdir(exist_ok=True)
+command.write_text('#!/bin/sh\nexec "$KIT_PYTHON" -m timetrial "$@"\n')
+command.chmod(0o755)
+os.environ |= {
+    "KIT_PYTHON": sys.executable,
+    "PATH": f"{command.parent}{os.pathsep}{os.environ['PATH']}",
+    "PYTHONPATH": os.pathsep.join(str(home / each) for each in ("workflow", "libraries", "")),
+    "TIMETRIAL_TEST_DATA": str(home / "data"),
+}
+os.chdir(home)
+os.execv(sys.executable, [sys.executable, "-m", "kit.checks", *sys.argv[1:]])
