@@ -6,7 +6,8 @@ recipes: [stock, tuned]
 
 datasets:
   text: {path: made-up/counting.txt}
-  rows: {path: made-up/counting.jsonl}
+  rows: {path: made-up/counting.jsonl, columns: {input: input}}
+  questions: {path: made-up/counting.jsonl}
   tones: {path: made-up/tones}
 
 workloads:
@@ -20,7 +21,7 @@ workloads:
   llama-lora: &rows
     {task: causal-lm, model: ./made-up/llama, pretrained: false, lora: {rank: 8}, dataset: rows, steps: 100, lr: 1e-4}
   roberta: {<<: *rows, task: text-classification, model: ./made-up/roberta, lora: false}
-  roberta-qa: {<<: *rows, task: question-answering, model: ./made-up/roberta, lora: false}
+  roberta-qa: {<<: *rows, task: question-answering, model: ./made-up/roberta, lora: false, dataset: questions}
   t5: {<<: *rows, task: seq2seq, model: ./made-up/t5, lora: false}
   wav2vec2:
     {<<: *rows, task: speech-recognition, model: ./made-up/wav2vec2, lora: false, dataset: tones, batch_size: 16}

@@ -11,7 +11,7 @@ from timetrial.common.machine import this_machine
 SAMPLES = os.environ.get("TIMETRIAL_SAMPLES") and Path(os.environ["TIMETRIAL_SAMPLES"]).resolve()
 LONGEST_FILES = (
     "workflow studies launcher faults kubernetes optimizer_steps checkpoint recipes install slurm "
-    "commands"
+    "commands user examples notebooks for_the_paper released sharding"
 )
 
 

@@ -45,9 +45,10 @@ def test_one_line_gives_a_throughput_a_figure_and_a_study_to_go_on_from():
     file.write_text(
         f"# mine\n{yaml.safe_dump(study | {'targets': {'far': ALL_CORES | {'expect': 'Z9'}}})}"
     )
+    measured = records("my-train")  # more than two, if another test disturbed one
     assert "Not measured here: far" in command(*line).stdout
     assert list(yaml.safe_load(file.read_text())["targets"]) == ["far", row["target"]]
-    assert file.read_text().startswith("# mine") and len(records("my-train")) == 2
+    assert file.read_text().startswith("# mine") and records("my-train") == measured
 
     failed = command("timetrial", "time", "python", "-c", "import absent", ok=False).stdout
     assert "No module named 'absent'" in failed and len(list(Path().glob("*.yaml"))) == 1

@@ -79,7 +79,7 @@ def test_from_a_wheel_a_study_folder_runs_with_its_own_notebook_and_is_archived(
     python = installed(next(Path("dist").iterdir()))
     command(python.with_name("timetrial"), "init", "my study")
     monkeypatch.chdir("my study")
-    assert "resnet18" in command(python, "-m", "timetrial", "status").stdout
+    assert "fasterrcnn" in command(python, "-m", "timetrial", "status").stdout
     write_study(SMALL | {"notebooks": {"mine": "my notebook.ipynb"}}, "config/config.yaml")
     code = "import shutil; shutil.copy(f'{results}/tables/runs.csv', f'{results}/mine.csv')"
     cell = {

@@ -225,7 +225,7 @@ def test_changed_data_makes_records_stale_but_retrains_nothing(measured):
     assert "Stale: the data has changed since 4 records" in output
     assert "Stale: the data" in REPORT.read_text(encoding="utf-8")
     redo = re.search(
-        r"(timetrial redo .*) && snakemake --cores all --configfile study.yaml", output
+        r"(timetrial redo .*) && snakemake .* --cores all --configfile study.yaml", output
     )
     assert "Retired 4 records" in command(*redo[1].split()).stdout
 

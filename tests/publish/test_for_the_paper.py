@@ -163,8 +163,7 @@ def everything_of(study, texts):
         picture = f"\\includegraphics[width=\\linewidth]{{{figure}}}"
         yield f"\\begin{{{kind}}}[p]{picture}\\input{{{figure.with_suffix('')}}}\\end{{{kind}}}"
     yield r"\clearpage"
-    yield from (f"\\input{{{tables}/{name}}}" for name in CAPTIONS)
-    yield r"\clearpage"
+    yield from (f"\\input{{{tables}/{name}}}\\clearpage" for name in CAPTIONS)
 
 
 def test_a_cited_number_that_is_in_doubt_gets_a_star_and_a_warning():

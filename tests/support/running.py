@@ -110,7 +110,10 @@ def in_each_rank(code):
 
 def without(*modules):
     """Code for those two functions that makes it seem that the modules are not installed."""
-    return f"sys.modules.update(dict.fromkeys({modules})); planted()"
+    return (
+        "from importlib.machinery import PathFinder as P; planted(); P.find_spec = staticmethod("
+        f"lambda name, *more, find=P.find_spec: None if name in {modules} else find(name, *more))"
+    )
 
 
 def notes(row):

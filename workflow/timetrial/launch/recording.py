@@ -84,7 +84,8 @@ def reserve_file(checkpoint: Path) -> Path:
 def _rescue(record: Record, path: Path) -> str:
     """Put the record in the temporary folder, or else on the screen. Returns what to do with it."""
     try:
-        write_record(record, rescued := Path(tempfile.gettempdir()) / path.name)
+        if not (rescued := Path(tempfile.gettempdir()) / path.name).exists():  # from an earlier try
+            write_record(record, rescued)
         return f"Make room, and move {rescued} to {path.parent}."
     except OSError:
         print(record_text(record), file=sys.stderr)
