@@ -27,5 +27,7 @@ def test_the_kit_runs_its_checks_and_its_records_join_a_study():
     assert "| test: tests/" not in outcomes  # a file that could not be imported
     shutil.copytree(results, ".", dirs_exist_ok=True)
     files = [f"kit/{name}.yaml" for name in ("study", "small", "hardware")]
-    snakemake("results/kit-small/tables/runs.csv", "--configfile", *files, "--config", "measure=none")
+    snakemake(
+        "results/kit-small/tables/runs.csv", "--configfile", *files, "--config", "measure=none"
+    )
     assert [row["workload"] for row in table("kit-small", "runs")] == ["wav2vec2"]

@@ -7,6 +7,7 @@ import pytest
 
 import made_up
 from running import in_every_python, notes, snakemake, table, write_study
+from timetrial.common.errors import InputError
 from timetrial.common.locks import exclusively
 from timetrial.common.machine import visible_gpus
 from timetrial.pipeline import locks
@@ -64,3 +65,9 @@ def test_studies_that_share_one_of_their_gpus_take_turns(monkeypatch):
             assert is_locked
         with pytest.raises(SystemExit, match="waiting"), lock_for("0,1"):
             pass
+
+
+def test_a_missing_folder_for_locks_is_refused(monkeypatch):
+    monkeypatch.setenv("TIMETRIAL_LOCK_DIR", "missing")
+    with pytest.raises(InputError, match="TIMETRIAL_LOCK_DIR: missing"), locks.this_hardware():
+        pass

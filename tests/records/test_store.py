@@ -110,3 +110,34 @@ def test_a_record_from_a_later_version_asks_for_an_upgrade(saved):
     made_up.save(saved[1], {"format": FORMAT + 1})
     with pytest.raises(InputError, match="Upgrade timetrial"):
         read_records(Path("results"))
+
+
+def test_linked_folders_are_followed_and_a_broken_link_is_named(saved):
+    record, path = saved
+    runs = path.parents[3]
+    path.parent.symlink_to(path.parent.rename("elsewhere").absolute())
+    Path("elsewhere/loop").symlink_to(runs.absolute())
+    assert [each.run_id for each in read_records(runs).live] == [record.run_id]
+    Path("elsewhere").rename("gone")
+    with pytest.raises(InputError, match=f"{path.parent.name} cannot be read"):
+        read_records(runs)
+
+
+def test_two_different_files_of_one_run_are_both_named(saved):
+    record, path = saved
+    write_record(record.model_copy(update={"samples": 1}), path.with_name("other.json"))
+    with pytest.raises(InputError, match=r"other\.json.* the same run, but differ"):
+        read_records(path.parent)
+
+
+@pytest.mark.parametrize("field", ["effective", "settings"])
+def test_a_record_with_an_empty_part_counts_as_damaged(saved, field):
+    _, path = saved
+    path.write_text(json.dumps(json.loads(path.read_text()) | {field: {}, "checksum": None}))
+    assert read_records(path.parent).damaged == [path]
+
+
+def test_a_read_only_folder_is_refused_before_anything_is_written(saved, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anywhere
+    with pytest.raises(InputError, match="is read-only"):
+        retire(saved[1])

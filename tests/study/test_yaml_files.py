@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from made_up import save
+from running import snakemake
 from timetrial.common.errors import InputError
+from timetrial.common.files import PROJECT
 from timetrial.study.loading import load_study
 
 
@@ -22,7 +24,7 @@ def test_yes_and_no_still_switch_settings():
     assert read.workloads["w"].model_args == {"a": True, "b": [False, "no"]}
 
 
-@pytest.mark.parametrize("name", ["no", "089", "007"])
+@pytest.mark.parametrize("name", ["no", "089", "007", "2024.10", "2024-13-45", "1e3", "1_000"])
 def test_a_name_stays_as_typed(name):
     assert study(f"name: {name}").name == name
 
@@ -51,6 +53,7 @@ workloads:
     ("settings", "message"),
     [
         ({"target": "hours: 1:30"}, "'1:30' is not a clear time"),
+        ({"top": "baseline: 2.10\nrecipes: [2.10]"}, "unknown recipe '2.10'"),
         ({"top": "show: &a {labels: *a}"}, "an anchor refers to itself"),
         ({"top": "show:\n\tsamples: false"}, "line 2: YAML allows no tab"),
     ],
@@ -58,3 +61,23 @@ workloads:
 def test_what_cannot_be_read_is_explained(settings, message):
     with pytest.raises(InputError, match=message):
         study(**settings)
+
+
+def test_gpu_is_told_to_be_cuda():
+    save("s.yaml", "targets: {t: {device: GPU}}")
+    with pytest.raises(InputError, match="Did you mean 'cuda'"):
+        load_study([PROJECT / "config/config.yaml", Path("s.yaml")])
+
+
+@pytest.mark.slow
+def test_snakemake_hands_on_names_and_times_as_they_were_typed():
+    text = """
+name: 2024.10
+baseline: 2.10
+data_dir: $NOT_SET/data
+workloads: {w: {task: classification, model: resnet18, dataset: digits, steps: 010}}
+targets: {2.1: {device: cpu, hours: 12:00:00}, 2.10: {device: cpu, threads: 1}}
+"""
+    words = "--configfile", save("s.yaml", text)
+    assert "the variable NOT_SET is not set" in snakemake("-n", *words, ok=False).stdout
+    snakemake("results/2024.10/tables/labels.csv", *words, "--config", "measure=none", "-n")

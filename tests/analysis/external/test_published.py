@@ -181,3 +181,24 @@ def test_a_typed_time_stands_beside_ours_and_enters_no_ratio():
         "source, system, benchmark, division, accelerator, accelerators, host_cpus, runs, minutes"
     )
     assert [row["source"] for row in published] == ["paper"] * 3
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            'system,benchmark,minutes,note\na,b,12,"table 2\nc,d,3,x\n',
+            "line 2: a quoted cell never ends",
+        ),
+        ('system,benchmark,minutes,note\na,b,1,"2\nc,d,3,x\ne,f,4,y"\n', "line 2: a cell runs"),
+        ("system;benchmark;minutes\na;b;1,234\n", "could be 1.2340 or 1234"),
+    ],
+)
+def test_typed_times_lose_no_row_and_guess_no_number(text, message):
+    with pytest.raises(InputError, match=message):
+        read_typed(save("times.csv", text))
+
+
+def test_a_system_may_start_with_a_hash():
+    text = "#my notes\nsystem,benchmark,minutes\n#1 box,b,3\n#to check\n# old,b,4\n"
+    assert [row["system"] for row in read_typed(save("times.csv", text))] == ["#1 box"]

@@ -248,7 +248,7 @@ def test_cityscapes_and_imagenet_are_brought_by_the_user():
 
 def test_a_file_that_is_no_archive_is_refused():
     Path("set.rar").touch()
-    with pytest.raises(InputError, match="is not a folder, a zip, a tar or a"):
+    with pytest.raises(InputError, match="is not a folder, a zip, a tar, a"):
         source("set.rar", "labels").require_fit("w")
 
 

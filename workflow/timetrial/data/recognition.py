@@ -15,6 +15,11 @@ from timetrial.data.layouts._shared.folder import TABLE_SUFFIXES, Folder
 LAST_RESORT = "class-folders"
 # Converters often leave the same labels in a second layout. These layouts then win.
 FIRST_CHOICES = ("cifar100", "cityscapes", "coco", "food101", "masks", "voc")
+# And these lose to any other but the last resort.
+LATE_CHOICES = (
+    *("coco-masks", "yolo-masks", "huggingface", "lists", "file-names"),
+    *("label-studio", "label-studio-choices", "label-studio-masks"),
+)
 
 
 @cache
@@ -35,12 +40,15 @@ def recognised(folder: Folder) -> list[str]:
         if folder.with_suffix(*TABLE_SUFFIXES):
             fix += " Its tables can serve a task of text or speech."
         raise InputError(f"the folder holds no images and no .txt files. {fix}")
+    if len(found) > 1 and "file-names" in found:
+        found.remove("file-names")  # names often have a word and a number, and mean no class
     if not found:
         allowed = " that 'label_files' allows, and" if folder.options.label_files else ""
         raise InputError(
             f"the folder has images but no labels{allowed} that timetrial knows: class folders, a "
-            "CSV, COCO JSON, VOC XML, YOLO text, labelme or masks. "
-            "docs/reference/data-and-models.md shows each."
+            "CSV, COCO JSON, VOC XML, YOLO text, labelme, Label Studio or masks. "
+            + "".join(f"{file} is none of these. " for file in folder.possible_labels[:1])
+            + "docs/reference/data-and-models.md shows each."
         )
     return found
 
@@ -49,6 +57,14 @@ def preferred(found: list[str]) -> list[str]:
     """Drop the layouts that one of FIRST_CHOICES makes redundant, and with it LAST_RESORT."""
     served = {layouts()[name].ANNOTATION for name in found if name in FIRST_CHOICES}
     kept = [n for n in found if n in FIRST_CHOICES or layouts()[n].ANNOTATION not in served]
+    best: dict[str, list[str]] = {}
+    for name in sorted(kept, key=lambda name: name in LATE_CHOICES):
+        others = best.setdefault(layouts()[name].ANNOTATION, [])
+        if others == [LAST_RESORT] and name in LATE_CHOICES:
+            others.clear()
+        if name not in LATE_CHOICES or not others:
+            others.append(name)
+    kept = [name for name in kept if name in best[layouts()[name].ANNOTATION]]
     return [name for name in kept if name != LAST_RESORT or not served]
 
 

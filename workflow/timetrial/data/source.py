@@ -11,10 +11,11 @@ from timetrial.common.errors import InputError, about
 from timetrial.common.files import digest, sha256_of
 from timetrial.common.locks import exclusively
 from timetrial.data.examples.columns import PLAIN_TEXT, USUAL
-from timetrial.data.examples.reading import example_files, read_examples
+from timetrial.data.examples.reading import example_files, read_examples, split_of
 from timetrial.data.fetch import download
 from timetrial.data.fetch.archives import archives_at, unpack_together
 from timetrial.data.fetch.models import SMALL_FILES
+from timetrial.data.layouts import text
 from timetrial.data.layouts._shared.folder import Folder, scan
 from timetrial.data.recognition import layouts, preferred, recognised
 from timetrial.data.store.checksums import is_intact
@@ -188,8 +189,11 @@ class Source:
             return False
         if chosen not in (None, TABLE):
             raise InputError(f"datasets.{self.name}.format: tables go by their suffix. Remove it.")
-        if is_text and not (chosen or self.dataset.columns) and layouts()["text"].recognise(folder):
-            return False
+        if is_text and not (chosen or self.dataset.columns) and text.recognise(folder):
+            # Tables win only if their names give the splits, and those of the text files do not.
+            is_split = any(item.split for item in text.read(folder).items)
+            if is_split or not any(map(split_of, example_files(folder, "text"))):
+                return False
         with about(f"datasets.{self.name}.path: "):
             files = example_files(folder, self.annotation)
             if not files and not (is_text or folder.images):
@@ -215,6 +219,8 @@ class Source:
         found = read_examples(self.folder, self.annotation, kinds)
         is_chat = "output" in found.roles or chats.has_messages(found.splits["train"])
         if self.annotation == "text" and (how.masked or not is_chat):
+            if texts := [item.image for item in text.read(self.folder).items]:
+                found.notes.append(f"To read {texts[0]} instead, set `format: text`.")
             return write_text_column(found, how, self.data_dir, store)
         return write_examples(self.folder, found, self.annotation, how, self.data_dir, store)
 

@@ -29,12 +29,14 @@ from timetrial.launch.channel import (
 )
 from timetrial.launch.command import Node, measure_program
 from timetrial.launch.config import RunConfig
+from timetrial.launch.logs import shorten
 from timetrial.launch.recording import DRAFT, CrashError, Draft, reserve_file
 from timetrial.launch.resolve import run_config
 from timetrial.launch.scripts.run import ScriptRun
 from timetrial.launch.supervisor import Ending, supervise, watchdog
 from timetrial.records.parts import DatasetFacts, Hashes
 from timetrial.records.protocol import CODE
+from timetrial.records.store import require_writable
 from timetrial.study.command import Command
 from timetrial.study.spec import Spec
 
@@ -91,6 +93,7 @@ class Launcher:
         with self._recording(config.hashes, facts) as (channel, draft):
 
             def poll() -> Progress:
+                shorten(self.log)
                 if (progress := channel.progress()).state != "finishing":
                     self.on_progress(progress)
                     return progress
@@ -104,6 +107,7 @@ class Launcher:
             )  # it sees no progress
             channel.send_config(replace(config, launched=time.time()))  # start-up begins here
             ending = supervise(program, channel, self.log, poll, minutes)
+            shorten(self.log)
             if path := draft.save(channel):
                 return path
             if ending.signalled or channel.was_interrupted():
@@ -132,6 +136,7 @@ class Launcher:
 
 
 def _reserve_space(spec: Spec, stack: ExitStack) -> None:
+    require_writable(spec.folder)
     try:
         spec.checkpoint.parent.mkdir(parents=True, exist_ok=True)
         stack.callback(discard, reserve := reserve_file(spec.checkpoint))

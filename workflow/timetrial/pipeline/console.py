@@ -105,6 +105,8 @@ def dataset_result(name: str, manifest: Manifest, summary: Path) -> str:
     sentences = [
         f"Prepared {name} ({facts.layout}): {facts.splits['train'].samples:,} training and "
         f"{facts.splits['val'].samples:,} validation {unit}, {facts.classes:,} {kinds}.",
+        *[f"Read {manifest.read}."] * bool(manifest.read),
+        *[f"Not read: {manifest.not_read}."] * bool(manifest.not_read),
         *facts.notes,
     ]
     if manifest.skipped:

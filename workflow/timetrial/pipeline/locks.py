@@ -57,8 +57,10 @@ def this_hardware() -> Iterator[bool]:
     # Always in one order, so that two studies cannot each hold what the other waits for.
     parts = [[cores, os.environ.get("CUDA_VISIBLE_DEVICES")], *sorted(usable_gpus())]
     # Not $TMPDIR if that can be helped: two logins of one user may have different ones.
-    places = os.environ.get("TIMETRIAL_LOCK_DIR", ""), "/tmp", tempfile.gettempdir()
-    folder = Path(next(place for place in places if os.access(place, os.W_OK)))
+    usual = "/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir()
+    folder = Path(os.environ.get("TIMETRIAL_LOCK_DIR") or usual)
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"TIMETRIAL_LOCK_DIR: {folder} is no folder that can be written. Make it.")
     waiting = partial(say, "  waiting for another study's run on this hardware")
     with ExitStack() as held:
         files = (folder / f"timetrial-{digest([os.getuid(), *part])}.lock" for part in parts)

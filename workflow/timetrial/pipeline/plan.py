@@ -27,8 +27,8 @@ from timetrial.publish.contents import figure_notebooks, require_own_notebooks
 from timetrial.publish.themes import require_usable_theme
 from timetrial.records.matching import all_matching
 from timetrial.records.staleness import note_imports_of_old_records
-from timetrial.records.store import StoredRecords, read_records
-from timetrial.study.loading import load_study
+from timetrial.records.store import StoredRecords, read_records, require_writable
+from timetrial.study.loading import load_study, require_no_variable
 from timetrial.study.plan import Plan, plan_runs, selected_cells
 from timetrial.study.secrets import with_secrets_in_environment
 from timetrial.study.settings import NO_RUNS, Study
@@ -76,6 +76,8 @@ def _plan(request: Request) -> Invocation:
     )
     if "check" in request.goals:
         work = trials.as_trials(work, scratch)
+    for folder in {spec.folder for spec in work.runs if not request.is_dry}:
+        require_writable(folder)
     trained = [spec for spec in work.runs if spec.workload_name in study.built_in]
     work.needs_data = list(dict.fromkeys(spec.workload_name for spec in trained))
     if "prepare" in request.goals:
@@ -126,6 +128,8 @@ def _selected_workloads(study: Study) -> list[str]:
 
 
 def _require_usable_data(work: Work, stored: StoredRecords, sources: Mapping[str, Source]) -> None:
+    if work.needs_data:
+        require_no_variable("data_dir", work.study.data_dir)
     for name in work.needs_data:
         try:
             sources[name].require_fit(name)

@@ -20,6 +20,8 @@ class Summary(BaseModel):
     classes: list[str]
     skipped: list[Problem]
     repaired: list[Problem]
+    read: str = ""
+    not_read: str = ""
     has_sheet: bool
 
 
@@ -54,6 +56,8 @@ def _of(study: Study, source: Source, manifest: Manifest) -> Summary:
         classes=manifest.class_names or manifest.classes,
         skipped=manifest.skipped,
         repaired=manifest.repaired,
+        read=manifest.read,
+        not_read=manifest.not_read,
         has_sheet=study.show.samples and not source.tokenizing,
     )
 

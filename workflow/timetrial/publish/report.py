@@ -4,7 +4,8 @@ import base64
 import html
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
@@ -28,6 +29,7 @@ from timetrial.records.matching import all_matching
 from timetrial.records.store import read_records
 from timetrial.study.settings import Study
 
+MOST_ROWS, EMBEDDED_BYTES = 400, 4_000_000  # which keep the page under 10 MB
 MEDIA_TYPES = {".svg": "image/svg+xml", ".png": "image/png", ".jpg": "image/jpeg"}
 
 
@@ -52,7 +54,8 @@ def write_report(
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals |= {"embedded": _embedded, "counted": counted, "listed": listed}
+    embedded = Images(results).address
+    environment.globals |= {"embedded": embedded, "counted": counted, "listed": listed}
     page = environment.get_template("report.html").render(
         study=study,
         baseline=study.baseline_label,
@@ -63,7 +66,8 @@ def write_report(
         answers=sentences.headlines(results),
         figures=figures,
         further_figures=[name for name in stems if name not in figures],
-        picture=partial(_picture, study, saved),
+        picture=partial(_picture, study, saved, embedded),
+        most_rows=MOST_ROWS,
         summaries=list(summaries(study, runs)),
         methods=methods(study, stored.live),
         records=_records(study, runs, tables["disturbed"]),
@@ -83,7 +87,9 @@ def _remove_leftovers(results: Path, names: Iterable[str]) -> None:
             path.unlink(missing_ok=True)
 
 
-def _picture(study: Study, saved: Collection[str], name: str) -> dict[str, str]:
+def _picture(
+    study: Study, saved: Collection[str], embedded: Callable[[Path], str], name: str
+) -> dict[str, str]:
     """A figure's image for each width, as far as it has one, and a caption that it lacks."""
     found = dict.fromkeys(("wide", "narrow", "caption"), "")
     for key, stem in {"narrow": f"{name}-column", "wide": name}.items():
@@ -91,15 +97,26 @@ def _picture(study: Study, saved: Collection[str], name: str) -> dict[str, str]:
         if any(Path(file).stem == name for file in saved):  # the other formats show another figure
             paths = [path for path in paths if path.name in saved]
         if path := next(filter(Path.exists, paths), None):
-            found[key] = _embedded(path)
+            found[key] = embedded(path)
             inside = re.search(rb"<dc:description>(.*?)</", path.read_bytes(), re.S)
             if inside and not study.show.captions:
                 found["caption"] = html.unescape(inside[1].decode())
     return found
 
 
-def _embedded(path: Path) -> str:
-    return f"data:{MEDIA_TYPES[path.suffix]};base64,{base64.b64encode(path.read_bytes()).decode()}"
+@dataclass
+class Images:
+    """Puts images into the page while there is room, and then refers to their files."""
+
+    results: Path
+    room: int = EMBEDDED_BYTES
+
+    def address(self, path: Path) -> str:
+        if (size := path.stat().st_size) > min(self.room, EMBEDDED_BYTES / 4):
+            return quote(os.path.relpath(path, self.results))
+        self.room -= size
+        content = base64.b64encode(path.read_bytes()).decode()
+        return f"data:{MEDIA_TYPES[path.suffix]};base64,{content}"
 
 
 def _records(study: Study, runs: Sequence[Record], disturbed: pd.DataFrame) -> pd.DataFrame:

@@ -61,6 +61,10 @@ class Record(BaseModel):
         is_timed = self.clocks.total if self.is_timed_whole else self.samples and self.clocks.train
         if self.status == "ok" and not is_timed and not self.purpose.largest_batch:
             raise ValueError("a finished run needs its samples and its training time")
+        if not {"workload", "target", "recipe"} <= {k for k, v in self.settings.items() if v}:
+            raise ValueError("it needs the settings of its workload, target and recipe")
+        if self.status == "ok" and not self.script and not self.effective.processes:
+            raise ValueError("a finished run needs the settings that were in effect")
         if self.reached and not self.evaluations:
             raise ValueError("a run that reached its target needs its evaluations")
         return self

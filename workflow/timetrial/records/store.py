@@ -1,9 +1,12 @@
 """The `runs/` folder: records are added, read and retired, and never changed or removed."""
 
 import json
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from timetrial.common.errors import InputError
 from timetrial.common.files import digest, write_atomically
@@ -25,8 +28,8 @@ class StoredRecords:
 def read_records(folder: Path) -> StoredRecords:
     """Every record below the folder, oldest first. Copies of one run count once."""
     stored = StoredRecords()
-    records, retired_ids = {}, set()
-    for path in sorted(folder.rglob("[!.]*.json")):
+    records, retired_ids = dict[str, Record](), set()
+    for path in _json_files(folder):
         try:
             record = read_record(path)
             if record.imports is None and path.with_suffix(IMPORTS).exists():
@@ -36,12 +39,40 @@ def read_records(folder: Path) -> StoredRecords:
         except (OSError, ValueError):
             stored.damaged.append(path)
             continue
+        if (twin := records.get(record.run_id)) and _measured(twin) != _measured(record):
+            raise InputError(
+                f"{stored.paths[record.run_id]} and {path} are the same run, but differ. Move the "
+                "wrong one out of runs/."
+            )
         records[record.run_id], stored.paths[record.run_id] = record, path
         if path.with_suffix(RETIRED).exists():
             retired_ids.add(record.run_id)
     for record in sorted(records.values(), key=lambda record: (record.started, record.run_id)):
         (stored.retired if record.run_id in retired_ids else stored.live).append(record)
     return stored
+
+
+def _json_files(folder: Path, *above: Path) -> Iterator[Path]:
+    """Follow links, and stop at a folder that cannot be read, whose records would seem missing."""
+    if (real := folder.resolve()) in above or not os.path.lexists(folder):
+        return
+    try:
+        paths = sorted(folder.iterdir())
+    except NotADirectoryError:
+        return
+    except OSError as error:
+        raise InputError(
+            f"{folder} cannot be read ({error.strerror}). Mend or remove it."
+        ) from None
+    for path in paths:
+        if path.suffix == ".json":
+            yield from [path] * (not path.name.startswith("."))
+        elif path.suffix not in (RETIRED, IMPORTS):
+            yield from _json_files(path, *above, real)
+
+
+def _measured(record: Record) -> dict[str, Any]:
+    return record.model_dump(exclude={"imports", CHECKSUM})
 
 
 def read_record(path: Path) -> Record:
@@ -76,7 +107,12 @@ def _checksum(text: str | bytes) -> str:
 
 def retire(path: Path) -> None:
     """Mark the record instead of moving it: a moved file would return with the next rsync."""
-    write_atomically(
-        path.with_suffix(RETIRED),
-        f"Retired on {datetime.now(UTC):%Y-%m-%d}. Delete this file to use the record again.\n",
-    )
+    note = f"Retired on {datetime.now(UTC):%Y-%m-%d}. Delete this file to use the record again.\n"
+    require_writable(path.parent)
+    write_atomically(path.with_suffix(RETIRED), note)
+
+
+def require_writable(folder: Path) -> None:
+    existing = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    if not os.access(existing, os.W_OK):
+        raise InputError(f"{existing} is read-only. Make it writable, or work in a copy of it.")

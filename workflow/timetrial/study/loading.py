@@ -1,6 +1,7 @@
 """Study files and command-line overrides, read into checked settings."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,14 @@ def load_study(
     if overrides and "measure" in overrides and overrides["measure"] is None:
         raise InputError("measure: it is empty. Name workloads or targets, or write 'none'.")
     return validated(Study, _with_file(settings, overrides or {}, Path.cwd()))
+
+
+def require_no_variable(key: str, path: Path) -> None:
+    """Refuse a folder that would be made with a name such as `$SCRATCH`."""
+    if not path.exists() and (unset := re.search(r"\$\{?([A-Za-z_]\w*)", str(path))):
+        raise InputError(
+            f"{key}: the variable {unset[1]} is not set. Set it, or write the path out."
+        )
 
 
 def parsed_overrides(settings: Sequence[str]) -> dict[str, Any]:

@@ -161,6 +161,13 @@ class Target(Settings):
     def hardware_settings(self, *, exclude_defaults: bool = False) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude=QUEUE_KEYS, exclude_defaults=exclude_defaults)
 
+    @field_validator("device", mode="before")
+    @classmethod
+    def _named_as_in_torch(cls, device: Any) -> Any:
+        if re.match("gpu|nvidia|amd|rocm|hip", str(device), re.I):
+            raise InputError(f"unknown device '{device}'. Did you mean 'cuda'?")
+        return device
+
     @model_validator(mode="after")
     def _one_apple_gpu(self) -> Self:
         if self.device == "mps" and self.ranks > 1:

@@ -11,6 +11,12 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from timetrial.common.errors import InputError
 
 TEXT, BOOLEAN = "tag:yaml.org,2002:str", "tag:yaml.org,2002:bool"
+TIME, NUMBERS = "tag:yaml.org,2002:timestamp", ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
+NAMED_BY = {  # the keys whose values are names, however much they look like numbers
+    *("name", "baseline", "baseline_recipe", "measure", "recipes", "workloads", "targets"),
+    *("dataset", "expect", "gpu_type", "gpu_product", "partition", "path", "data_dir", "folder"),
+    *("image_column", "label_column", "input", "output", "context", "prefix", "python"),
+}
 YAML_1_1_BOOLEANS = re.compile("yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF")
 
 
@@ -53,12 +59,19 @@ def _retag(node: Node, keys: tuple[str, ...]) -> None:
     elif isinstance(node, SequenceNode):
         for item in node.value:
             _retag(item, keys)
-    elif _is_for_a_program(keys) or (not in_model_args and re.fullmatch(r"0\d+", node.value)):
+    elif _stays_as_typed(node, keys):
         node.tag = TEXT
     elif in_model_args and YAML_1_1_BOOLEANS.fullmatch(node.value):
         is_quoted = cast(ScalarNode, node).style
         if not is_quoted:
             node.tag = BOOLEAN
+
+
+def _stays_as_typed(node: Node, keys: tuple[str, ...]) -> bool:
+    if node.tag == TIME or _is_for_a_program(keys):
+        return True
+    is_name = node.tag in NUMBERS and (keys[-1] in NAMED_BY or keys[:2] == ("show", "labels"))
+    return "model_args" not in keys and (is_name or bool(re.fullmatch(r"0\d+", node.value)))
 
 
 def _is_for_a_program(keys: tuple[str, ...]) -> bool:

@@ -137,7 +137,7 @@ def _entry(folder: Path, division: str | None) -> Entry:
 
 
 def _count(text: object) -> int | None:
-    return int(str(text)) if str(text).strip().isdecimal() else None
+    return int(found[1]) if (found := re.fullmatch(r"\s*(\d+)(\.0*)?\s*", str(text))) else None
 
 
 def _json(path: Path) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 from timetrial.common.errors import InputError, about, require_choice, suggest
 from timetrial.common.text_files import DELIMITERS, Row, as_text, csv_rows, fitted
 
+COMMENT = "# "  # but `#1` can be the name of a system
 LARGEST_FILE = 10 * 2**20
 MINUTES_IN = {"minutes": 1, "hours": 60, "seconds": 1 / 60}
 COUNTS = ("accelerators", "host_cpus", "runs")
@@ -27,7 +28,7 @@ def read_typed(path: Path) -> list[dict[str, Any]]:
     rows = []
     for number, cells in lines:
         with about(f"line {number}: "):
-            rows.append(_row(cells, unit, marks or {","} if delimiter == ";" else marks))
+            rows.append(_row(cells, unit, marks or ({".", ","} if delimiter == ";" else set())))
     return rows
 
 
@@ -46,13 +47,15 @@ def _text(path: Path) -> str:
 def _table(text: str) -> tuple[str, list[str], list[Line]]:
     """The header is the first row that names a system and a benchmark. Titles may come before."""
     for delimiter in DELIMITERS:
-        rows = csv_rows(text, delimiter, comment="#")
-        for number, cells in rows:
+        for number, cells in csv_rows(text, delimiter, COMMENT):
             header = [_column(cell) for cell in cells]
             if {"system", "benchmark"} <= set(header):
                 with about(f"line {number}: "):
                     _require_usable(header)
-                return delimiter, header, list(_lines(header, rows))
+                rows = (
+                    r for r in csv_rows(text, delimiter, COMMENT, is_whole=True) if r[0] > number
+                )
+                return delimiter, header, list(_lines(header, rows, delimiter))
     raise InputError(f"it has no header row. {HEADER_HINT}")
 
 
@@ -74,14 +77,18 @@ def _require_usable(header: list[str]) -> None:
         raise InputError(HEADER_HINT)
 
 
-def _lines(header: list[str], rows: Iterator[Row]) -> Iterator[Line]:
+def _lines(header: list[str], rows: Iterator[Row], delimiter: str) -> Iterator[Line]:
     width = max(place for place, name in enumerate(header, 1) if name)
     fix = "If a number has a decimal comma, write a point, or separate the cells with semicolons."
     for number, cells in rows:
         if [_column(cell) for cell in cells] == header:
             continue  # repeated, as on each page of a printed table
+        if cells[0].startswith("#") and not any(re.fullmatch(r"[\d.,]+", c) for c in cells[1:]):
+            continue  # a comment too, since it has no time
         named = list(zip(header, fitted((number, cells), width, fix), strict=False))
-        if any("\n" in cell for name, cell in named if name != "note"):
+        later = (line for _, cell in named for line in cell.split("\n")[1:])
+        has_rows = any(line.count(delimiter) >= width - 1 for line in later)
+        if has_rows or any("\n" in cell for name, cell in named if name != "note"):
             raise InputError(
                 f"line {number}: a cell runs over several lines. Check its quotation marks."
             )

@@ -10,7 +10,14 @@ import numpy as np
 from timetrial.common.errors import InputError, about
 from timetrial.common.messages import listed
 from timetrial.data.examples import columns, tables
-from timetrial.data.layouts._shared.folder import TABLE_SUFFIXES, File, Folder, path_in, split_in
+from timetrial.data.layouts._shared.folder import (
+    ABOUT_THE_DATA,
+    TABLE_SUFFIXES,
+    File,
+    Folder,
+    path_in,
+    split_in,
+)
 from timetrial.data.layouts._shared.listing import Item, Listing
 from timetrial.data.layouts._shared.pairing import grouped
 from timetrial.data.layouts._shared.splits import named_splits
@@ -18,9 +25,6 @@ from timetrial.study.settings import Columns
 
 HELD_OUT_SHARE = 0.1
 MOST_NAMED = 4
-ABOUT_THE_DATA = (
-    r"_?(readme|about|licen[cs]e|copying|citation|dataset_infos?|sample_?submission)\b.*|.*\.md"
-)
 LIBRISPEECH = ".trans.txt"
 
 
@@ -69,7 +73,7 @@ def example_files(folder: Folder, annotation: str) -> dict[File, list[File]]:
 
 def read_examples(folder: Folder, annotation: str, kinds: Sequence[columns.Usual]) -> Found:
     files = example_files(folder, annotation)
-    *chosen, notes = named_splits(Listing([Item(file, _split_of(file)) for file in files]))
+    *chosen, notes = named_splits(Listing([Item(file, split_of(file)) for file in files]))
     train, val = ([item.image for item in items] for items in chosen)
     read = {file: _table(folder, files[file], annotation, kinds) for file in train + val}
     roles = _roles(read, kinds, folder.options.columns)
@@ -88,7 +92,7 @@ def read_examples(folder: Folder, annotation: str, kinds: Sequence[columns.Usual
         ]
         if annotation == "speech" and not any(stated):  # as in Hugging Face's audio folders
             stated = [
-                isinstance(e.input, str) and _split_of(path_in(e.input).parent)
+                isinstance(e.input, str) and split_of(path_in(e.input).parent)
                 for e in splits["train"]
             ]
         splits, note = _divided(splits["train"], stated, by_context=annotation == "questions")
@@ -114,7 +118,7 @@ def _layout(files: list[File]) -> str:
     return "aligned" if len(files) > 1 else files[0].suffix.lower()[1:].replace("txt", "tsv")
 
 
-def _split_of(file: File) -> str | None:
+def split_of(file: File) -> str | None:
     return next(filter(None, map(_split_in, reversed(file.parts))), None)
 
 

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from timetrial.common.errors import InputError, about
-from timetrial.common.text_files import as_text, fitted
+from timetrial.common.text_files import LONGEST_CELL, UNQUOTED, as_text, fitted
 from timetrial.data.layouts._shared.folder import File, Folder
 
 Cells = dict[str, Any]
 Numbered = tuple[int, Cells]  # by its line in a text file, or else by its place
-LONGEST_CELL = 2**30  # the csv module's own limit is shorter than some articles
 
 
 def json_rows(folder: Folder, file: File) -> list[Numbered]:
@@ -50,7 +49,7 @@ def delimited_lines(folder: Folder, file: File) -> list[tuple[int, list[str]]]:
     """
     text = text_of(folder, file)
     first = next((line for line in lines_of(text) if line.strip()), "")
-    bare = next((mark for mark in "\t|" if mark in first), None)
+    bare = next((mark for mark in UNQUOTED if mark in first), None)
     delimiter = bare or ("\t" if file.suffix.lower() != ".csv" else max(",;", key=first.count))
     try:
         with about(f"{file}, "):

@@ -4,14 +4,17 @@ import os
 
 from timetrial.data.layouts._shared.folder import Folder, split_in
 from timetrial.data.layouts._shared.listing import Item, Listing
+from timetrial.data.layouts._shared.pairing import ROLES
 
 ANNOTATION = "labels"
+PARTS = {*ROLES, "masks", "gt", "gtfine", "gtcoarse", "leftimg8bit"}  # of a dataset, not classes
 CVAT_UNLABELLED = "no_label"
 
 
 def recognise(folder: Folder) -> bool:
     labels = {item.label or "" for item in read(folder).items}
-    return len(labels) > 1 and not all(map(split_in, labels))  # or the splits would be the classes
+    are_parts = all(split_in(label) or label.lower() in PARTS for label in labels)
+    return len(labels) > 1 and not are_parts
 
 
 def read(folder: Folder) -> Listing:

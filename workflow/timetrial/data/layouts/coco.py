@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from timetrial.common.errors import InputError
@@ -11,17 +12,26 @@ from timetrial.data.layouts._shared.listing import Box, Item, Listing, parsing
 from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
-SNIFFED_BYTES = 2**20  # COCO's own file has 450 MB, too much to parse just to recognise it
+PARTS = ("images", "annotations", "categories")
+START = rb'(?s)^\s*\{.*?"(images|annotations|categories)"\s*:\s*\[\s*[{\]]'
+SNIFFED_BYTES = 2**20
 
 
 def recognise(folder: Folder) -> bool:
-    return bool(_annotation_files(folder))
+    return bool(annotation_files(folder))
 
 
 def read(folder: Folder) -> Listing:
-    listing, images = Listing(), Images(folder.images)
+    listing = Listing()
+    listing.items += (item for item, _ in annotated(folder, listing))
+    return listing
+
+
+def annotated(folder: Folder, listing: Listing) -> Iterator[tuple[Item, list[Any]]]:
+    """Each image with its boxes, and the outline that goes with each box."""
+    images = Images(folder.images)
     sources: dict[str | None, File] = {}
-    for file in _annotation_files(folder):
+    for file in annotation_files(folder):
         split = split_in(file.stem) or split_of(file)
         if sources.setdefault(split, file) != file:
             raise InputError(
@@ -30,22 +40,28 @@ def read(folder: Folder) -> Listing:
             )
         with parsing(file, "COCO JSON", TypeError, AttributeError):
             try:
-                _add(listing, json.loads(folder.text(file)), file, split, images)
+                yield from _items(listing, json.loads(folder.text(file)), file, split, images)
             except KeyError as error:
                 raise InputError(f"{file} is not complete COCO JSON: {error} is missing.") from None
-    return listing
 
 
-def _annotation_files(folder: Folder) -> list[File]:
-    key = rb'(?s)^\s*\{.*?"(images|annotations|categories)"\s*:\s*\[\s*[{\]]'
+def annotation_files(folder: Folder) -> list[File]:
     files = folder.label_files(".json")
     if len(files) > MOST_SNIFFED:  # other tools write one for each image
         stems = {image.stem for image in folder.images}
         files = [file for file in files if file.stem not in stems]
-    files = [file for file in files if folder.starts_with(file, key, SNIFFED_BYTES)]
+    files = [file for file in files if _is_coco(folder, file)]
     files = [file for file in files if file.name != "notes.json"]  # Label Studio's list of classes
     # COCO's download also has captions and keypoints for the same images.
     return [file for file in files if file.name.startswith("instances_")] or files
+
+
+def _is_coco(folder: Folder, file: File) -> bool:
+    """A file that is too large to parse here, or broken, is judged by its start."""
+    if (document := folder.parsed(file)) is None:
+        return folder.starts_with(file, START, SNIFFED_BYTES)
+    parts = map(document.get, PARTS) if isinstance(document, dict) else ()
+    return any(isinstance(part, list) and all(isinstance(e, dict) for e in part) for part in parts)
 
 
 def _name(category: dict[str, Any]) -> str:
@@ -55,9 +71,9 @@ def _name(category: dict[str, Any]) -> str:
     return name
 
 
-def _add(
+def _items(
     listing: Listing, document: dict[str, Any], file: File, split: str | None, images: Images
-) -> None:
+) -> Iterator[tuple[Item, list[Any]]]:
     categories = document["categories"]
     names = {str(category["id"]): _name(category) for category in categories}
     # Roboflow lists the project's name as a category, with the real ones below it.
@@ -68,7 +84,7 @@ def _add(
     entries = {str(entry["id"]): entry for entry in document["images"]}
     if len(entries) < len(document["images"]):
         raise InputError(f"{file} gives two images the same id. Make the ids unique.")
-    boxes = defaultdict(list)
+    boxes, outlines = defaultdict(list), defaultdict(list)
     for annotation in document.get("annotations", []):
         image_id, category = str(annotation["image_id"]), str(annotation["category_id"])
         if category not in names or image_id not in entries:
@@ -82,10 +98,11 @@ def _add(
         corners = rotated((left, top, left + width, top + height), rotation)
         crowd = bool(int(annotation.get("iscrowd") or 0))
         boxes[image_id].append(Box(names[category], corners, crowd))
+        outlines[image_id].append(annotation.get("segmentation"))
     for image_id, entry in entries.items():
         if image := images.named(entry["file_name"], file, split):
             size = stated_size(entry.get("height"), entry.get("width"))
             item = Item(image, split or split_of(image), boxes=boxes[image_id], stated_size=size)
-            listing.items.append(item)
+            yield item, outlines[image_id]
         else:
             listing.skip_missing(entry["file_name"], split, file)

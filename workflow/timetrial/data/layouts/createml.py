@@ -3,23 +3,26 @@
 import json
 from typing import Any
 
-from timetrial.data.layouts._shared.folder import Folder, split_in, split_of
+from timetrial.data.layouts._shared.folder import LARGEST_PARSED, Folder, split_in, split_of
 from timetrial.data.layouts._shared.geometry import centred
 from timetrial.data.layouts._shared.listing import Box, Item, Listing, parsing
 from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
 START = rb'(?s)^\s*\[\s*\{.*?"annotations?"\s*:\s*\['
-SNIFFED_BYTES = 4096
 
 
 def recognise(folder: Folder) -> bool:
-    return folder.any_starts_with(".json", START + rb'.*?"coordinates"', 16 * SNIFFED_BYTES)
+    def has_boxes(entries: Any) -> bool:
+        lists = (entry.get("annotations") or entry.get("annotation") or [] for entry in entries)
+        return any("coordinates" in each for found in lists for each in found)
+
+    return folder.any_json(has_boxes)
 
 
 def read(folder: Folder) -> Listing:
     listing, images = Listing(), Images(folder.images)
-    for file in folder.label_files_matching(".json", START, SNIFFED_BYTES):
+    for file in folder.label_files_matching(".json", START, LARGEST_PARSED):
         split = split_of(file) or (None if images.with_stem(file.stem) else split_in(file.stem))
         with parsing(file, "Create ML JSON", KeyError, TypeError, AttributeError):
             for entry in json.loads(folder.text(file)):

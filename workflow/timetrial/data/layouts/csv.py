@@ -51,7 +51,11 @@ def _disagreeing_sheets(folder: Folder) -> list[Sheet]:
 
 def _sheets(folder: Folder, *, whole: bool) -> list[Sheet]:
     found = sheets(folder, Images(folder.images), whole=whole)
-    return [sheet for sheet in found if _others(sheet) and not sheet.corners]
+    return [
+        sheet
+        for sheet in found
+        if _others(sheet) and not sheet.corners and not sheet.columns(["objects"])
+    ]
 
 
 def read(folder: Folder) -> Listing:

@@ -10,6 +10,7 @@ from timetrial.data.layouts._shared.pairing import Images
 from timetrial.data.layouts._shared.sheets import LABEL_WORDS, Sheet, sheets
 
 ANNOTATION = "boxes"
+LARGEST_SHARE = 1.05  # as in Open Images; a box may pass the edge a little
 
 
 def recognise(folder: Folder) -> bool:
@@ -44,7 +45,13 @@ def read(folder: Folder) -> Listing:
                 raise InputError(f"{sheet.file}, line {number}: the box has no class. Add it.")
             if size != (round(bottom - top), round(right - left)):  # some files give the box's size
                 item.stated_size = size
-            item.boxes = [*item.boxes, Box(cells[label], (left, top, right, bottom))]
+            is_crowd = any(cells[c] == "1" for c in sheet.columns(["isgroupof", "iscrowd"]))
+            item.boxes = [*item.boxes, Box(cells[label], (left, top, right, bottom), is_crowd)]
+        corners_found = [max(box.corners) for item in items.values() for box in item.boxes]
+        if corners_found and max(corners_found) <= LARGEST_SHARE:
+            listing.notes.append(f"The boxes in {sheet.file} are read as shares of the image.")
+            for item in items.values():
+                item.normalised = True
         listing.items += items.values()
         for stated, split in missing.items():
             listing.skip_missing(stated, split, sheet.file)

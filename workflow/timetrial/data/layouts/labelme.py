@@ -9,14 +9,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from timetrial.common.errors import InputError
-from timetrial.data.layouts._shared.folder import File, Folder, path_in, split_of
+from timetrial.data.layouts._shared.folder import LARGEST_PARSED, File, Folder, path_in, split_of
 from timetrial.data.layouts._shared.geometry import Point, bounding_box, centred, stated_size
 from timetrial.data.layouts._shared.listing import Box, Item, Listing
 from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
 START = rb'"shapes"\s*:\s*\['
-SNIFFED_BYTES = 2**14
 FEWEST_POINTS = {"rectangle": 2, "polygon": 3, "circle": 2, "mask": 2}
 BACKGROUND, IGNORED = "_background_", "__ignore__"
 
@@ -36,7 +35,7 @@ class Document(NamedTuple):
 
 
 def recognise(folder: Folder) -> bool:
-    return folder.any_starts_with(".json", START, SNIFFED_BYTES)
+    return folder.any_json(lambda given: isinstance(given["shapes"], list))
 
 
 def read(folder: Folder) -> Listing:
@@ -60,7 +59,7 @@ def read(folder: Folder) -> Listing:
 def documents(folder: Folder, listing: Listing) -> Iterator[Document]:
     """Yield each usable JSON file, and record the others in the listing as skipped."""
     images, open_shapes = Images(folder.images), 0
-    for file in folder.label_files_matching(".json", START, SNIFFED_BYTES):
+    for file in folder.label_files_matching(".json", START, LARGEST_PARSED):
         split = split_of(file)
         try:
             given = json.loads(folder.text(file))

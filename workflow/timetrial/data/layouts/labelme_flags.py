@@ -5,11 +5,10 @@ from timetrial.data.layouts._shared.folder import Folder
 from timetrial.data.layouts._shared.listing import Listing
 
 ANNOTATION = "labels"
-SET_FLAG = rb'(?s)^[^\[]*"flags"\s*:\s*\{[^}]*true.*"shapes"'  # the image's own, not a shape's
 
 
 def recognise(folder: Folder) -> bool:
-    return folder.any_starts_with(".json", SET_FLAG, labelme.SNIFFED_BYTES)
+    return folder.any_json(lambda given: "shapes" in given and any(given["flags"].values()))
 
 
 def read(folder: Folder) -> Listing:

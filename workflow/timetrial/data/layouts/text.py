@@ -4,7 +4,7 @@ from timetrial.data.layouts._shared.folder import TEXT_SUFFIXES, File, Folder, s
 from timetrial.data.layouts._shared.listing import Item, Listing
 
 ANNOTATION = "text"
-ABOUT_THE_DATA = ("readme", "license", "licence", "copying")
+ABOUT_THE_DATA = ("readme", "license", "licence", "copying", "requirements")
 
 
 def recognise(folder: Folder) -> bool:

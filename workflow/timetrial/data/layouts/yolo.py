@@ -7,7 +7,7 @@ import yaml
 
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.folder import File, Folder, path_in, split_in, split_of
-from timetrial.data.layouts._shared.geometry import bounding_box, centred
+from timetrial.data.layouts._shared.geometry import Point, bounding_box, centred
 from timetrial.data.layouts._shared.listing import Box, Item, Listing
 from timetrial.data.layouts._shared.pairing import Images
 
@@ -25,7 +25,13 @@ def recognise(folder: Folder) -> bool:
 
 
 def read(folder: Folder) -> Listing:
+    return read_with_outlines(folder)[0]
+
+
+def read_with_outlines(folder: Folder) -> tuple[Listing, dict[File, list[list[Point]]]]:
+    """Also give each image's outlines, one for each box. A plain box has an empty one."""
     listing, images, settings = Listing(), Images(folder.images), _settings(folder)
+    outlines = {}
     name_lists, splits = _name_lists(folder, settings), dict(_splits(folder, images, settings))
     names_in: dict[File, dict[int, str]] = {}
     for file in folder.label_files(".txt"):
@@ -38,7 +44,8 @@ def read(folder: Folder) -> Listing:
         split, names = splits.get(image) or split_of(image), names_in[file.parent]
         listing.declared_classes.update(names.values())
         try:
-            boxes = list(_boxes(folder.text(file), names, "kpt_shape" in settings, file))
+            found = list(_boxes(folder.text(file), names, "kpt_shape" in settings, file))
+            boxes, outlines[image] = [box for box, _ in found], [points for _, points in found]
             listing.items.append(Item(image, split, boxes=boxes, normalised=True))
         except InputError:
             raise
@@ -47,7 +54,7 @@ def read(folder: Folder) -> Listing:
     if settings:  # without a data.yaml, as from labelImg, such images are just not labelled yet
         _add_backgrounds(listing, folder, splits)
     listing.skip_unlisted(folder.images, "has no label file")
-    return listing
+    return listing, outlines
 
 
 def _add_backgrounds(listing: Listing, folder: Folder, splits: dict[File, str]) -> None:
@@ -59,7 +66,9 @@ def _add_backgrounds(listing: Listing, folder: Folder, splits: dict[File, str]) 
         listing.notes.append(f"Images with no label file, read as having no objects: {len(empty)}.")
 
 
-def _boxes(text: str, names: dict[int, str], has_keypoints: bool, file: File) -> Iterator[Box]:
+def _boxes(
+    text: str, names: dict[int, str], has_keypoints: bool, file: File
+) -> Iterator[tuple[Box, list[Point]]]:
     for number, line in enumerate(text.splitlines(), 1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
@@ -77,9 +86,9 @@ def _boxes(text: str, names: dict[int, str], has_keypoints: bool, file: File) ->
                 f"{file}, line {number}: class {label:g} is not among the {len(names)} names. "
                 "Add its name to the list of classes."
             )
-        points = zip(values[::2], values[1::2], strict=True)
+        points = [] if is_box else list(zip(values[::2], values[1::2], strict=True))
         corners = centred(*values) if is_box else bounding_box(points)
-        yield Box(names.get(int(label), f"{label:g}"), corners)
+        yield Box(names.get(int(label), f"{label:g}"), corners), points
 
 
 def _settings(folder: Folder) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from timetrial.study.modalities import Size
 
 # Raise it when the same files would give another store. Every dataset is then prepared again, and
 # records are stale if their data reads differently. tests/golden/ fails if that is forgotten.
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 MANIFEST = "manifest.json"
 
 
@@ -25,6 +25,8 @@ class Manifest(BaseModel):
     data_hash: str
     skipped: list[Problem]
     repaired: list[Problem] = []
+    read: str = ""  # the files that gave the labels and the splits
+    not_read: str = ""  # others that look as if they could
 
 
 def read_manifest(store: Path) -> Manifest | None:

@@ -15,11 +15,13 @@ import numpy as np
 from timetrial.common.errors import InputError
 from timetrial.common.files import HASH_LENGTH, atomic_folder, require_space, write_atomically
 from timetrial.common.locks import exclusively
+from timetrial.common.messages import listed
 from timetrial.common.parallel import on_all_cores
 from timetrial.data.layouts._shared.classes import find_classes
 from timetrial.data.layouts._shared.folder import Folder
 from timetrial.data.layouts._shared.listing import Item, Listing, Problem
 from timetrial.data.layouts._shared.splits import train_and_val
+from timetrial.data.layouts._shared.text_lists import apply_split_lists, split_named_by
 from timetrial.data.recognition import layouts, passed_over
 from timetrial.data.store.checksums import write_checksums
 from timetrial.data.store.images import IGNORED_PIXEL
@@ -27,6 +29,8 @@ from timetrial.data.store.inspection import Inspected, Reading, inspect_all
 from timetrial.data.store.manifest import MANIFEST, Manifest, read_manifest
 from timetrial.records.parts import DatasetFacts, SplitCounts
 from timetrial.study.modalities import Size
+
+MOST_NAMED = 6
 
 
 def prepare(store: Path, write: Callable[[Path], Manifest]) -> Manifest:
@@ -46,14 +50,18 @@ def prepare(store: Path, write: Callable[[Path], Manifest]) -> Manifest:
 def write_images(
     folder: Folder, layout: str, found: list[str], ignore_label: int | None, store: Path
 ) -> Manifest:
+    folder.used.clear()
     annotation, listing = layouts()[layout].ANNOTATION, layouts()[layout].read(folder)
-    listed, notes = train_and_val(listing)
+    apply_split_lists(folder, listing)
+    read = [str(file) for file in folder.possible_labels if file in folder.used]
+    not_read = [file for file in folder.possible_labels if file not in folder.used]
+    by_split, notes = train_and_val(listing)
     how = Reading(folder.root, listing.mask_colours, bool(folder.options.mask_colours))
-    files = (file for item in chain(*listed.values()) for file in (item.image, item.mask) if file)
+    files = (file for item in chain(*by_split.values()) for file in (item.image, item.mask) if file)
     needed = sum(path.stat().st_size for file in files if (path := folder.root / file).is_file())
     require_space(store, needed, "preparing it")
     splits, offsets = {}, {}
-    for name, items in listed.items():
+    for name, items in by_split.items():
         splits[name], offsets[name] = _copy_blobs(how, items, listing, store / f"{name}.blobs")
     classes = find_classes(annotation, splits, listing, ignore_label)
     for name, split in splits.items():
@@ -62,6 +70,8 @@ def write_images(
     repairs = [repair for sample in chain(*splits.values()) for repair in sample.repairs]
     skipped = Counter(problem.split for problem in listing.skipped)
     counts = {name: _counts(split, annotation, skipped[name]) for name, split in splits.items()}
+    if layout == "huggingface" and 3 * len(repairs) > sum(c.objects or 0 for c in counts.values()):
+        raise InputError("many boxes pass the image's edge. Write each as x, y, width and height.")
     if repairs:
         dropped = sum(repair.reason.startswith("dropped") for repair in repairs)
         notes.append(
@@ -82,6 +92,10 @@ def write_images(
         data_hash=_data_hash(splits, classes),
         skipped=listing.skipped,
         repaired=repairs,
+        read=listed(read, MOST_NAMED),
+        not_read=listed(
+            map(str, sorted(not_read, key=lambda f: not split_named_by(f))), MOST_NAMED
+        ),
     )
 
 

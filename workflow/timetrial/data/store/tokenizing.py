@@ -56,6 +56,8 @@ def write_text_column(found: Found, how: Tokenizing, data_dir: Path, store: Path
                 if example.input:  # WikiText's empty rows are only its empty lines
                     skipped.append(Problem(f"{example.file}:{example.row}", name, str(error)))
     texts: dict[str, Text] = {name: each.__iter__ for name, each in lines.items()}
+    train, val = map(len, lines.values())
+    found.notes.append(f"There are {train:,} training and {val:,} validation documents.")
     return _write_all(texts, found.layout, found.notes, skipped, how, data_dir, store)
 
 

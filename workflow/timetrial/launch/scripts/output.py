@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from threading import Thread
 from typing import IO
 
+from timetrial.launch.logs import shorten
+
 KEPT_CHARACTERS = 2**16
 LONGEST_LINE, LONGEST_REASON = 2000, 300
 TERMINAL_SIZE = 50, 200
@@ -58,6 +60,7 @@ class Output:
                 self._tail = (self._tail + text)[-KEPT_CHARACTERS:]
                 with suppress(OSError, UnicodeError):  # a full disk must not block the command
                     print(text.replace("\r\n", "\n"), end="", file=self._log, flush=True)
+                shorten(self._log)
         self._pass_on("\n", time.time())
 
     def _pass_on(self, text: str, now: float) -> None:

@@ -1,12 +1,15 @@
 """A dataset's folder as a list of files, and what file and folder names say about splits."""
 
 import hashlib
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from timetrial.common.errors import InputError, suggest
 from timetrial.common.files import HASH_LENGTH, shown
@@ -28,7 +31,13 @@ IMAGE_SUFFIXES = (
 )
 TEXT_SUFFIXES = (".txt", ".raw", ".tokens")
 TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+LABEL_SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".xml", ".mat", ".xls", ".xlsx", ".tfrecord")
+ABOUT_THE_DATA = (
+    r"_?(readme|about|licen[cs]e|copying|citation|requirements|dataset_infos?|sample_?submission)"
+    r"\b.*|.*\.md"
+)
 LARGEST_ANNOTATION_GB = 4  # COCO's largest file has 0.45, and takes ten times that to parse
+LARGEST_PARSED = 2**26  # bytes of JSON, just to recognise it
 MOST_SNIFFED = 50  # files sampled to recognise a layout that has one file for each image
 SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 SPLIT_WORDS = {
@@ -50,6 +59,7 @@ class Folder:
     files: list[File]
     signature: str  # changes when a file is added, removed or written to
     options: Dataset = field(default_factory=Dataset)
+    used: set[File] = field(default_factory=set)  # the files that have been read whole
 
     def with_suffix(self, *suffixes: str) -> list[File]:
         return [file for file in self.files if file.suffix.lower() in suffixes]
@@ -69,8 +79,34 @@ class Folder:
         start = self.read(file, within).replace(b"\0", b"")  # NULs: UTF-16
         return bool(re.search(pattern, start.lstrip(b"\xef\xbb\xbf\xfe\xff")))
 
+    def parsed(self, file: File) -> Any:
+        """What a JSON file holds, to recognise its layout. None if it is invalid or very large."""
+        data = self.read(file, LARGEST_PARSED + 1)
+        try:
+            return json.loads(as_text(data)) if len(data) <= LARGEST_PARSED else None
+        except (ValueError, RecursionError):
+            return None
+
+    def json_files(
+        self, fits: Callable[[Any], object], files: list[File] | None = None
+    ) -> Iterator[File]:
+        """The JSON label files whose content fits. `fits` may fail on another layout's."""
+        for file in self.label_files(".json") if files is None else files:
+            with suppress(LookupError, TypeError, AttributeError):
+                if fits(self.parsed(file)):
+                    yield file
+
+    def any_json(self, fits: Callable[[Any], object]) -> bool:
+        return any(self.json_files(fits, sampled(self.label_files(".json"))))
+
     def text(self, file: File) -> str:
         return as_text(self.read(file))
+
+    @cached_property
+    def possible_labels(self) -> list[File]:
+        """The files that could hold labels or splits."""
+        files = self.label_files(*LABEL_SUFFIXES)
+        return [file for file in files if not re.fullmatch(ABOUT_THE_DATA, file.name.lower())]
 
     @cached_property
     def images(self) -> list[File]:
@@ -79,12 +115,14 @@ class Folder:
     def read(self, file: File, size: int = -1) -> bytes:
         try:
             with (self.root / file).open("rb") as stream:
-                if size < 0 and os.fstat(stream.fileno()).st_size > LARGEST_ANNOTATION_GB * 1e9:
+                whole = os.fstat(stream.fileno()).st_size
+                if size < 0 and whole > LARGEST_ANNOTATION_GB * 1e9:
                     raise InputError(
                         f"{file} is over the limit of {LARGEST_ANNOTATION_GB} GB for one file of "
                         "labels. Export a part of the dataset."
                     )
-                return stream.read(size)
+                self.used.update([file] * (size < 0))
+                return stream.read(min(size, whole))  # Python first allocates all of `size`
         except OSError as error:
             raise InputError(f"{file} cannot be read ({error.strerror}).") from None
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.folder import File, Folder, sampled
-from timetrial.data.layouts._shared.listing import IGNORED_VALUE, Listing
+from timetrial.data.layouts._shared.listing import IGNORED_VALUE, Item, Listing, Outline, Region
 from timetrial.data.store.pixels import mask_values, open_image
 from timetrial.study.fields import Colour
 
@@ -17,6 +17,7 @@ COLOUR_LINES = {
     "label_colors.txt": rf"{_RGB}\s+(?P<name>.+)",  # CamVid, also from CVAT
     "class_dict.csv": rf"(?P<name>[^,;]+)[,;]\s*{_RGB}",
 }
+BACKGROUND = "_background_"
 IGNORED_NAMES = ("ignore", "ignored", "__ignore__", "void")
 VOC_VOID = (224, 224, 192)
 
@@ -36,6 +37,21 @@ def add_legend(folder: Folder, masks: list[File], listing: Listing) -> None:
         listing.ignore_label = IGNORED_VALUE if given else None
     else:
         listing.mask_names = _merged(_number_lines(folder))
+
+
+def number_outlines(listing: Listing, outlined: list[tuple[Item, list[Outline]]]) -> Listing:
+    """Add the items, with a number for each class. What no outline covers is the background."""
+    names = listing.declared_classes | {each.name for _, found in outlined for each in found}
+    numbers = class_numbers([BACKGROUND, *sorted(names)])
+    listing.mask_names = {number: name for name, number in numbers.items()}
+    listing.mask_classes = sorted(set(numbers.values()) - {IGNORED_VALUE})
+    for item, outlines in outlined:
+        item.boxes, item.regions = (
+            (),
+            [Region(numbers[name], kind, points) for name, kind, points in outlines],
+        )
+        listing.items.append(item)
+    return listing
 
 
 def class_numbers(names: Iterable[str]) -> dict[str, int]:

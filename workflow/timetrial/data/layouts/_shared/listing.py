@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.folder import File, path_in, split_of
-from timetrial.data.layouts._shared.geometry import Corners, Point
+from timetrial.data.layouts._shared.geometry import Corners
 from timetrial.study.fields import Colour
 
 IGNORED_VALUE = 255  # in a mask, unless `ignore_label` says otherwise
@@ -23,9 +23,17 @@ class Region(NamedTuple):
     """A labelled shape, which is drawn into a mask when the store is prepared."""
 
     value: int
-    kind: str  # polygon, rectangle, circle or mask
-    points: Sequence[Point]
+    kind: str  # polygon, rectangle, circle or mask; `shares` for a polygon in shares; or `coco`
+    points: Any  # for `coco`, an annotation's `segmentation`
     pixels: bytes = b""  # for a `mask`: an image to put at the first point
+
+
+class Outline(NamedTuple):
+    """A region whose class has no number yet."""
+
+    name: str
+    kind: str
+    points: Any
 
 
 @dataclass(slots=True)

@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -13,6 +14,8 @@ from timetrial.data.layouts._shared.listing import Region
 from timetrial.data.store.pixels import open_image
 from timetrial.study.fields import Colour
 from timetrial.study.modalities import Size
+
+FARTHEST = 10  # times the image's side; drawing takes time by the length of an outline
 
 
 def numbered(encoded: bytes, colours: Mapping[Colour, int], palettes_too: bool) -> bytes:
@@ -40,15 +43,41 @@ def drawn(regions: Sequence[Region], size: Size) -> bytes:
     for value, kind, points, pixels in regions:
         if kind == "polygon":
             pen.polygon(list(points), fill=value, outline=value)
+        elif kind in ("coco", "shares"):
+            outline = (
+                points if kind == "coco" else [(np.array(points) * size[::-1]).ravel().tolist()]
+            )
+            mask.paste(value, None, Image.fromarray(_inside(outline, size)))
         elif kind == "rectangle":
             pen.rectangle(bounding_box(points), fill=value)
         elif kind == "circle":
-            across = 2 * math.dist(*points)
-            pen.ellipse(centred(*points[0], across, across), fill=value)
+            (x, y), across = points[0], 2 * math.dist(*points)
+            pen.ellipse(centred(x, y, across, across), fill=value)
         else:
             stencil = Image.fromarray(np.asarray(open_image(pixels).convert("L")) > 0)
             mask.paste(value, (int(points[0][0]), int(points[0][1])), stencil)
     return _as_png(np.asarray(mask))
+
+
+def _inside(outline: Any, size: Size) -> np.ndarray:
+    """The pixels of COCO's polygons or run-length encoding, by COCO's own rule."""
+    from faster_coco_eval.core import mask as coco
+
+    try:
+        if isinstance(outline, list):
+            polygons = [list(map(float, each)) for each in outline if len(each) >= 6]
+            if not polygons:
+                return np.zeros(size, bool)
+            if not np.abs(np.concatenate(polygons)).max() < FARTHEST * max(size):
+                raise ValueError("an outline lies far outside the image")
+            outline = coco.merge(coco.frPyObjects(polygons, *size))
+        elif tuple(outline["size"]) != size:
+            raise ValueError("a run-length mask has another size than the image")
+        elif isinstance(counts := outline["counts"], list):
+            return np.repeat(np.arange(len(counts)) % 2, counts).reshape(size[::-1]).T > 0
+        return coco.decode(outline) > 0
+    except (KeyError, TypeError, RuntimeError):
+        raise ValueError("an outline is neither polygons nor a run-length mask") from None
 
 
 def _as_png(values: np.ndarray) -> bytes:

@@ -1,6 +1,7 @@
-"""Read CSV files that name images, detecting the delimiter, header and image column."""
+"""Read tables that name images, detecting the delimiter, header and image column."""
 
 import codecs
+import json
 import re
 import unicodedata
 from collections import Counter
@@ -8,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 from timetrial.common.errors import InputError, about, suggest
 from timetrial.common.text_files import DELIMITERS, Row, as_text, csv_rows, fitted
@@ -105,7 +107,42 @@ def word(name: str) -> str:
 def sheets(folder: Folder, images: Images, *, whole: bool) -> list[Sheet]:
     """Read the CSV files that name images of this folder; unless `whole`, only the first rows."""
     files = [f for f in folder.label_files(".csv", ".tsv") if "submission" not in f.stem.lower()]
-    return [sheet for file in files if (sheet := _sheet(folder, file, images, whole))]
+    found = [_sheet(folder, file, images, whole) for file in files]
+    found += [_of_json_lines(folder, file, whole) for file in folder.label_files(".jsonl")]
+    return list(filter(None, found))
+
+
+def json_lines(folder: Folder, file: File, *, whole: bool) -> list[tuple[int, dict[str, Any]]]:
+    """The objects of a JSONL file with their lines. Unless `whole`, the first ones that parse."""
+    text = folder.text(file) if whole else as_text(folder.read(file, SNIFFED_BYTES))
+    found = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            found += [(number, dict(json.loads(line)))] if line.strip() else []
+        except (ValueError, TypeError):
+            if whole:
+                raise InputError(f"{file}, line {number}: it is no JSON object. Mend it.") from None
+    return found
+
+
+def _of_json_lines(folder: Folder, file: File, whole: bool) -> Sheet | None:
+    """Hugging Face's metadata.jsonl, if it has a label. Its captions are no classes."""
+    keys = dict.fromkeys(key for _, row in json_lines(folder, file, whole=False) for key in row)
+    wanted = {*LABEL_WORDS, word(folder.options.label_column or "label")}
+    header = [key for key in keys if word(key) in {*wanted, *SPLIT_COLUMNS}]
+    if "file_name" not in keys or not wanted & set(map(word, header)):
+        return None
+    rows = [
+        (number, [_cell(row.get(key)) for key in ("file_name", *header)])
+        for number, row in json_lines(folder, file, whole=whole)
+    ]
+    return Sheet(file, ["file_name", *header], rows)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list):  # an image with several labels is left without one
+        return _cell(value[0]) if len(value) == 1 else ""
+    return "" if value is None else str(value).strip()
 
 
 def _sheet(folder: Folder, file: File, images: Images, whole: bool) -> Sheet | None:
@@ -120,7 +157,7 @@ def _sheet(folder: Folder, file: File, images: Images, whole: bool) -> Sheet | N
     else:
         return None
     if whole:
-        rows = list(_rows(folder.text(file), delimiter, file))
+        rows = list(_rows(folder.text(file), delimiter, file, is_whole=True))
         below = (row for row in rows if row[0] >= sheet.rows[0][0] and row[1] != sheet.header)
         sheet.rows = [_filled(row, sheet) for row in below]
     return sheet
@@ -174,9 +211,11 @@ def _commonest_width(text: str, delimiter: str, file: File) -> int:
     return max((count for width, count in widths.items() if width > 1), default=0)
 
 
-def _rows(text: str, delimiter: str, file: File) -> Iterator[Row]:
+def _rows(text: str, delimiter: str, file: File, *, is_whole: bool = False) -> Iterator[Row]:
     with about(f"{file}, "):
-        yield from csv_rows(unicodedata.normalize("NFC", text), delimiter, comment="# ")
+        yield from csv_rows(
+            unicodedata.normalize("NFC", text), delimiter, comment="# ", is_whole=is_whole
+        )
 
 
 def _filled(row: Row, sheet: Sheet) -> Row:
@@ -184,7 +223,7 @@ def _filled(row: Row, sheet: Sheet) -> Row:
         fix = "Put quotation marks around a cell that holds a comma."
         cells = fitted(row, len(sheet.header), fix)
         later_lines = (line for cell in cells for line in cell.split("\n")[1:])
-        if any(_is_file_name(line.partition(",")[0]) for line in later_lines):
+        if any(_is_file_name(re.split("[,;]", line)[0]) for line in later_lines):
             raise InputError(
                 f"line {row[0]}: a cell takes in the lines after it. Check its quotes."
             )

@@ -1,0 +1,347 @@
+"""The forms of public datasets and of common tools, on files that the tests make."""
+
+import json
+import os
+import random
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pycocotools import mask as reference
+from pycocotools.coco import COCO
+
+from examples import jsonl, made_up_examples, source_for, tiny
+from exports import counts, prepared
+from made_up import noise, save, source
+from texts import GPT
+from timetrial.common.errors import InputError
+from timetrial.data.store.images import IGNORED_PIXEL
+
+pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")  # in pycocotools
+TRIANGLE = [8, 4, 32, 4, 20, 24]
+
+
+def images(*names):
+    for seed, name in enumerate(names):
+        save(f"d/{name}", noise(seed, 32, 48))
+
+
+def oxford_pets():
+    lists = {"trainval": (1, 2, 3), "test": (4, 5)}
+    for split, numbers in lists.items():
+        rows = [(f"{b}_{n}", k) for k, b in enumerate(["Tabby", "big_hound"], 1) for n in numbers]
+        save(
+            f"d/annotations/{split}.txt",
+            "#Image ID\n" + "".join(f"{n} {k} {k} 1\n" for n, k in rows),
+        )
+        for name, _ in rows:
+            save(f"d/images/{name}.jpg", noise(len(name), 32, 48))
+            save(f"d/annotations/trimaps/{name}.png", noise(0, 32, 48)[..., 0] % 3 + 1)
+
+
+def tiny_imagenet():
+    images(*(f"train/{c}/images/{c}_{n}.JPEG" for c in ("n01", "n02") for n in range(3)))
+    images(*(f"{split}/images/{split}_{n}.JPEG" for split in ("val", "test") for n in range(4)))
+    for name in ("n01", "n02"):
+        save(
+            f"d/train/{name}/{name}_boxes.txt",
+            "".join(f"{name}_{n}.JPEG\t{n}\t1\t9\t9\n" for n in range(3)),
+        )
+    save(
+        "d/val/val_annotations.txt",
+        "".join(f"val_{n}.JPEG\tn0{n % 2 + 1}\t0\t0\t9\t9\n" for n in range(4)),
+    )
+
+
+def cityscapes():
+    for number, split in enumerate(["train"] * 6 + ["val"] * 4):
+        save(f"d/leftImg8bit/{split}/town/t_{number}_leftImg8bit.png", noise(number))
+        mask = np.where(noise(number)[..., 0] < 99, 18, 255).astype(np.uint8)
+        save(f"d/gtFine/{split}/town/t_{number}_gtFine_labelTrainIds.png", mask)
+
+
+def with_split_lists():
+    images(*(f"{name}/my {n}.png" for name in ("cat", "dog") for n in range(5)))
+    for split, numbers in {"train": range(3), "val": (3, 4)}.items():
+        lines = (
+            f"{name}/my {n}.png {k}\r\n" for k, name in enumerate(["cat", "dog"]) for n in numbers
+        )
+        save(f"d/lists/{split}.txt", "".join(lines))
+
+
+def in_file_names():
+    for split, count in {"train": 3, "val": 2}.items():
+        images(*(f"{split}/{name}.{n}.jpg" for name in ("cat", "dog") for n in range(count)))
+    images("test1/1.jpg", "test1/2.jpg")
+
+
+def each_split():
+    for split, count in {"train": 6, "test": 4}.items():
+        images(*(f"{split}/{split}{n}.png" for n in range(count)))
+        yield split, [(f"{split}{n}.png", n % 2) for n in range(count)]
+
+
+def hugging_face(kind):
+    for split, found in each_split():
+        rows = [
+            {"file_name": name, "objects": {"bbox": [[8, 4, 24, 20]], "category": [k]}}
+            if "boxes" in kind
+            else {"file_name": name, "label": k, "caption": name * 2}
+            for name, k in found
+        ]
+        if "csv" in kind:
+            pd.DataFrame(rows).to_csv(f"d/{split}/metadata.csv", index=False)
+        else:
+            jsonl(f"d/{split}/metadata.jsonl", rows)
+
+
+def label_studio(kind, *, minimal=False):
+    size = {"original_width": 48, "original_height": 32}
+    shapes = {  # a rectangle that is turned by a right angle about its first corner
+        "rectanglelabels": {
+            "x": 200 / 3,
+            "y": 12.5,
+            "width": 125 / 3,
+            "height": 75,
+            "rotation": 90,
+        },
+        "polygonlabels": {"points": (np.reshape(TRIANGLE, (3, 2)) / [0.48, 0.32]).tolist()},
+        "choices": {},
+    }
+    for split, found in each_split():
+        tasks = []
+        for name, k in found:
+            value, data = (
+                shapes[kind] | {kind: ["ab"[k]]},
+                {"image": f"/data/upload/1/0a1b2c3d-{name}"},
+            )
+            done = [{"result": [size | {"value": value}]}, {"was_cancelled": True, "result": []}]
+            short = {"choice": "ab"[k]} if kind == "choices" else {"label": [size | value]}
+            tasks.append(
+                data | short | {"annotation_id": 1}
+                if minimal
+                else {"annotations": done, "data": data}
+            )
+        save(f"d/{split}.json", json.dumps(tasks))
+
+
+def open_images():
+    for split, found in each_split():
+        rows = (f"{name[:-4]},x,/m/0{k},1,{8 / 48},{32 / 48},0.125,0.75,0\n" for name, k in found)
+        save(
+            f"d/{split}-bbox.csv",
+            "ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax,IsGroupOf\n" + "".join(rows),
+        )
+
+
+def labelme_with_shapes_last():
+    for split, found in each_split():
+        for name, k in found:
+            shape = {"label": "ab"[k], "points": np.reshape(TRIANGLE, (3, 2)).tolist()}
+            save(f"d/{split}/{name[:-4]}.json", {"imageData": "A" * 40_000, "shapes": [shape]})
+
+
+def coco(*outlines):
+    for split, found in each_split():
+        shapes = [
+            {"id": n, "image_id": n, "category_id": k, "bbox": [8, 4, 24, 20]}
+            | {"segmentation": outlines[n % len(outlines)] if outlines else [TRIANGLE]}
+            for n, (_, k) in enumerate(found)
+        ]
+        document = {
+            "info": {"about": "x" * 2**20 * (not outlines)},
+            "annotations": shapes,
+            "categories": [{"id": k, "name": "ab"[k]} for k in range(2)],
+            "images": [{"id": n, "file_name": name} for n, (name, _) in enumerate(found)],
+        }
+        save(f"d/{split}/labels.json", document)
+
+
+def yolo_polygons():
+    shares = " ".join(map(str, (np.reshape(TRIANGLE, (3, 2)) / [48, 32]).ravel()))
+    for split, found in each_split():
+        for name, k in found:
+            save(f"d/{split}/{name[:-4]}.txt", f"{k} {shares}\n")
+
+
+def tsv_with_a_stray_quote():
+    for split, found in each_split():
+        rows = (f"{name}\t{k}\t{chr(34) * ('1' in name)}odd\n" for name, k in found)
+        save(f"d/{split}.tsv", "image\tlabel\tcomment\n" + "".join(rows))
+
+
+FORMS = {  # each has 6 training and 4 validation images
+    "pets, breeds": (oxford_pets, "labels", 2),
+    "pets, masks": (oxford_pets, "masks", 3),
+    "tiny imagenet": (tiny_imagenet, "labels", 2),
+    "cityscapes": (cityscapes, "masks", 19),
+    "split lists": (with_split_lists, "labels", 2),
+    "file names": (in_file_names, "labels", 2),
+    "stray quote": (tsv_with_a_stray_quote, "labels", 2),
+    "hub jsonl labels": (lambda: hugging_face("jsonl"), "labels", 2),
+    "hub jsonl boxes": (lambda: hugging_face("jsonl boxes"), "boxes", 2),
+    "hub csv boxes": (lambda: hugging_face("csv boxes"), "boxes", 2),
+    "studio boxes": (lambda: label_studio("rectanglelabels"), "boxes", 2),
+    "studio minimal boxes": (lambda: label_studio("rectanglelabels", minimal=True), "boxes", 2),
+    "studio choices": (lambda: label_studio("choices"), "labels", 2),
+    "studio minimal choices": (lambda: label_studio("choices", minimal=True), "labels", 2),
+    "studio polygons": (lambda: label_studio("polygonlabels"), "masks", 3),
+    "open images": (open_images, "boxes", 2),
+    "labelme": (labelme_with_shapes_last, "boxes", 2),
+    "coco boxes": (coco, "boxes", 2),
+    "coco polygons": (coco, "masks", 3),
+    "yolo polygons": (yolo_polygons, "masks", 3),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_is_read_with_no_key_but_its_path(form):
+    write, annotation, classes = FORMS[form]
+    write()
+    source("d", annotation).require_fit("w")
+    manifest, train, _ = prepared("d", annotation)
+    assert (counts(manifest), manifest.facts.classes) == ([6, 4], classes)
+    if annotation == "boxes":
+        assert train.objects(0).boxes.tolist() == [pytest.approx([8, 4, 32, 24], abs=0.01)]
+    if "polygons" in form:
+        expected = reference.decode(reference.frPyObjects([TRIANGLE], 32, 48))[..., 0]
+        assert np.array_equal(train.sample(1).mask, 2 * expected)
+    if form == "cityscapes":
+        assert set(np.unique(train.sample(0).mask)) == {18, IGNORED_PIXEL}
+
+
+def test_both_kinds_of_run_length_mask_are_drawn():
+    pixels = np.asfortranarray(noise(0, 32, 48)[..., 0] < 50).astype(np.uint8)
+    packed = reference.encode(pixels)
+    edges = np.flatnonzero(np.diff([0, *pixels.ravel("F"), 2]))
+    runs = np.diff([0, *edges]).tolist()
+    coco(packed | {"counts": packed["counts"].decode()}, packed | {"counts": runs})
+    train = prepared("d", "masks")[1]
+    for index in range(2):
+        assert np.array_equal(train.sample(index).mask, pixels * (index + 1))
+
+
+def test_masks_of_real_polygons_equal_those_of_pycocotools(samples):
+    manifest, *splits = prepared(samples / "tiny_coco", "masks")
+    for name, split in zip(("train", "val"), splits, strict=True):
+        truth = COCO(samples / f"tiny_coco/annotations/instances_{name}2017.json")
+        assert len(split) == len(truth.imgs) == 50
+        for index, image in enumerate(sorted(truth.imgs.values(), key=lambda i: i["file_name"])):
+            expected = np.zeros((image["height"], image["width"]), int)
+            for each in truth.imgToAnns[image["id"]]:
+                number = manifest.class_names.index(truth.cats[each["category_id"]]["name"])
+                expected[truth.annToMask(each) > 0] = number
+            assert np.array_equal(split.sample(index).mask, expected)
+
+
+def test_the_summary_names_what_was_read_and_what_was_not():
+    with_split_lists()
+    for name in ("README.txt", "more_labels.mat"):
+        save(f"d/{name}", "x")
+    manifest = prepared("d", "labels")[0]
+    assert (manifest.read, manifest.not_read) == (
+        "lists/train.txt, lists/val.txt",
+        "more_labels.mat",
+    )
+
+
+def test_names_are_no_classes_beside_a_file_that_could_hold_the_real_ones():
+    in_file_names()
+    save("d/labels.xlsx", "x")
+    with pytest.raises(InputError, match=r"labels\.xlsx is none of these"):
+        prepared("d", "labels")
+
+
+def test_the_parts_of_a_dataset_are_not_offered_as_classes():
+    images("gtFine/a_other.png", "gtFine/b_other.png", "leftImg8bit/a.png", "leftImg8bit/b.png")
+    with pytest.raises(InputError, match="no labels"):
+        source("d", "masks").require_fit("w")
+
+
+def test_a_stray_text_file_is_not_taken_for_the_corpus():
+    save("d/notes.txt", "to do " * 500)
+    for split, count in {"train": 40, "test": 20}.items():
+        jsonl(f"d/{split}.jsonl", [{"text": "a cat sat on a mat"}] * count)
+    notes = " ".join(source_for(GPT, "d").prepare().facts.notes)
+    assert "40 training and 20 validation documents" in notes and "notes.txt" in notes
+
+
+def damaged(text, dice):
+    """Cut, repeat or replace a piece, with what breaks parsers or changes a value's type."""
+    start = dice.randrange(len(text))
+    end = start + dice.choice([0, 1, 1, 3, 9, 40])
+    pieces = [
+        "",
+        '"',
+        "\n",
+        ",",
+        "\t",
+        "null",
+        "[]",
+        "{}",
+        "-1",
+        "1e999",
+        "NaN",
+        "\0",
+        text[start:end] * 2,
+    ]
+    if dice.random() < 0.5 and (
+        values := list(re.finditer(r'(?<=: )("[^"]*"|[\d.]+|\[[^][]*\])', text))
+    ):
+        start, end = dice.choice(values).span()
+        pieces = [
+            "null",
+            "[]",
+            "{}",
+            '""',
+            '"x"',
+            "0",
+            "-1",
+            "1e999",
+            "true",
+            "[[]]",
+            "[null]",
+            "1e12",
+        ]
+    return text[:start] + dice.choice(pieces) + text[end:]
+
+
+def assert_results_or_clear_errors(folder, prepare, tries):
+    dice = random.Random(0)
+    files = sorted(
+        p
+        for p in Path(folder).rglob("*")
+        if p.suffix in (".txt", ".json", ".jsonl", ".csv", ".tsv")
+    )
+    for file in dice.choices(files, k=tries) if files else ():
+        whole = file.read_text()
+        file.write_text(damaged(whole.replace("x" * 2**20, ""), dice))
+        try:
+            assert prepare().facts.splits["train"].samples > 0
+        except InputError as error:
+            assert "Traceback" not in str(error)
+        file.write_text(whole)
+        shutil.rmtree("data", ignore_errors=True)
+
+
+FUZZ_TRIES = int(os.environ.get("TIMETRIAL_FUZZ_TRIES", 12))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_damaged_export_gives_a_result_or_a_clear_error(form):
+    write, annotation, _ = FORMS[form]
+    write()
+    assert_results_or_clear_errors("d", lambda: source("d", annotation).prepare(), FUZZ_TRIES)
+
+
+@pytest.mark.parametrize(
+    "task", ["question-answering", "causal-lm", "text-classification", "speech-recognition"]
+)
+def test_damaged_examples_give_a_result_or_a_clear_error(task):
+    settings, folder = tiny(task), made_up_examples(task, 10)
+    assert_results_or_clear_errors(
+        folder, lambda: source_for(settings, folder).prepare(), FUZZ_TRIES
+    )

@@ -1,0 +1,104 @@
+"""Label Studio's JSON and JSON-MIN, as the boxes around its rectangles and polygons."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from timetrial.data.layouts._shared.folder import IMAGE_SUFFIXES, File, Folder, split_in, split_of
+from timetrial.data.layouts._shared.geometry import Point, bounding_box, stated_size
+from timetrial.data.layouts._shared.listing import Box, Item, Listing, Outline, parsing
+from timetrial.data.layouts._shared.pairing import Images
+
+ANNOTATION = "boxes"
+SHAPES = ("rectanglelabels", "polygonlabels")
+
+Result = dict[str, Any]
+
+
+def recognise(folder: Folder) -> bool:
+    return has(folder, *SHAPES)
+
+
+def read(folder: Folder) -> Listing:
+    listing = Listing()
+    for item, results in tasks(folder, listing):
+        item.boxes = [Box(each.name, bounding_box(each.points)) for each in outlines(results)]
+        item.normalised = True
+        listing.items.append(item)
+    return listing
+
+
+def has(folder: Folder, *kinds: str) -> bool:
+    return folder.any_json(lambda given: _holds(given, kinds))
+
+
+def tasks(folder: Folder, listing: Listing) -> Iterator[tuple[Item, list[Result]]]:
+    """Each labelled image, and what its last annotation found."""
+    images = Images(folder.images)
+    for file in folder.json_files(lambda given: _holds(given, (*SHAPES, "choices"))):
+        split = split_of(file) or split_in(file.stem)
+        with parsing(file, "Label Studio JSON", LookupError, TypeError, AttributeError):
+            for task in json.loads(folder.text(file)):
+                stated = _image_of(task)
+                as_uploaded = re.sub(r"^.*/[0-9a-f]{8}-", "", stated)  # an upload gets a prefix
+                image = images.named(stated, file, split) or images.named(as_uploaded, file, split)
+                if not image:
+                    listing.skip_missing(stated, split, file)
+                elif (results := _results(task)) is None:
+                    listing.skip(image, split, "it was skipped, or has no annotation")
+                else:
+                    first = results[0] if results else {}
+                    size = stated_size(first.get("original_height"), first.get("original_width"))
+                    yield Item(image, split or split_of(image), stated_size=size), results
+    listing.skip_unlisted(folder.images, "is in no JSON file")
+
+
+def outlines(results: list[Result]) -> list[Outline]:
+    """In shares of the image."""
+    shapes = ((result, result[kind]) for result in results for kind in SHAPES if result.get(kind))
+    with parsing(File("the export"), "Label Studio JSON", LookupError, TypeError, ArithmeticError):
+        return [Outline(str(names[0]).strip(), "shares", _points(each)) for each, names in shapes]
+
+
+def _points(shape: Result) -> list[Point]:
+    if "points" in shape:
+        return [(x / 100, y / 100) for x, y in shape["points"]]
+    # A rectangle turns about its first corner, in pixels and not in shares.
+    aspect = shape.get("original_width", 1) / shape.get("original_height", 1)
+    angle, width, height = math.radians(shape.get("rotation") or 0), shape["width"], shape["height"]
+    cos, sin = math.cos(angle), math.sin(angle)
+    return [
+        (
+            (shape["x"] + x * cos - y * sin / aspect) / 100,
+            (shape["y"] + x * sin * aspect + y * cos) / 100,
+        )
+        for x, y in [(0, 0), (width, 0), (width, height), (0, height)]
+    ]
+
+
+def _holds(given: Any, kinds: tuple[str, ...]) -> bool:
+    results = (result for task in given if _image_of(task) for result in _results(task) or ())
+    return any(result.get(kind) for result in results for kind in kinds)
+
+
+def _image_of(task: Result) -> str:
+    values = (unquote(str(value)).rpartition("?d=")[2] for value in task.get("data", task).values())
+    paths = (value.partition("?")[0] for value in values)
+    return next((path for path in paths if path.lower().endswith(IMAGE_SUFFIXES)), "")
+
+
+def _results(task: Result) -> list[Result] | None:
+    if "data" in task:
+        done = [each for each in task.get("annotations", []) if not each.get("was_cancelled")]
+        last = max(reversed(done), key=lambda each: bool(each.get("ground_truth")), default=None)
+        return last and [each | each.get("value", {}) for each in last["result"]]
+    if "annotation_id" not in task:
+        return None
+    shapes = [e for value in task.values() if isinstance(value, list) for e in value]
+    choice = task.get("choice")
+    return shapes + (
+        [choice if isinstance(choice, dict) else {"choices": [choice]}] if choice else []
+    )
