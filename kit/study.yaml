@@ -19,9 +19,9 @@ workloads:
     {<<: *images, task: segmentation, model: segformer, dataset: digit-masks, image_size: 512, batch_size: 16}
   bert: {task: masked-lm, model: bert, dataset: text, batch_size: 64, steps: 100, lr: 1e-4}
   llama-lora: &rows
-    {task: causal-lm, model: ./made-up/llama, pretrained: false, lora: {rank: 8}, dataset: rows, steps: 100, lr: 1e-4}
-  roberta: {<<: *rows, task: text-classification, model: ./made-up/roberta, lora: false}
-  roberta-qa: {<<: *rows, task: question-answering, model: ./made-up/roberta, lora: false, dataset: questions}
-  t5: {<<: *rows, task: seq2seq, model: ./made-up/t5, lora: false}
+    {task: causal-lm, model: ./made-up/llama, pretrained: false, lora: {rank: 8}, dataset: questions, steps: 100, lr: 1e-4}
+  roberta: {<<: *rows, task: text-classification, model: ./made-up/roberta, lora: false, dataset: rows}
+  roberta-qa: {<<: *rows, task: question-answering, model: ./made-up/roberta, lora: false}
+  t5: {<<: *rows, task: seq2seq, model: ./made-up/t5, lora: false, dataset: rows}
   wav2vec2:
     {<<: *rows, task: speech-recognition, model: ./made-up/wav2vec2, lora: false, dataset: tones, batch_size: 16}

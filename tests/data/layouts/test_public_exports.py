@@ -13,11 +13,13 @@ import pytest
 from pycocotools import mask as reference
 from pycocotools.coco import COCO
 
+import exports
 from examples import jsonl, made_up_examples, source_for, tiny
-from exports import counts, prepared
+from exports import counts, prepared, voc_object
 from made_up import noise, save, source
 from texts import GPT
 from timetrial.common.errors import InputError
+from timetrial.common.text_files import as_text
 from timetrial.data.store.images import IGNORED_PIXEL
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")  # in pycocotools
@@ -75,7 +77,7 @@ def with_split_lists():
 def in_file_names():
     for split, count in {"train": 3, "val": 2}.items():
         images(*(f"{split}/{name}.{n}.jpg" for name in ("cat", "dog") for n in range(count)))
-    images("test1/1.jpg", "test1/2.jpg")
+    images("test1/1.jpg", "test1/00029b3a.jpg", "test1/0a2c.jpg")
 
 
 def each_split():
@@ -231,10 +233,22 @@ def test_masks_of_real_polygons_equal_those_of_pycocotools(samples):
         assert len(split) == len(truth.imgs) == 50
         for index, image in enumerate(sorted(truth.imgs.values(), key=lambda i: i["file_name"])):
             expected = np.zeros((image["height"], image["width"]), int)
-            for each in truth.imgToAnns[image["id"]]:
+            for each in sorted(
+                truth.imgToAnns[image["id"]], key=lambda a: -int(truth.annToMask(a).sum())
+            ):
                 number = manifest.class_names.index(truth.cats[each["category_id"]]["name"])
                 expected[truth.annToMask(each) > 0] = number
             assert np.array_equal(split.sample(index).mask, expected)
+
+
+def test_labelmes_own_voc_export_is_read_despite_its_pictures_of_the_labels():
+    for name in "abc":
+        images(f"JPEGImages/{name}.jpg", f"AnnotationsVisualization/{name}.jpg")
+        save(
+            f"d/Annotations/{name}.xml", f"<annotation>{voc_object('cat', 1, 1, 9, 9)}</annotation>"
+        )
+        save(f"d/SegmentationClassPNG/{name}.png", noise(0, 32, 48)[..., 0] % 2)
+    assert counts(prepared("d", "boxes")[0]) == counts(prepared("d", "masks")[0]) == [2, 1]
 
 
 def test_the_summary_names_what_was_read_and_what_was_not():
@@ -314,16 +328,16 @@ def assert_results_or_clear_errors(folder, prepare, tries):
     files = sorted(
         p
         for p in Path(folder).rglob("*")
-        if p.suffix in (".txt", ".json", ".jsonl", ".csv", ".tsv")
+        if p.suffix in (".txt", ".json", ".jsonl", ".csv", ".tsv", ".xml", ".yaml")
     )
     for file in dice.choices(files, k=tries) if files else ():
-        whole = file.read_text()
-        file.write_text(damaged(whole.replace("x" * 2**20, ""), dice))
+        whole = file.read_bytes()
+        file.write_text(damaged(as_text(whole).replace("x" * 2**20, "") + " ", dice))
         try:
             assert prepare().facts.splits["train"].samples > 0
         except InputError as error:
             assert "Traceback" not in str(error)
-        file.write_text(whole)
+        file.write_bytes(whole)
         shutil.rmtree("data", ignore_errors=True)
 
 
@@ -345,3 +359,9 @@ def test_damaged_examples_give_a_result_or_a_clear_error(task):
     assert_results_or_clear_errors(
         folder, lambda: source_for(settings, folder).prepare(), FUZZ_TRIES
     )
+
+
+@pytest.mark.parametrize("number", range(len(exports.FORMS)))
+def test_a_damaged_export_of_boxes_gives_a_result_or_a_clear_error(number):
+    list(exports.FORMS)[number](exports.random_scenes(0))
+    assert_results_or_clear_errors("d", lambda: source("d", "boxes").prepare(), FUZZ_TRIES // 4)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(f"{text}\n", end="", file=sys.stderr, flush=True)  # in one piece, since threads speak too
 
 
 def counted(count: int, noun: str) -> str:

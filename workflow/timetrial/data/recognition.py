@@ -34,8 +34,10 @@ def recognised(folder: Folder) -> list[str]:
     if chosen := folder.options.format:
         return [require_choice(chosen, layouts(), "format")]
     found = [name for name, layout in layouts().items() if layout.recognise(folder)]
+    packed = [file for file in folder.files if file.name.lower().endswith(SUFFIXES)]
+    if packed and not folder.images and found and not {"text", "cifar100", "labelme"} & set(found):
+        raise InputError(f"the folder has labels, but no images. Unpack {packed[0]} there.")
     if not found and not folder.images:
-        packed = [file for file in folder.files if file.name.lower().endswith(SUFFIXES)]
         fix = f"Unpack {packed[0]} there." if packed else "Name the folder that does."
         if folder.with_suffix(*TABLE_SUFFIXES):
             fix += " Its tables can serve a task of text or speech."

@@ -27,12 +27,19 @@ def recognise(folder: Folder) -> bool:
 
 
 def read(folder: Folder) -> Listing:
-    return read_images(folder, _add_boxes)
+    others: list[str] = []
 
+    def add_boxes(item: Item, element: Element) -> None:
+        shapes = (shape for shape in element if shape.tag in SHAPES)
+        item.boxes = [Box(shape.attrib["label"].strip(), _corners(shape)) for shape in shapes]
+        others.extend(shape.tag for shape in element if shape.tag not in (*SHAPES, "tag"))
 
-def _add_boxes(item: Item, element: Element) -> None:
-    shapes = (shape for shape in element if shape.tag in SHAPES)
-    item.boxes = [Box(shape.attrib["label"].strip(), _corners(shape)) for shape in shapes]
+    listing = read_images(folder, add_boxes)
+    if others:
+        listing.notes.append(
+            f"Shapes that give no box, such as a {others[0]}, left out: {len(others)}."
+        )
+    return listing
 
 
 def read_images(folder: Folder, label: Callable[[Item, Element], str | None]) -> Listing:
@@ -58,6 +65,7 @@ def read_images(folder: Folder, label: Callable[[Item, Element], str | None]) ->
                     listing.skip(image, item.split, reason)
                 else:
                     listing.items.append(item)
+    listing.skip_unlisted(folder.images, "is in no XML file")
     return listing
 
 

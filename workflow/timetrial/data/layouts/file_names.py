@@ -13,8 +13,9 @@ NO_CLASSES = r"im(g|age)?s?|dsc[fn]?|frame|photo|pic(ture)?|pxl|screenshot|mask|
 
 def recognise(folder: Folder) -> bool:
     """Only if there is no file that could hold other labels."""
-    counts = Counter(filter(None, map(_label, folder.images)))
-    named = sum(not image.stem.isdigit() for image in folder.images)
+    images = [image for image in folder.images if split_of(image) != "test"]  # often unlabelled
+    counts = Counter(filter(None, map(_label, images)))
+    named = sum(not image.stem.isdigit() for image in images)
     are_classes = not any(split_in(name) or re.fullmatch(NO_CLASSES, name, re.I) for name in counts)
     is_clear = 2 <= len(counts) <= counts.total() / 2 and counts.total() >= 0.9 * named
     return is_clear and are_classes and not folder.possible_labels
@@ -22,7 +23,8 @@ def recognise(folder: Folder) -> bool:
 
 def read(folder: Folder) -> Listing:
     listing = Listing(notes=["The classes are taken from the names of the files."])
-    labelled = (image for image in folder.images if _label(image))
+    classes = {_label(image) for image in folder.images if split_of(image) != "test"} - {None}
+    labelled = (image for image in folder.images if _label(image) in classes)
     listing.items += (Item(image, split_of(image), _label(image)) for image in labelled)
     listing.skip_unlisted(folder.images, "has no class in its name")
     return listing

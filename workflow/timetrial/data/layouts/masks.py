@@ -12,7 +12,8 @@ ANNOTATION = "masks"
 
 _SPLIT = f"(?:{'|'.join(SPLIT_WORDS)})"
 _ROLE = (
-    r"(?:masks?|labels?|(?:default)?annot|annotations?|ann_dir|gt|ground_?truth|segmentationclass)"
+    r"(?:masks?|labels?|(?:default)?annot|annotations?|ann_dir|gt|"
+    r"ground_?truth|segmentationclass(?:png)?)"
 )
 MASK_FOLDER = re.compile(rf"{_SPLIT}?[-_ ]?{_ROLE}[-_ ]?{_SPLIT}?", re.I)
 # Pictures that VOC and labelme keep beside the class masks, under the same names.

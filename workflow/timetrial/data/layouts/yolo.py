@@ -60,7 +60,9 @@ def read_with_outlines(folder: Folder) -> tuple[Listing, dict[File, list[list[Po
 def _add_backgrounds(listing: Listing, folder: Folder, splits: dict[File, str]) -> None:
     """Add images that have no label file as empty, which is how Ultralytics exports them."""
     labelled = {item.image.parent for item in listing.items}
-    empty = [image for image in listing.unlisted(folder.images) if image.parent in labelled]
+    astray = {File(problem.file).stem for problem in listing.skipped}  # labelled in another split
+    unlisted = (image for image in listing.unlisted(folder.images) if image.stem not in astray)
+    empty = [image for image in unlisted if image.parent in labelled]
     listing.items += (Item(image, splits.get(image) or split_of(image)) for image in empty)
     if empty:
         listing.notes.append(f"Images with no label file, read as having no objects: {len(empty)}.")

@@ -57,6 +57,8 @@ class Groups(Page):
                 look = {"size": small_points(), "ha": "center", "va": "bottom", "in_layout": False}
                 look |= {"xytext": (0.5, 2), "textcoords": "offset points"}
                 look |= {"rotation": 90 * (len(row.text) > max(1, self._bar_characters))}
+                if row.ci_high > ends[row.Index]:  # its line goes on behind the text
+                    look["bbox"] = {"color": "white", "pad": 0.5}
                 axes.annotate(row.text, (row.x, ends[row.Index]), **look)  # type: ignore[arg-type]
             self._name(axes, task, rows)
             axes.set(ylim=(0, 1.35 * max(1, ends.max())), xlim=(-0.5, rows.group.max() + 0.5))

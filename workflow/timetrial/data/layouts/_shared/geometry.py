@@ -9,7 +9,10 @@ Point = tuple[float, float]
 
 def stated_size(height: object, width: object) -> tuple[int, int] | None:
     """Parse a height and width. Return None if either is missing or 0, as some tools write."""
-    size = round(float(str(height or 0))), round(float(str(width or 0)))
+    sides = float(str(height or 0)), float(str(width or 0))
+    if not all(map(math.isfinite, sides)):
+        raise ValueError("a size is no number")
+    size = round(sides[0]), round(sides[1])
     return size if all(size) else None
 
 

@@ -15,6 +15,7 @@ from timetrial.data.store.pixels import open_image
 from timetrial.study.fields import Colour
 from timetrial.study.modalities import Size
 
+UNORDERED = ("coco", "shares")
 FARTHEST = 10  # times the image's side; drawing takes time by the length of an outline
 
 
@@ -38,16 +39,13 @@ def numbered(encoded: bytes, colours: Mapping[Colour, int], palettes_too: bool) 
 
 def drawn(regions: Sequence[Region], size: Size) -> bytes:
     """Draw the regions into a PNG mask. Later ones cover earlier ones; the rest is class 0."""
+    if any(region.kind in UNORDERED for region in regions):
+        return _largest_first(regions, size)
     mask = Image.new("I", size[::-1])
     pen = ImageDraw.Draw(mask)
     for value, kind, points, pixels in regions:
         if kind == "polygon":
             pen.polygon(list(points), fill=value, outline=value)
-        elif kind in ("coco", "shares"):
-            outline = (
-                points if kind == "coco" else [(np.array(points) * size[::-1]).ravel().tolist()]
-            )
-            mask.paste(value, None, Image.fromarray(_inside(outline, size)))
         elif kind == "rectangle":
             pen.rectangle(bounding_box(points), fill=value)
         elif kind == "circle":
@@ -57,6 +55,18 @@ def drawn(regions: Sequence[Region], size: Size) -> bytes:
             stencil = Image.fromarray(np.asarray(open_image(pixels).convert("L")) > 0)
             mask.paste(value, (int(points[0][0]), int(points[0][1])), stencil)
     return _as_png(np.asarray(mask))
+
+
+def _largest_first(regions: Sequence[Region], size: Size) -> bytes:
+    """These formats have no order, and a wall must not cover the windows in it."""
+    found = []
+    for value, kind, points, _ in regions:
+        outline = points if kind == "coco" else [(np.array(points) * size[::-1]).ravel().tolist()]
+        found.append((np.flatnonzero(_inside(outline, size)), value))
+    mask = np.zeros(size, np.int32)
+    for places, value in sorted(found, key=lambda each: -len(each[0])):
+        mask.flat[places] = value
+    return _as_png(mask)
 
 
 def _inside(outline: Any, size: Size) -> np.ndarray:

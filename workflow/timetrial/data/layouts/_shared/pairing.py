@@ -106,9 +106,10 @@ def folded(name: str) -> str:
 def nearest(file: File, split: str | None, candidates: list[File]) -> File | None:
     """Choose the candidate closest to the annotation file: by folder, then split, then path."""
 
-    def closeness(image: File) -> tuple[bool, bool, int]:
+    def closeness(image: File) -> tuple[bool, bool, int, bool]:
         shared = set(image.parent.parts) & set(file.parent.parts)
-        return image.parent == file.parent, split_of(image) == split, len(shared)
+        is_usual = image.parent.name.lower() in ROLES
+        return image.parent == file.parent, split_of(image) == split, len(shared), is_usual
 
     if len(candidates) < 2:
         return next(iter(candidates), None)
