@@ -18,6 +18,7 @@ from studies import (
     without_figures,
 )
 from timetrial.analysis.tables import read_table
+from timetrial.publish import report
 from timetrial.publish.text.sentences import answers
 from timetrial.publish.text.wording import number, with_span
 from timetrial.study.settings import Published
@@ -200,3 +201,14 @@ def test_scaling_and_what_others_published_are_in_the_report():
     ):
         assert text in page
     assert not re.search(r"\b(nan|None|NA)\b", page)
+
+
+def test_a_large_report_links_to_the_rows_and_images_that_it_has_no_room_for(monkeypatch):
+    monkeypatch.setattr(report, "MOST_ROWS", 1)
+    study = two_recipes()
+    aggregate(study)
+    figure = made_up.save(study.results / "figures/speedup.svg", "<svg/>" + " " * 2_000_000)
+    report.write_report(study, [], ["speedup"])
+    page = (study.results / "report.html").read_text()
+    assert f'src="figures/{figure.name}"' in page and len(page) < 100_000
+    assert page.count('<a href="runs/') == 5 and "These are the first 1 of 4 rows" in page

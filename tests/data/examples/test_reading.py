@@ -34,6 +34,8 @@ WRITERS = {
         path, index=False, sep="\t", encoding="utf-16", lineterminator="\r\n"
     ),
     "all-quoted.tsv": lambda path: FRAME.to_csv(path, index=False, sep="\t", quoting=csv.QUOTE_ALL),
+    "sep.csv": lambda path: save(path, "sep=;\n" + FRAME.to_csv(index=False, sep=";")),
+    "title.tsv": lambda path: save(path, f"My pairs\n\nsource\ttarget\n{BARE}"),
     "bare.tsv": lambda path: save(path, f"Source\tTarget\n{BARE}"),
     "no-header.txt": lambda path: save(path, BARE.replace("\n", "\tCC-BY\n")),
     "a.jsonl": lambda path: FRAME.to_json(path, orient="records", lines=True, force_ascii=False),

@@ -78,11 +78,13 @@ def has_header(first: list[str], kinds: Sequence[Usual], given: Columns | None) 
     """Columns given by number mean that there is none. Otherwise the first row must show it."""
     if given and (names := list(given.model_dump(exclude_none=True).values())):
         return not all(name.isdigit() for name in names)
+    are_names = (re.fullmatch(COLUMN_NAME, cell, re.ASCII) for cell in first if cell)
+    return bool(usual_among(first, kinds)) or all(are_names)
+
+
+def usual_among(cells: list[str], kinds: Sequence[Usual]) -> int:
     usual = {name for kind in kinds for names in kind for name in names.split()}
-    cells = list(filter(None, first))
-    return any(plain(cell) in usual for cell in cells) or all(
-        re.fullmatch(COLUMN_NAME, cell, re.ASCII) for cell in cells
-    )
+    return len(set(map(plain, cells)) & usual)
 
 
 def plain(name: str) -> str:

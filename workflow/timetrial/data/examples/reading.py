@@ -157,6 +157,10 @@ def _delimited(
     folder: Folder, file: File, annotation: str, kinds: Sequence[columns.Usual]
 ) -> Table:
     lines = tables.delimited_lines(folder, file)
+    starts = enumerate(lines[: tables.MOST_TITLES])
+    headers = (n for n, (_, row) in starts if columns.usual_among(row, kinds) > 1)
+    has_title = bool(lines) and sum(map(bool, lines[0][1])) < 2
+    lines = lines[next(headers, 0) if has_title else 0 :]
     first = lines[0][1] if lines else []
     if columns.has_header(first, kinds, folder.options.columns):
         if twice := [name for name in filter(None, first) if first.count(name) > 1]:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from timetrial.data.layouts._shared.folder import File, Folder
 
 Cells = dict[str, Any]
 Numbered = tuple[int, Cells]  # by its line in a text file, or else by its place
+MOST_TITLES, SNIFFED_CHARACTERS = 10, 2**20  # rows before a header, and where to look for it
 
 
 def json_rows(folder: Folder, file: File) -> list[Numbered]:
@@ -48,7 +50,9 @@ def delimited_lines(folder: Folder, file: File) -> list[tuple[int, list[str]]]:
     whole file reads as properly quoted and no quoted cell has taken in another row.
     """
     text = text_of(folder, file)
-    first = next((line for line in lines_of(text) if line.strip()), "")
+    text = re.sub(r"\Asep=.", "", text)  # Excel's hint
+    starts = lines_of(text[:SNIFFED_CHARACTERS])[:MOST_TITLES]
+    first = next((line for line in starts if re.search(r"[^\s,;][,;\t|]+ *[^\s,;]", line)), "")
     bare = next((mark for mark in UNQUOTED if mark in first), None)
     delimiter = bare or ("\t" if file.suffix.lower() != ".csv" else max(",;", key=first.count))
     try:

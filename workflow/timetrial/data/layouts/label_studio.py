@@ -4,18 +4,25 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from timetrial.data.layouts._shared.folder import IMAGE_SUFFIXES, File, Folder, split_in, split_of
+from timetrial.data.layouts._shared.folder import IMAGE_SUFFIXES, Folder, split_in, split_of
 from timetrial.data.layouts._shared.geometry import Point, bounding_box, stated_size
 from timetrial.data.layouts._shared.listing import Box, Item, Listing, Outline, parsing
 from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
 SHAPES = ("rectanglelabels", "polygonlabels")
+MALFORMED = (LookupError, TypeError, AttributeError, ArithmeticError)
 
 Result = dict[str, Any]
+
+
+class Task(NamedTuple):
+    item: Item
+    outlines: list[Outline]  # in shares of the image, as the item's boxes are
+    choices: list[str]
 
 
 def recognise(folder: Folder) -> bool:
@@ -24,8 +31,7 @@ def recognise(folder: Folder) -> bool:
 
 def read(folder: Folder) -> Listing:
     listing = Listing()
-    for item, results in tasks(folder, listing):
-        item.boxes = [Box(each.name, bounding_box(each.points)) for each in outlines(results)]
+    for item, _, _ in tasks(folder, listing):
         item.normalised = True
         listing.items.append(item)
     return listing
@@ -35,12 +41,12 @@ def has(folder: Folder, *kinds: str) -> bool:
     return folder.any_json(lambda given: _holds(given, kinds))
 
 
-def tasks(folder: Folder, listing: Listing) -> Iterator[tuple[Item, list[Result]]]:
+def tasks(folder: Folder, listing: Listing) -> Iterator[Task]:
     """Each labelled image, and what its last annotation found."""
     images = Images(folder.images)
     for file in folder.json_files(lambda given: _holds(given, (*SHAPES, "choices"))):
         split = split_of(file) or split_in(file.stem)
-        with parsing(file, "Label Studio JSON", LookupError, TypeError, AttributeError):
+        with parsing(file, "Label Studio JSON", *MALFORMED):
             for task in json.loads(folder.text(file)):
                 stated = _image_of(task)
                 as_uploaded = re.sub(r"^.*/[0-9a-f]{8}-", "", stated)  # an upload gets a prefix
@@ -50,17 +56,18 @@ def tasks(folder: Folder, listing: Listing) -> Iterator[tuple[Item, list[Result]
                 elif (results := _results(task)) is None:
                     listing.skip(image, split, "it was skipped, or has no annotation")
                 else:
-                    first = results[0] if results else {}
-                    size = stated_size(first.get("original_height"), first.get("original_width"))
-                    yield Item(image, split or split_of(image), stated_size=size), results
+                    yield _task(Item(image, split or split_of(image)), results)
     listing.skip_unlisted(folder.images, "is in no JSON file")
 
 
-def outlines(results: list[Result]) -> list[Outline]:
-    """In shares of the image."""
+def _task(item: Item, results: list[Result]) -> Task:
+    first = results[0] if results else {}
+    item.stated_size = stated_size(first.get("original_height"), first.get("original_width"))
     shapes = ((result, result[kind]) for result in results for kind in SHAPES if result.get(kind))
-    with parsing(File("the export"), "Label Studio JSON", LookupError, TypeError, ArithmeticError):
-        return [Outline(str(names[0]).strip(), "shares", _points(each)) for each, names in shapes]
+    outlines = [Outline(str(names[0]).strip(), "shares", _points(each)) for each, names in shapes]
+    item.boxes = [Box(each.name, bounding_box(each.points)) for each in outlines]
+    choices = [str(each).strip() for result in results for each in result.get("choices", [])]
+    return Task(item, outlines, choices)
 
 
 def _points(shape: Result) -> list[Point]:

@@ -13,10 +13,9 @@ def recognise(folder: Folder) -> bool:
 
 def read(folder: Folder) -> Listing:
     listing = Listing()
-    for item, results in label_studio.tasks(folder, listing):
-        choices = [str(each).strip() for result in results for each in result.get("choices", [])]
+    for item, _, choices in label_studio.tasks(folder, listing):
         if len(choices) == 1:
-            (item.label,) = choices
+            item.label, item.boxes = choices[0], ()
             listing.items.append(item)
         else:
             listing.skip(item.image, item.split, f"has {len(choices)} choices, and needs one")

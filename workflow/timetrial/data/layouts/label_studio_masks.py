@@ -14,8 +14,8 @@ def recognise(folder: Folder) -> bool:
 
 def read(folder: Folder) -> Listing:
     listing, outlined = Listing(), []
-    for item, results in label_studio.tasks(folder, listing):
-        outlined.append((item, label_studio.outlines(results)))
+    for item, outlines, _ in label_studio.tasks(folder, listing):
+        outlined.append((item, outlines))
         listing.items.append(item)  # so that it does not count as unlisted
     listing.items = []
     return number_outlines(listing, outlined)
