@@ -205,8 +205,7 @@ def test_scaling_and_what_others_published_are_in_the_report():
 
 def test_a_large_report_links_to_the_rows_and_images_that_it_has_no_room_for(monkeypatch):
     monkeypatch.setattr(report, "MOST_ROWS", 1)
-    study = two_recipes()
-    aggregate(study)
+    study = aggregate(two_recipes())
     figure = made_up.save(study.results / "figures/speedup.svg", "<svg/>" + " " * 2_000_000)
     report.write_report(study, [], ["speedup"])
     page = (study.results / "report.html").read_text()
