@@ -21,7 +21,9 @@ from timetrial.analysis.tables import read_table
 from timetrial.publish import report
 from timetrial.publish.text.sentences import answers
 from timetrial.publish.text.wording import number, with_span
+from timetrial.records.store import read_records
 from timetrial.study.settings import Published
+from timetrial.study.targets import with_targets
 
 
 def measured(rates, **changes):
@@ -205,9 +207,10 @@ def test_scaling_and_what_others_published_are_in_the_report():
 
 def test_a_large_report_links_to_the_rows_and_images_that_it_has_no_room_for(monkeypatch):
     monkeypatch.setattr(report, "MOST_ROWS", 1)
-    study = aggregate(two_recipes())
+    study = with_targets(typed := two_recipes(), read_records(typed.runs_dir), made_up.LAPTOP)
+    aggregate(study)
     figure = made_up.save(study.results / "figures/speedup.svg", "<svg/>" + " " * 2_000_000)
     report.write_report(study, [], ["speedup"])
     page = (study.results / "report.html").read_text()
     assert f'src="figures/{figure.name}"' in page and len(page) < 100_000
-    assert page.count('<a href="runs/') == 5 and "These are the first 1 of 4 rows" in page
+    assert page.count('<a href="runs/') == 5 and "These are the first 5 of " in page

@@ -11,7 +11,7 @@ import made_up
 from made_up import save
 from running import command, table
 from studies import aggregate
-from timetrial.analysis.external import graphcore
+from timetrial.analysis.external import graphcore, mlperf
 from timetrial.analysis.external.published import published_rows, require_readable
 from timetrial.analysis.external.typed_times import read_typed
 from timetrial.common.errors import InputError
@@ -202,3 +202,10 @@ def test_typed_times_lose_no_row_and_guess_no_number(text, message):
 def test_a_system_may_start_with_a_hash():
     text = "#my notes\nsystem,benchmark,minutes\n#1 box,b,3\n#to check\n# old,b,4\n"
     assert [row["system"] for row in read_typed(save("times.csv", text))] == ["#1 box"]
+
+
+def test_a_count_of_nodes_may_be_written_as_a_float():
+    counts = {"number_of_nodes": 1.0, "accelerators_per_node": "8", "host_processors_per_node": "2"}
+    save("logs/Acme/systems/box.json", counts)
+    entry = mlperf._entry(Path("logs/Acme/results/box/resnet").absolute(), None)
+    assert (entry.accelerators, entry.host_cpus) == (8, 2)

@@ -56,18 +56,20 @@ def recognised(folder: Folder) -> list[str]:
 
 
 def preferred(found: list[str]) -> list[str]:
-    """Drop the layouts that one of FIRST_CHOICES makes redundant, and with it LAST_RESORT."""
+    """Drop the layouts that a better one makes redundant."""
     served = {layouts()[name].ANNOTATION for name in found if name in FIRST_CHOICES}
     kept = [n for n in found if n in FIRST_CHOICES or layouts()[n].ANNOTATION not in served]
-    best: dict[str, list[str]] = {}
-    for name in sorted(kept, key=lambda name: name in LATE_CHOICES):
-        others = best.setdefault(layouts()[name].ANNOTATION, [])
-        if others == [LAST_RESORT] and name in LATE_CHOICES:
-            others.clear()
-        if name not in LATE_CHOICES or not others:
-            others.append(name)
-    kept = [name for name in kept if name in best[layouts()[name].ANNOTATION]]
-    return [name for name in kept if name != LAST_RESORT or not served]
+
+    def loses(name: str) -> bool:
+        rivals = [n for n in kept if layouts()[n].ANNOTATION == layouts()[name].ANNOTATION]
+        if name == LAST_RESORT:
+            return bool(served or set(rivals) & set(LATE_CHOICES))
+        if name in LATE_CHOICES:
+            no_better = (LAST_RESORT, *LATE_CHOICES[LATE_CHOICES.index(name) :])
+            return any(rival not in no_better for rival in rivals)
+        return False
+
+    return [name for name in kept if not loses(name)]
 
 
 def passed_over(folder: Folder, found: list[str]) -> list[str]:

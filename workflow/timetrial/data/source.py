@@ -10,18 +10,16 @@ from pathlib import Path
 from timetrial.common.errors import InputError, about
 from timetrial.common.files import digest, sha256_of
 from timetrial.common.locks import exclusively
-from timetrial.data.examples.columns import PLAIN_TEXT, USUAL
-from timetrial.data.examples.reading import example_files, read_examples, split_of
 from timetrial.data.fetch import download
 from timetrial.data.fetch.archives import archives_at, unpack_together
 from timetrial.data.fetch.models import SMALL_FILES
-from timetrial.data.layouts import text
 from timetrial.data.layouts._shared.folder import Folder, scan
 from timetrial.data.recognition import layouts, preferred, recognised
 from timetrial.data.store.checksums import is_intact
 from timetrial.data.store.decoded import DECODED
 from timetrial.data.store.manifest import MANIFEST, STORE_FORMAT, Manifest, read_manifest
-from timetrial.data.store.tokenizing import write_text_column, write_text_files
+from timetrial.data.store.tokenizing import write_text_files
+from timetrial.data.tables import TABLE, has_tables, write_tables
 from timetrial.study.datasets import named_datasets
 from timetrial.study.modalities import Tokenizing
 from timetrial.study.settings import Dataset, Study
@@ -29,18 +27,12 @@ from timetrial.study.tasks import TASKS
 from timetrial.study.user_files import is_folder, is_local
 from timetrial.study.workload import Workload
 
-TABLE = "table"  # the `format` of examples in rows, whatever their kind of file
-FEW_IMAGES = 10  # such as a logo; with more, a table is taken for the labels of images
 READ_BY = {
     "ignore_label": ("masks",),
     "mask_colours": ("masks",),
     "image_column": ("CSV files", "csv", "csv-boxes"),
     "label_column": ("CSV files", "csv", "csv-boxes"),
     "columns": ("tables of text or speech", TABLE),
-}
-EXPECTED = {
-    "speech": "a metadata.csv or metadata.jsonl with the columns file_name and transcription",
-    "pairs": "a CSV, TSV, JSON, JSONL or Parquet file, or two aligned files such as a.de and a.en",
 }
 
 
@@ -148,10 +140,13 @@ class Source:
 
         if manifest := self.manifest():
             return manifest
-        if self._has_tables:
+        if self.tokenizing and self._has_tables:
             with about(f"datasets.{self.name}: "):
                 self._require_useful_keys([TABLE])
-                return prepare(self.store, self._write_tables)
+                write = partial(
+                    write_tables, self.folder, self.annotation, self.tokenizing, self.data_dir
+                )
+                return prepare(self.store, write)
         fitting = [name for name in self._layouts if self.annotation == layouts()[name].ANNOTATION]
         with about(f"datasets.{self.name}: "):
             if len(fitting) != 1:
@@ -182,47 +177,9 @@ class Source:
 
     @cached_property
     def _has_tables(self) -> bool:
-        """Whether it is read as rows of examples. A language model prefers plain text files."""
-        folder, chosen = self.folder, self.dataset.format
-        is_text = self.annotation == "text"
-        if self.annotation not in USUAL or (is_text and chosen not in (None, TABLE)):
-            return False
-        if chosen not in (None, TABLE):
-            raise InputError(f"datasets.{self.name}.format: tables go by their suffix. Remove it.")
-        if is_text and not (chosen or self.dataset.columns) and text.recognise(folder):
-            # Tables win only if their names give the splits, and those of the text files do not.
-            is_split = any(item.split for item in text.read(folder).items)
-            if is_split or not any(map(split_of, example_files(folder, "text"))):
-                return False
-        with about(f"datasets.{self.name}.path: "):
-            files = example_files(folder, self.annotation)
-            if not files and not (is_text or folder.images):
-                expected = EXPECTED.get(self.annotation, "a CSV, TSV, JSON, JSONL or Parquet file")
-                raise InputError(f"no examples were found. This task needs {expected}.")
-            if (
-                self.annotation == "speech"
-                and self.root.is_file()
-                and self.root.suffix != ".parquet"
-            ):
-                raise InputError("name the folder that holds both this file and the audio.")
-        return bool(files) and bool(
-            chosen or self.dataset.columns or len(folder.images) <= FEW_IMAGES
-        )
-
-    def _write_tables(self, store: Path) -> Manifest:
-        from timetrial.data.examples import chats
-        from timetrial.data.store.encoding import write_examples
-
-        how = self.tokenizing
-        assert how
-        kinds = [PLAIN_TEXT] if how.masked else USUAL[self.annotation]
-        found = read_examples(self.folder, self.annotation, kinds)
-        is_chat = "output" in found.roles or chats.has_messages(found.splits["train"])
-        if self.annotation == "text" and (how.masked or not is_chat):
-            if texts := [item.image for item in text.read(self.folder).items]:
-                found.notes.append(f"To read {texts[0]} instead, set `format: text`.")
-            return write_text_column(found, how, self.data_dir, store)
-        return write_examples(self.folder, found, self.annotation, how, self.data_dir, store)
+        folder = self.folder
+        with about(f"datasets.{self.name}."):
+            return has_tables(folder, self.annotation, is_one_file=self.root.is_file())
 
     def _require_useful_keys(self, found: list[str]) -> None:
         for key, readers in READ_BY.items():
