@@ -39,7 +39,7 @@ wrap(device.Cpu, "tuned", lambda real, *arguments: real(*arguments) | {"compile"
 """
 BUT_THE_MODEL_FAILS = """
 wrap(run, "can_compile", lambda *_, **__: True)
-wrap(distributed, "compile_model", lambda _, model, static: model.compile(backend=lambda *_: 1 / 0))
+wrap(distributed, "compile_model", lambda _, model, **__: model.compile(backend=lambda *_: 1 / 0))
 """
 
 
