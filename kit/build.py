@@ -34,6 +34,7 @@ def build(file: Path, python: str, arch: str) -> None:
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"]
         pip += ["--only-binary=:all:", f"--python-version={python}", *platforms]
         pip += [f"--constraint={PROJECT / 'envs/constraints.txt'}", f"--target={folder}/libraries"]
+        pip += ["--ignore-requires-python"]  # pip would take 3.11 for 3.11.0, which some refuse
         subprocess.run([*pip, *LIBRARIES.split()], check=True)
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as kit:
             for path in sorted(filter(Path.is_file, folder.rglob("*"))):
