@@ -12,7 +12,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
-    ConfigDict,
     Discriminator,
     Field,
     Tag,
@@ -78,8 +77,6 @@ AnyWorkload = Annotated[
 
 
 class Columns(Settings):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
     input: str | None = None
     """The text, prompt, question, messages or audio file."""
     output: str | None = None

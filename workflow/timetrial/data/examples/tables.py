@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from timetrial.common.errors import InputError, about
-from timetrial.common.text_files import LONGEST_CELL, UNQUOTED, as_text, fitted
+from timetrial.common.text_files import LONGEST_CELL, UNQUOTED, Row, as_text, fitted
 from timetrial.data.layouts._shared.folder import File, Folder
 
 Cells = dict[str, Any]
@@ -43,7 +43,7 @@ def parquet_rows(folder: Folder, file: File) -> list[Numbered]:
     return _objects(file, enumerate(table.to_pylist(), 1))
 
 
-def delimited_lines(folder: Folder, file: File) -> list[tuple[int, list[str]]]:
+def delimited_lines(folder: Folder, file: File) -> list[Row]:
     """The cells of each row that is not empty.
 
     Files with tabs or bars often have bare quotation marks. They are plain text there, unless the
@@ -66,7 +66,7 @@ def delimited_lines(folder: Folder, file: File) -> list[tuple[int, list[str]]]:
     return _split(text, delimiter, csv.QUOTE_NONE)
 
 
-def named(file: File, lines: Iterable[tuple[int, list[str]]], names: list[str]) -> list[Numbered]:
+def named(file: File, lines: Iterable[Row], names: list[str]) -> list[Numbered]:
     fix = "Put quotation marks around a text that holds the separator."
     with about(f"{file}, "):
         return [
@@ -91,7 +91,7 @@ def lines_of(text: str) -> list[str]:
     return [line.rstrip("\r") for line in text.split("\n" if "\n" in text else "\r")]
 
 
-def _split(text: str, delimiter: str, quoting: Any) -> list[tuple[int, list[str]]]:
+def _split(text: str, delimiter: str, quoting: Any) -> list[Row]:
     csv.field_size_limit(LONGEST_CELL)
     lines = (line.replace("\r", " ").rstrip(" ") + "\n" for line in lines_of(text))
     reader = csv.reader(

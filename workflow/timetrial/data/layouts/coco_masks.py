@@ -4,8 +4,8 @@ from typing import Any
 
 from timetrial.data.layouts import coco
 from timetrial.data.layouts._shared.folder import Folder
-from timetrial.data.layouts._shared.legends import number_outlines
-from timetrial.data.layouts._shared.listing import Listing, Outline
+from timetrial.data.layouts._shared.legends import outline_boxes
+from timetrial.data.layouts._shared.listing import Listing
 
 ANNOTATION = "masks"
 
@@ -20,11 +20,5 @@ def recognise(folder: Folder) -> bool:
 
 
 def read(folder: Folder) -> Listing:
-    listing, outlined = Listing(), []
-    for item, outlines in coco.annotated(folder, listing):
-        if all(outlines):
-            pairs = zip(item.boxes, outlines, strict=True)
-            outlined.append((item, [Outline(box.name, "coco", each) for box, each in pairs]))
-        else:
-            listing.skip(item.image, item.split, "one of its objects has only a box")
-    return number_outlines(listing, outlined)
+    listing = Listing()
+    return outline_boxes(listing, "coco", coco.annotated(folder, listing))

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.folder import LARGEST_PARSED, File, Folder, path_in, split_of
 from timetrial.data.layouts._shared.geometry import Point, bounding_box, centred, stated_size
+from timetrial.data.layouts._shared.legends import BACKGROUND
 from timetrial.data.layouts._shared.listing import Box, Item, Listing
 from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
 START = rb'"shapes"\s*:\s*\['
 FEWEST_POINTS = {"rectangle": 2, "polygon": 3, "circle": 2, "mask": 2}
-BACKGROUND, IGNORED = "_background_", "__ignore__"
+IGNORED = "__ignore__"
 
 
 class Shape(NamedTuple):

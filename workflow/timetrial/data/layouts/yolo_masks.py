@@ -2,8 +2,8 @@
 
 from timetrial.data.layouts import yolo
 from timetrial.data.layouts._shared.folder import Folder
-from timetrial.data.layouts._shared.legends import number_outlines
-from timetrial.data.layouts._shared.listing import Listing, Outline
+from timetrial.data.layouts._shared.legends import outline_boxes
+from timetrial.data.layouts._shared.listing import Listing
 
 ANNOTATION = "masks"
 POLYGON = rb"(?m)^\s*\d+(\.0*)?([ \t]+[-+\d.,eE]+){6}"
@@ -15,11 +15,5 @@ def recognise(folder: Folder) -> bool:
 
 def read(folder: Folder) -> Listing:
     listing, outlines = yolo.read_with_outlines(folder)
-    items, listing.items, outlined = listing.items, [], []
-    for item in items:
-        if all(found := outlines.get(item.image, [])):
-            pairs = zip(item.boxes, found, strict=True)
-            outlined.append((item, [Outline(box.name, "shares", each) for box, each in pairs]))
-        else:
-            listing.skip(item.image, item.split, "one of its objects has only a box")
-    return number_outlines(listing, outlined)
+    found, listing.items = [(item, outlines.get(item.image, [])) for item in listing.items], []
+    return outline_boxes(listing, "shares", found)

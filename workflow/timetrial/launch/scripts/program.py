@@ -114,10 +114,11 @@ def _only_the_targets_gpus(
     """Hide the other GPUs, since many scripts take all that they can see."""
     if len(machine.gpus) <= (wanted := spec.target.gpus):
         return {}
-    names = ["HIP_VISIBLE_DEVICES"] * ("HIP_VISIBLE_DEVICES" in variables)  # which ROCm prefers
-    name = (
-        "ZE_AFFINITY_MASK" if machine.gpu_device == "xpu" else [*names, "CUDA_VISIBLE_DEVICES"][0]
-    )
+    name = "CUDA_VISIBLE_DEVICES"
+    if machine.gpu_device == "xpu":
+        name = "ZE_AFFINITY_MASK"
+    elif "HIP_VISIBLE_DEVICES" in variables:  # which ROCm prefers
+        name = "HIP_VISIBLE_DEVICES"
     if given := variables.get(name):
         return {name: ",".join(given.split(",")[:wanted])}
     first = ",".join(map(str, range(wanted)))

@@ -1,6 +1,6 @@
 """Batches of examples that differ in length, padded to the longest of their global batch."""
 
-from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import islice
 from typing import cast
 
@@ -9,24 +9,23 @@ import torch
 
 from timetrial.data.store.examples import SAMPLE_RATE, Examples, Selection
 from timetrial.launch.config import RunConfig
+from timetrial.measure.input.mapped import MappedInput
 from timetrial.measure.input.order import Batch, BatchPlan, training_plans
 from timetrial.measure.world import World
 from timetrial.records.parts import Amount
 from timetrial.tasks.base import ExampleTask, load_task
 
 
-class ExampleInput:
+class ExampleInput(MappedInput):
     kind = "examples"
 
     def __init__(self, config: RunConfig, world: World, workers: int) -> None:
+        super().__init__(world)
         assert config.store
         self.splits = {name: Examples(config.store, name) for name in ("train", "val")}
-        self._task, self._pin = cast(ExampleTask, load_task(config.task)), world.device.has_streams
+        self._task = cast(ExampleTask, load_task(config.task))
         self._training = config.training
-
-    def batches(self, plans: Iterable[BatchPlan]) -> Iterator[Batch]:
-        loaded = map(self.load, plans)
-        return (batch.changed(torch.Tensor.pin_memory) for batch in loaded) if self._pin else loaded
+        self._amounts = cache(self._count_amounts)  # the record and three probes ask for them
 
     def load(self, plan: BatchPlan) -> Batch:
         split = self.splits["val" if plan.draws is None else "train"]
@@ -49,7 +48,7 @@ class ExampleInput:
         step = int(np.abs(sizes - sizes.mean()).argmin())
         return step, sizes.mean() / sizes[step]
 
-    def _amounts(self, steps: int) -> np.ndarray:
+    def _count_amounts(self, steps: int) -> np.ndarray:
         split = self.splits["train"]
         plans = islice(training_plans(self._training, len(split), rank=0, ranks=1), steps)
         return np.array([split.amounts(plan.indices) for plan in plans])

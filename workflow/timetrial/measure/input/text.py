@@ -1,29 +1,25 @@
-"""Batches of tokens. They are rows of one mapped file, so no loader worker is needed."""
+"""Batches of tokens. They are rows of one mapped file."""
 
-from collections.abc import Iterable, Iterator
 from typing import cast
 
 import numpy as np
-import torch
 
 from timetrial.data.store.tokens import Tokens
 from timetrial.launch.config import RunConfig
+from timetrial.measure.input.mapped import MappedInput
 from timetrial.measure.input.order import Batch, BatchPlan
 from timetrial.measure.world import World
 from timetrial.tasks.base import TextTask, load_task
 
 
-class TextInput:
+class TextInput(MappedInput):
     kind = "tokens"
 
     def __init__(self, config: RunConfig, world: World, workers: int) -> None:
+        super().__init__(world)
         assert config.store
         self.splits = {name: Tokens(config.store, name) for name in ("train", "val")}
-        self._task, self._pin = cast(TextTask, load_task(config.task)), world.device.has_streams
-
-    def batches(self, plans: Iterable[BatchPlan]) -> Iterator[Batch]:
-        loaded = map(self.load, plans)
-        return (batch.changed(torch.Tensor.pin_memory) for batch in loaded) if self._pin else loaded
+        self._task = cast(TextTask, load_task(config.task))
 
     def load(self, plan: BatchPlan) -> Batch:
         """Load one batch. A sample's seed, for its masks, is the same on every rank."""

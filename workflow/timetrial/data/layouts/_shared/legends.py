@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import count
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.folder import File, Folder, sampled
@@ -37,6 +37,18 @@ def add_legend(folder: Folder, masks: list[File], listing: Listing) -> None:
         listing.ignore_label = IGNORED_VALUE if given else None
     else:
         listing.mask_names = _merged(_number_lines(folder))
+
+
+def outline_boxes(listing: Listing, kind: str, found: Iterable[tuple[Item, list[Any]]]) -> Listing:
+    """Add each item that has an outline for every one of its boxes, and skip the others."""
+    outlined = []
+    for item, outlines in found:
+        if all(outlines):
+            pairs = zip(item.boxes, outlines, strict=True)
+            outlined.append((item, [Outline(box.name, kind, each) for box, each in pairs]))
+        else:
+            listing.skip(item.image, item.split, "one of its objects has only a box")
+    return number_outlines(listing, outlined)
 
 
 def number_outlines(listing: Listing, outlined: list[tuple[Item, list[Outline]]]) -> Listing:
