@@ -97,8 +97,12 @@ def dataset_rows(runs: Sequence[Record]) -> Iterator[Row]:
 def _dataset_key(run: Record, facts: DatasetFacts) -> tuple[str, str, str]:
     workload = run.settings["workload"]
     settings = [workload.get(key) for key in ("task", "sequence_length", "weights")]
+    settings += [
+        workload.get("prefix") or "",
+        facts.annotation == "speech" and workload["max_seconds"],
+    ]
     is_images = facts.annotation in ("labels", "boxes", "masks")
-    tokenizing = "" if is_images else str([*settings, facts.classes, facts.splits])
+    tokenizing = "" if is_images else str([*settings, facts.classes])
     return workload["dataset"], facts.annotation, tokenizing
 
 
