@@ -10,7 +10,7 @@ from benchmarks.bench import Bench
 from timetrial.common.machine import this_machine
 
 USUAL = ["training", "input", "overhead", "hook", "startup", "scale"]
-LONG = ["quality", "forecast", "verdicts", "default", "report", "language", "sharding"]
+LONG = ["quality", "forecast", "verdicts", "default", "report", "sharding"]
 
 
 def main() -> None:
@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("--device", default="cuda" if machine.gpus else "cpu")
     parser.add_argument("--rounds", type=int, default=12, help="turns for each contestant")
     parser.add_argument("--models", nargs="+", default=[], help="of config/six-models.yaml")
-    parser.add_argument("--compile", action="store_true", help="add compiled contestants")
+    parser.add_argument("--compile", action="store_true", help="add compiled peers")
     parser.add_argument("--folder", type=Path, help="keep data and records here, to go on later")
     options = vars(parser.parse_args())
     kept = options.pop("folder")

@@ -55,7 +55,7 @@ def files_of(spec: Spec) -> Path:
 def samples_folder() -> Path | None:
     if folder := os.environ.get("TIMETRIAL_SAMPLES"):
         return Path(folder).resolve()
-    print("Skipped: set TIMETRIAL_SAMPLES to the folder of real sample datasets.")
+    print("Skipped what needs real data: set TIMETRIAL_SAMPLES to the folder of sample datasets.")
     return None
 
 

@@ -1,16 +1,16 @@
-"""Fine-tuning DistilGPT-2 on instructions: beside transformers' Trainer, on the same batches."""
+"""Fine-tuning DistilGPT-2 on instructions, and its peer: transformers' Trainer."""
 
 import tempfile
 import time
-from functools import partial
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import torch
 
-from benchmarks import ours
-from benchmarks.bench import Bench, header, row, samples_folder
-from benchmarks.turns import Train, gain, mean, race
+from benchmarks.bench import samples_folder
+from benchmarks.peers import Options
+from benchmarks.turns import Train
 from timetrial.data.store.examples import Examples
 from timetrial.launch.resolve import run_config
 from timetrial.measure.input.order import training_plans
@@ -21,26 +21,15 @@ WORK = {
     **{"task": "causal-lm", "model": "distilbert/distilgpt2", "dataset": "instructions"},
     **{"batch_size": 4, "lr": 5e-5, "weight_decay": 0, "clip_grad": 1},  # the last three: Trainer's
 }
-WAYS = {"full": {}, "LoRA": {"lora": {"rank": 8}}}
-STEPS_PER_TURN = 2  # for all alike, so that they stay on the same batches
+WORKLOADS = {"distilgpt2": Workload(**WORK), "distilgpt2-lora": Workload(**WORK, lora={"rank": 8})}
+STEPS_PER_TURN = 1  # for all alike, so that they stay on the same batches
 
 
-def measure(bench: Bench) -> None:
-    if not (samples := samples_folder()):
-        return
-    dataset = {"path": samples / "self_instruct/alpaca.jsonl"}
-    header("fine-tuning", "Trainer, ms a step", "stock over Trainer", "tuned over Trainer")
-    for name, keys in WAYS.items():
-        workload, entries = ours.endless(Workload(**WORK, **keys)), {}
-        for recipe in ("stock", "tuned"):
-            spec = bench.spec(workload, recipe=recipe, dataset=dataset)
-            entries[recipe] = partial(ours.training, spec)
-        seconds = race(entries | {"peer": partial(trainer, spec)}, bench.rounds, STEPS_PER_TURN)
-        gains = (gain(seconds["peer"], seconds[recipe]) for recipe in entries)
-        row(name, f"{1000 * mean(seconds['peer']):,.0f}", *gains)
+def dataset() -> dict[str, Path] | None:
+    return {"path": folder / "self_instruct/alpaca.jsonl"} if (folder := samples_folder()) else None
 
 
-def trainer(spec: Spec) -> Train:
+def trainer(spec: Spec, options: Options) -> Train:
     """Each turn is a call of `train`. Its set-up and its end are left off the clock."""
     import transformers
     from peft import LoraConfig, get_peft_model
@@ -54,6 +43,9 @@ def trainer(spec: Spec) -> Train:
     if lora := spec.work.lora:
         adapters = LoraConfig(r=lora.rank, lora_alpha=2 * lora.rank, target_modules="all-linear")
         model = get_peft_model(model, adapters)
+    if options.compile:  # in place, since Trainer would wrap the model again in each turn
+        base = model.get_base_model() if lora else model
+        base.forward = torch.compile(base.forward, dynamic=True)
     split = Examples(spec.store, "train")
     plans, marks = training_plans(config.training, len(split), rank=0, ranks=1), []
 
@@ -73,6 +65,8 @@ def trainer(spec: Spec) -> Train:
         train_sampling_strategy="sequential",
         save_strategy="no",
         disable_tqdm=True,
+        bf16=options.bf16,
+        tf32=options.gpu_switches or None,
     )
     collator = transformers.DataCollatorForSeq2Seq(tokenizer, pad_to_multiple_of=8)
     peer = transformers.Trainer(model, arguments, collator, callbacks=[Clock])

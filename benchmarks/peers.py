@@ -33,8 +33,9 @@ class Options:
     workers: int | None = None  # the library's default: 1 for timm, 0 for a DataLoader
     fused: bool = False
     channels_last: bool = False
-    gpu_switches: bool = False  # mixed precision, TF32, cuDNN autotuning and pinning
+    gpu_switches: bool = False  # TF32, cuDNN autotuning and pinning
     compile: bool = False
+    bf16: bool = False
 
 
 def training(spec: Spec, files: Path, options: Options) -> Train:
@@ -61,7 +62,7 @@ def training(spec: Spec, files: Path, options: Options) -> Train:
 
     def step(images: torch.Tensor, truth: Any) -> None:
         images = images.to(device, non_blocking=device.type == "cuda", memory_format=layout)
-        with torch.autocast(device.type, torch.bfloat16, enabled=options.gpu_switches):
+        with torch.autocast(device.type, torch.bfloat16, enabled=options.bf16):
             if workload.task == "detection":
                 loss = model(images, [{k: v.to(device) for k, v in t.items()} for t in truth])
             else:

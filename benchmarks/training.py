@@ -1,50 +1,72 @@
 """Training: `tuned` against the peers, in samples a second and as ratios."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+import torch
 
-from benchmarks import ours, peers
+from benchmarks import language, ours, peers
 from benchmarks.bench import Bench, files_of, header, row
 from benchmarks.peers import Options
-from benchmarks.turns import gain, mean, race
+from benchmarks.turns import Train, gain, mean, race
+from timetrial.measure.device import DEVICES
+from timetrial.study.spec import Spec
+
+RECIPES = ("tuned", "stock")
 
 
-def best_settings(bench: Bench) -> dict[str, Options]:
+def best_settings(bench: Bench, has_images: bool) -> dict[str, Options]:
     """The peers' best is whichever of these turns out fastest for a model."""
     on_gpu = bench.device == "cuda"
-    fused = Options(min(bench.cores - 1, 16) if on_gpu else 0, fused=True, gpu_switches=on_gpu)
-    last = replace(fused, channels_last=True)
-    variants = {"fused": fused, "fused, channels-last": last}
-    if not on_gpu:
-        variants["fused, a loader worker"] = replace(fused, workers=1)
+    bf16 = DEVICES[bench.device](torch.device(bench.device)).has_bf16()
+    name = "fused, bf16" if bf16 else "fused"
+    workers = min(bench.cores - 1, 16) if on_gpu else 0
+    fused = Options(workers, fused=True, gpu_switches=on_gpu, bf16=bf16)
+    variants = {name: fused}
+    if has_images:
+        variants[f"{name}, channels-last"] = replace(fused, channels_last=True)
+    if has_images and not on_gpu:
+        variants[f"{name}, a loader worker"] = replace(fused, workers=1)
     if bench.compile:
-        variants["fused, compiled"] = replace(fused, channels_last=on_gpu, compile=True)
+        variants[f"{name}, compiled"] = replace(fused, channels_last=on_gpu, compile=True)
     return variants
 
 
 def measure(bench: Bench) -> None:
-    variants, recipes = best_settings(bench), {"tuned": None, "stock": None}
-    if bench.compile:
-        recipes["compiled"] = {"compile": True}
     header(
-        *("model", *recipes, "peer's default"),
-        *("tuned over default", "tuned over best", "the peer's best settings"),
+        *("model", *RECIPES, "peer's default", "tuned over default", "tuned over best"),
+        *("the peer's best settings", "tuned over compiled"),
     )
     over_default, over_best = [], []
-    for name, workload in bench.workloads().items():
-        entries = {}
-        for recipe, settings in recipes.items():
-            spec = bench.spec(ours.endless(workload), recipe=recipe, recipe_settings=settings)
-            entries[recipe] = partial(ours.training, spec)
-        for variant, options in ({"default": Options()} | variants).items():
-            entries[variant] = partial(peers.training, spec, files_of(spec), options)
-        seconds = race(entries, bench.rounds)
+    for name, specs, peer in _contests(bench):
+        has_images = (work := specs["tuned"].work).modality.has_pixels
+        variants = {"default": Options()} | best_settings(bench, has_images)
+        entries = {recipe: partial(ours.training, spec) for recipe, spec in specs.items()}
+        entries |= {variant: partial(peer, options) for variant, options in variants.items()}
+        seconds = race(entries, bench.rounds, 0 if has_images else language.STEPS_PER_TURN)
         best, tuned = min(variants, key=lambda variant: mean(seconds[variant])), seconds["tuned"]
-        rates = [f"{workload.batch_size / mean(seconds[k]):,.1f}" for k in (*recipes, "default")]
-        row(name, *rates, gain(seconds["default"], tuned), gain(seconds[best], tuned), best)
+        rates = [f"{work.batch_size / mean(seconds[k]):,.1f}" for k in (*RECIPES, "default")]
+        compiled = [gain(seconds[key], tuned) for key in variants if variants[key].compile] or [""]
+        row(name, *rates, *(gain(seconds[k], tuned) for k in ("default", best)), best, *compiled)
         over_default.append(seconds["default"] / tuned)
         over_best.append(seconds[best] / tuned)
     means = [gain(np.exp(np.log(ratios).mean(axis=0)), 1) for ratios in (over_default, over_best)]
-    row("geometric mean", *[""] * (len(recipes) + 1), *means, "")
+    row("geometric mean", *[""] * (len(RECIPES) + 1), *means, "", "")
+
+
+def _contests(bench: Bench) -> Iterator[tuple[str, dict[str, Spec], Callable[[Options], Train]]]:
+    """Each workload's name, its spec under each recipe, and its peer."""
+
+    def specs_of(workload: Any, **more: Any) -> dict[str, Spec]:
+        return {name: bench.spec(ours.endless(workload), recipe=name, **more) for name in RECIPES}
+
+    for name, workload in bench.workloads().items():
+        specs = specs_of(workload)
+        yield name, specs, partial(peers.training, specs["stock"], files_of(specs["stock"]))
+    if not bench.models and (dataset := language.dataset()):
+        for name, workload in language.WORKLOADS.items():
+            specs = specs_of(workload, dataset=dataset)
+            yield name, specs, partial(language.trainer, specs["stock"])

@@ -15,6 +15,10 @@ LONGEST_FILES = (
 )
 
 
+# Expected losses and scores are for fp32, which `tuned` then picks on every CPU.
+os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE_VNNI"
+
+
 def pytest_configure():
     """A shell's background job ignores Ctrl-C, and the commands under test would inherit that."""
     signal.signal(signal.SIGINT, signal.default_int_handler)

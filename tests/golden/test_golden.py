@@ -109,6 +109,8 @@ def test_the_first_losses(name):
     data = {"dataset": {"path": corpus()}} if name in ("gpt2", "bert") else {}
     record = run(WORKLOADS[name], ONE_THREAD, recipe="fp32", recipe_settings=recipe, **data)
     stored = record.model_dump(mode="json")
+    for since_then in ("rules", "fast_layers"):  # which must not change the losses
+        stored["effective"].pop(since_then, None)
     found = {
         "losses": record.losses.first,
         "samples": [record.samples, record.quality.samples],

@@ -92,9 +92,10 @@ def test_two_nodes_give_the_losses_of_one():
 def test_a_checkpoint_of_the_first_release_is_resumed():
     """That release named its source text in the checkpoint's identity, in place of a number."""
     released = "from timetrial.measure import checkpoint\ncheckpoint.CODE = 'e90b0890dc58'\n"
-    spec = write_spec(LONG, ONE_THREAD, checkpoint_minutes=0.5 / 60)
+    spec = write_spec(LONG, ONE_THREAD, checkpoint_minutes=0.5 / 60, rules=1)
     stop_after_a_checkpoint(spec, signal.SIGTERM, everyone=True, code=released)
-    assert run(LONG, ONE_THREAD).resumes == 1
+    record = run(LONG, ONE_THREAD, rules=1)
+    assert (record.resumes, record.rules, record.effective.fast_layers) == (1, 1, None)
 
 
 @pytest.mark.slow

@@ -67,6 +67,7 @@ SAME_WORK: Checks = {
     "untrained output": for_one_seed(_outputs_differ),
     "precision": varies(lambda record: record.effective.precision),
     "TF32": varies(lambda r: (r.effective.tf32_matmul, r.effective.tf32_cudnn)),
+    "rules of tuned": lambda records: len({record.rules for record in records} - {None}) > 1,
 }
 SAME_SOFTWARE: Checks = {
     "compilation": varies(lambda record: bool(record.effective.compile)),

@@ -1,6 +1,6 @@
 """The source of every table: the runs that count in each cell, and the doubts about them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -23,6 +23,7 @@ from timetrial.analysis.statistics import (
     repeats_to_settle,
     verdict,
 )
+from timetrial.common.messages import counted
 from timetrial.records.disturbance import counted_runs
 from timetrial.records.format import Record
 from timetrial.records.hardware import hardware_of, mixed_targets
@@ -34,8 +35,10 @@ from timetrial.study.spec import Cell
 
 class Evidence:
     def __init__(self, study: Study, matching: Cells) -> None:
-        self.study, self.matching = study, matching
-        self.records = {cell: counted_runs(study, found) for cell, found in matching.items()}
+        self.study = study
+        self.matching = {cell: _under_one_edition(found) for cell, found in matching.items()}
+        self._unlike = {cell: len(matching[cell]) - len(self.matching[cell]) for cell in matching}
+        self.records = {cell: counted_runs(study, found) for cell, found in self.matching.items()}
         self.records |= _as_wholes(self.records)
         self._mixed = mixed_targets(r for found in self.records.values() for r in found)
         self._scalings = scalings(study, self.records)
@@ -72,11 +75,15 @@ class Evidence:
     def left_out(self, cell: Cell) -> int:
         return len(self.matching[cell]) - len(self.records[cell])
 
-    def remarks(self, cell: Cell) -> list[str]:
+    def remarks(self, cell: Cell, wanted: int | None = None) -> list[str]:
         records = self.records[cell]
         purpose = records[0].purpose if records else MEASUREMENT
-        wanted = wanted_runs(self.study, cell[0], purpose, records)
-        return remarks(records, wanted, self.left_out(cell))
+        if wanted is None:
+            wanted = wanted_runs(self.study, cell[0], purpose, records)
+        notes = remarks(records, wanted, self.left_out(cell))
+        if unlike := self._unlike[cell]:
+            notes.append(f"{counted(unlike, 'run')} under other rules of tuned left out")
+        return notes
 
     def doubts(
         self, cell: Cell, other: Cell | None = None, *, weak_is_fair: bool = False
@@ -193,6 +200,13 @@ def scalings(study: Study, cells: Cells) -> dict[str, str]:
     for cell, found in cells.items():
         records[cell[0]] += found
     return {name: scaling_of(study, name, records[name]) for name in study.workloads}
+
+
+def _under_one_edition(records: Sequence[Record]) -> list[Record]:
+    """Merged runs may follow different rules of `tuned`. Keep the edition with more runs."""
+    runs = Counter(record.rules for record in finished(records) if record.rules)
+    chosen = max(runs, key=lambda edition: (runs[edition], edition), default=None)
+    return [record for record in records if not chosen or record.rules in (chosen, None)]
 
 
 def _as_wholes(cells: Cells) -> dict[Cell, list[Record]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from timetrial.analysis.cells import Row, names
 from timetrial.analysis.evidence import Evidence
-from timetrial.analysis.run_checks import MISSED_TARGET, remarks
+from timetrial.analysis.run_checks import MISSED_TARGET
 from timetrial.analysis.scoring import MISSED, score
 from timetrial.analysis.statistics import score_ratio, verdict
 from timetrial.records.format import Record
@@ -25,7 +25,7 @@ def time_to_quality_rows(evidence: Evidence) -> Iterator[Row]:
         row: Row = names(cell) | mine | evidence.against(cell) | {"task": workload.task}
         row |= {"quality_metric": workload.metric, "quality_target": workload.quality_target}
         records, theirs = evidence.records[cell], scored[baseline]
-        notes = [mine["note"]] * bool(records) + remarks(records, 0, evidence.left_out(cell))
+        notes = [mine["note"]] * bool(records) + evidence.remarks(cell, wanted=0)
         row["doubts"] = evidence.doubts(cell)
         if mine["seconds"] and theirs["seconds"]:
             row |= {

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from timetrial.common.machine import Needs
 from timetrial.data.store.decoded import Decoded
 from timetrial.records.parts import Hashes
+from timetrial.records.protocol import RULES
 from timetrial.study.tasks import TASKS, TaskInfo
 from timetrial.tasks.models.config import ModelConfig
 
@@ -57,6 +58,7 @@ class RunConfig:
     earlier_records: list[str] = field(default_factory=list)  # of this repeat, by file name
     free_host_bytes: int = 0
     launched: float = 0  # Unix time, so that the start-up clock covers torchrun and the imports
+    rules: int = RULES
     may_compile: bool = True
     is_padded: bool = False  # the samples differ in length, and so the batches in shape
 

@@ -50,6 +50,7 @@ def run_config(spec: Spec) -> RunConfig:
         needs=spec.target.needs,
         ranks=spec.target.ranks,
         recipe=spec.software.chosen() | {"threads": spec.software.threads},
+        rules=spec.rules,
         store=spec.store,
         is_padded=bool(manifest and manifest.pad_token is not None),
         decoded=decoded_for(work, spec.software, spec.store) if spec.store else None,

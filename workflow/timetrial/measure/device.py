@@ -84,6 +84,10 @@ class Device:
         """What the `tuned` recipe chooses here, on top of what it chooses everywhere."""
         return {}
 
+    def has_bf16(self) -> bool:
+        """Whether it has instructions for bf16. Emulating them is far slower than fp32."""
+        return False
+
     def has_tf32(self) -> bool:
         return False
 
@@ -144,7 +148,11 @@ class Cpu(Device):
 
     def has_amx(self) -> bool:
         """Whether this CPU has Intel's matrix units, and the kernel lets a process use them."""
-        return torch.cpu._is_amx_tile_supported() and torch.cpu._init_amx()
+        return self.has_bf16() and torch.cpu._is_amx_tile_supported() and torch.cpu._init_amx()
+
+    def has_bf16(self) -> bool:
+        """Only AVX-512 BF16 counts here, since the speed of Arm's bf16 has not been measured."""
+        return torch.cpu._is_avx512_bf16_supported() and self.facts()["native_bf16"]
 
     def switches(self) -> dict[str, Any]:
         mkldnn: Any = torch.backends.mkldnn

@@ -21,6 +21,7 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 class Choices:
     """A recipe with every key decided. The defaults are PyTorch's own, which is `stock`."""
 
+    rules: int | None = None
     precision: str = "fp32"
     tf32: bool | None = None  # PyTorch has it on for convolutions, and off for matrix products
     cudnn_autotune: bool = False
@@ -29,6 +30,7 @@ class Choices:
     compile: bool = False
     compile_mode: str | None = None
     static_shapes: bool = False
+    fast_layers: bool = False
     lean_ddp: bool = False
     reduce_once: bool = False
     shard: bool = False
@@ -53,6 +55,10 @@ def choose(config: RunConfig, world: World) -> Choices:
     if config.recipe["base"] == "tuned":
         batch_pixels = training.batch_size * modality.pixels(config.model.shape)
         keys |= dict.fromkeys(TUNED_EVERYWHERE, True) | device.tuned(training.steps, batch_pixels)
+        if config.rules > 1:
+            keys |= {"rules": config.rules, "fast_layers": True}
+            if device.is_cpu and device.has_bf16():
+                keys["precision"] = "bf16"
     if config.is_padded:  # each new shape would be compiled or tuned again, on the clock
         keys |= dict.fromkeys(("static_shapes", "compile", "cudnn_autotune"), False)
     keys |= {
@@ -65,6 +71,7 @@ def choose(config: RunConfig, world: World) -> Choices:
     return replace(
         choices,
         shard=shard,
+        fast_layers=choices.fast_layers and not choices.shard,  # FSDP2 hides other layers' weights
         # FSDP2 takes only contiguous weights.
         channels_last=choices.channels_last and modality.has_pixels and not shard,
         loader_workers=choices.loader_workers if modality.has_pixels else 0,
@@ -79,6 +86,7 @@ def apply(choices: Choices, device: Device) -> dict[str, Any]:
     return {
         **{key: value for key, value in asdict(choices).items() if key != "tf32"},
         **device.flags(),
+        "fast_layers": choices.fast_layers or None,
         "shard": choices.shard or None,
         "activation_checkpointing": choices.activation_checkpointing or None,
         "keep_memory": choices.keep_memory and _keep_freed_memory(),

@@ -15,6 +15,7 @@ from timetrial.measure import provenance, recipes
 from timetrial.measure.compiling import can_compile, compiled_graphs, explaining_failures
 from timetrial.measure.distributed import parallelize
 from timetrial.measure.input.pipeline import InputPipeline
+from timetrial.measure.layers import use_fast_layers
 from timetrial.measure.probes.untrained import untrained_output
 from timetrial.measure.sharding import checkpoint_activations, local, shard
 from timetrial.measure.step import Trainer
@@ -120,6 +121,8 @@ def start_up(run: Run) -> Setup:
     else:
         layout = torch.channels_last if choices.channels_last else torch.preserve_format
         model.to(world.device.handle, memory_format=layout).train()  # type: ignore[call-overload]
+    if choices.fast_layers:
+        use_fast_layers(model, on_cpu=world.device.is_cpu)
     if choices.static_shapes:
         getattr(model, "fix_shapes", lambda: None)()
     compiled_graphs()  # imports torch's compiler now, as the optimiser would do in warm-up

@@ -96,6 +96,12 @@ class Record(BaseModel):
         return self.effective.sequence_length if unit == "tokens" else None
 
     @property
+    def rules(self) -> int | None:
+        """The edition of the rules of `tuned` that the run followed, if it followed any."""
+        is_tuned = self.settings["recipe"].get("base") == "tuned" and self.effective.processes
+        return self.effective.rules or 1 if is_tuned and not self.script else None
+
+    @property
     def is_timed_whole(self) -> bool:
         """Whether it is of a command in which no step was timed. That has no throughput."""
         return bool(self.script and self.script.timed_by == "whole")

@@ -176,7 +176,9 @@ class Effective:
     static_shapes: bool | None = None
     lean_ddp: bool | None = None
     reduce_once: bool | None = None
-    shard: bool | None = None  # these two are None unless they were on
+    rules: int | None = None  # the edition of the rules of `tuned`; None for the first
+    fast_layers: bool | None = None  # these three are None unless they were on
+    shard: bool | None = None
     activation_checkpointing: bool | None = None
     keep_memory: bool | None = None
     overlap_copies: bool | None = None

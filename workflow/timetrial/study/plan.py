@@ -9,8 +9,9 @@ from itertools import count, islice, product
 from timetrial.common.errors import InputError, about, require_choice
 from timetrial.common.machine import Machine, why_not
 from timetrial.records.disturbance import clean_runs
-from timetrial.records.matching import matching_records
+from timetrial.records.matching import all_matching, matching_records
 from timetrial.records.parts import Turn
+from timetrial.records.protocol import RULES
 from timetrial.records.store import StoredRecords
 from timetrial.study.command import Command
 from timetrial.study.repeats import missing_runs, wanted_runs
@@ -69,6 +70,8 @@ def plan_runs(
             for number, repeat in enumerate(islice(free, missing), len(records) + 1):
                 turn = _turn(study, cell, number)
                 plan.runs.append(_spec(study, cell, repeat, purpose, turn, recorded[cell, repeat]))
+    if (rules := _rules(study, stored, plan.runs)) != RULES:
+        plan.runs = [spec.model_copy(update={"rules": rules}) for spec in plan.runs]
     measured = [t for t in study.targets or {} if any(s.target_name == t for s in plan.runs)]
     for spec in plan.runs:
         assert spec.turn
@@ -83,6 +86,15 @@ def plan_runs(
         )
     )
     return plan
+
+
+def _rules(study: Study, stored: StoredRecords, planned: Sequence[Spec]) -> int:
+    """The edition of the rules of `tuned` with which the study began, so that its runs are alike."""
+    editions = {record.rules or RULES for record in all_matching(study, stored.live)}
+    tuned = (spec for spec in planned if spec.software.base == "tuned")
+    if any(spec.model_copy(update={"rules": 1}).checkpoint.exists() for spec in tuned):
+        return 1
+    return min(editions | {RULES})
 
 
 def _turn(study: Study, cell: Cell, number: int) -> Turn:

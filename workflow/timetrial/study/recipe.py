@@ -35,6 +35,8 @@ class Recipe(Settings):
     """Whether to use torch.compile, or one of its modes."""
     static_shapes: bool | None = None
     """Whether detectors and compiled graphs may assume one image size."""
+    fast_layers: bool | None = None
+    """Whether some slow layers are computed in a faster way, with the same values."""
     lean_ddp: bool | None = None
     """Whether DDP skips copying gradients and sending BatchNorm's statistics."""
     reduce_once: bool | None = None

@@ -3,13 +3,14 @@
 import json
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from timetrial.common.errors import InputError, about
 from timetrial.common.files import digest
 from timetrial.records.parts import Turn
+from timetrial.records.protocol import RULES
 from timetrial.study.command import Command
 from timetrial.study.fields import Count, Minutes, Name, Settings, validated
 from timetrial.study.recipe import Recipe, built_in, require_unchanged_built_in
@@ -36,6 +37,7 @@ class Spec(Settings):
     target: Target
     recipe: Name = "tuned"
     recipe_settings: Recipe | None = None  # for a recipe of the user's own
+    rules: Annotated[int, Field(ge=1, le=RULES)] = RULES  # their edition, if the base is `tuned`
     dataset: Dataset = Dataset()
     repeat: Count = 1
     turn: Turn | None = None
@@ -97,7 +99,9 @@ class Spec(Settings):
 
     @property
     def checkpoint(self) -> Path:
-        return checkpoint_folder(self.runs_dir, self.cell) / f"{self.fingerprint}-r{self.repeat}.pt"
+        edition = f"-rules{self.rules}" if self.rules > 1 and self.software.base == "tuned" else ""
+        name = f"{self.fingerprint}-r{self.repeat}{edition}.pt"
+        return checkpoint_folder(self.runs_dir, self.cell) / name
 
     def record_path(self, run_id: str) -> Path:
         return self.folder / f"{self.fingerprint}-r{self.repeat}-{run_id}.json"

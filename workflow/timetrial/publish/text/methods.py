@@ -113,6 +113,7 @@ def _software(study: Study, runs: Sequence[Record]) -> str:
         precisions = sorted({each.precision for each in mine if each.precision})
         facts = [_joined(precisions, "or")] if precisions else []
         facts += ["TF32 allowed"] * any(e.tf32_matmul or e.tf32_cudnn for e in mine)
+        facts += ["faster forms of some layers"] * any(each.fast_layers for each in mine)
         facts += ["sharded"] * any(each.shard for each in mine)
         facts += ["activation checkpointing"] * any(e.activation_checkpointing for e in mine)
         if any(each.compile is not None for each in mine):

@@ -17,6 +17,7 @@ from timetrial.study.modalities import Size
 
 DRAWS_PER_SAMPLE = 5
 WIDEST_CROP = 4 / 3
+VALUES_IN_CACHE = 2**19  # a CPU converts and scales that many before it goes on to the next
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -74,8 +75,11 @@ def stacked(images: Sequence[Image.Image], views: Sequence[View]) -> torch.Tenso
 
 def normalised(images: torch.Tensor) -> torch.Tensor:
     scale, shift = _scale_and_shift(images.shape[3], images.is_contiguous(), images.device)
-    floats = images.float()
-    return torch.addcmul(shift, floats, scale, out=floats)
+    floats = torch.empty_like(images, dtype=torch.float32)
+    at_once = max(1, VALUES_IN_CACHE // images[0].numel()) if images.is_cpu else len(images)
+    for part, pixels in zip(floats.split(at_once), images.split(at_once), strict=True):
+        torch.addcmul(shift, part.copy_(pixels), scale, out=part)
+    return floats
 
 
 @cache

@@ -1,0 +1,107 @@
+"""`fast_layers` against the libraries' own layers: the same outputs and gradients."""
+
+from copy import deepcopy
+
+import pytest
+import segmentation_models_pytorch as smp
+import torch
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
+from torchvision.ops import MultiScaleRoIAlign
+from transformers.activations import NewGELUActivation
+
+from timetrial.measure.layers import use_fast_layers
+
+LAYOUTS = [torch.contiguous_format, torch.channels_last]
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def assert_same_values(layer, inputs, call=lambda layer, inputs: layer(*inputs), tolerance=1e-4):
+    """Returns the operators that only the fast layer used."""
+    fast, found, used = deepcopy(layer), [], []
+    use_fast_layers(fast, on_cpu=True)
+    for each in (layer, fast):
+        leaves = [tensor.detach().requires_grad_() for tensor in inputs]
+        call(each, leaves)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            output = call(each, leaves)
+        loss = (output * torch.arange(output.numel()).sin().view(output.shape)).sum()
+        wrt = [*leaves, *each.parameters()]
+        found.append([output, *torch.autograd.grad(loss, wrt, materialize_grads=True)])
+        used.append({event.key for event in profile.key_averages()})
+    torch.testing.assert_close(*found, rtol=tolerance, atol=tolerance)
+    assert list(fast.state_dict()) == list(layer.state_dict())
+    return used[1] - used[0]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("options", "size", "is_product"),
+    [
+        ({"kernel_size": 3, "padding": 1}, (1, 1), True),
+        ({"kernel_size": 3, "padding": 1, "stride": 2, "bias": False}, (4, 3), True),
+        ({"kernel_size": (3, 2), "dilation": (2, 1), "padding": (1, 0)}, (3, 4), True),
+        ({"kernel_size": 1, "stride": 2}, (2, 2), True),
+        ({"kernel_size": 3, "padding": 1}, (3, 3), False),
+        ({"kernel_size": 3, "padding": 1, "groups": 2}, (2, 2), False),
+        ({"kernel_size": 3, "padding": 1, "padding_mode": "reflect"}, (2, 2), False),
+        ({"kernel_size": 3, "padding": "same"}, (2, 2), False),
+    ],
+)
+def test_a_convolution_on_a_tiny_map(options, size, is_product, layout):
+    conv = nn.Conv2d(4, 6, **options).to(memory_format=layout)
+    images = torch.randn(3, 4, *size).to(memory_format=layout)
+    assert ("aten::linear" in assert_same_values(conv, [images])) == is_product
+
+
+def test_a_convolution_as_a_product_counts_the_same_flops():
+    use_fast_layers(conv := nn.Conv2d(4, 6, 3, padding=1), on_cpu=True)
+    with FlopCounterMode(display=False) as counter:
+        conv(torch.randn(3, 4, 2, 2))
+    assert counter.get_total_flops() == 2 * (3 * 2 * 2) * (6 * 4 * 3 * 3)
+
+
+@pytest.mark.parametrize("levels", [1, 3])
+@pytest.mark.parametrize("ratio", [1, 2, 0])
+def test_roi_align_also_at_the_edges_and_for_an_image_without_boxes(levels, ratio):
+    names = list("abc"[:levels])
+    maps = [torch.randn(3, 5, 16 >> level, 24 >> level) for level in range(levels)]
+    corners = torch.rand(40, 2) * 90 - 15
+    boxes = torch.cat([corners, corners + torch.rand(40, 2) ** 2 * 80], 1).split([25, 0, 15])
+    pooler = MultiScaleRoIAlign(names, (3, 4), ratio, canonical_scale=16, canonical_level=3)
+
+    def pool(layer, inputs):
+        features = {**dict(zip(names, inputs, strict=True)), "unused": torch.ones(3, 5, 1, 1)}
+        return layer(features, list(boxes), [(64, 96)] * 3)
+
+    assert ("aten::embedding_bag" in assert_same_values(pooler, maps, pool)) == (ratio > 0)
+
+
+@pytest.mark.parametrize("backbone", ["mit_b0", "resnet18"])
+@pytest.mark.parametrize("depth", [3, 5])
+def test_segformers_decoder(backbone, depth):
+    model = smp.Segformer(backbone, depth, None, decoder_segmentation_channels=8)
+    features = model.encoder(torch.randn(2, 3, 64, 96))
+    used = assert_same_values(model.decoder, features, lambda layer, x: layer(x), tolerance=2e-3)
+    assert "aten::chunk" in used
+
+
+def test_gpt2s_activation():
+    assert "aten::gelu" in assert_same_values(NewGELUActivation(), [torch.linspace(-6, 6, 99)])
+
+
+def test_a_subclass_keeps_its_own_forward_pass():
+    class Doubled(nn.Conv2d):
+        def forward(self, images):
+            return 2 * super().forward(images)
+
+    assert not assert_same_values(Doubled(2, 2, 1), [torch.randn(1, 2, 1, 1)])
+
+
+def test_a_gpu_keeps_its_convolutions():
+    use_fast_layers(conv := nn.Conv2d(2, 2, 1), on_cpu=False)
+    assert conv.forward.__func__ is nn.Conv2d.forward
