@@ -89,7 +89,7 @@ def plan_runs(
 
 
 def _rules(study: Study, stored: StoredRecords, planned: Sequence[Spec]) -> int:
-    """The edition of the rules of `tuned` with which the study began, so that its runs are alike."""
+    """The edition of the rules of `tuned` that the study began with, so its runs are alike."""
     editions = {record.rules or RULES for record in all_matching(study, stored.live)}
     tuned = (spec for spec in planned if spec.software.base == "tuned")
     if any(spec.model_copy(update={"rules": 1}).checkpoint.exists() for spec in tuned):
