@@ -283,3 +283,18 @@ def test_a_run_that_stalled_and_went_on_is_named(pause, note):
     made_up.record(study := made_up.study(repeats=1), losses=curve)
     aggregate(study)
     assert notes(table("made-up", "speedup")[0]) == note
+
+
+def test_a_text_has_one_row_for_each_split_and_tokenisation_and_the_newest_run_fills_it():
+    work = {"task": "causal-lm", "model": "gpt2", "dataset": "book", "steps": 9}
+    workloads = {"short": work | {"sequence_length": 16}, "long": work | {"sequence_length": 32}}
+    study = made_up.study(workloads=workloads, datasets={"book": {"path": "book"}})
+    for workload, target, samples in [
+        ("short", "slow", 80),
+        ("short", "fast", 90),
+        ("long", "slow", 45),
+    ]:
+        splits = {"train": {"samples": samples}}
+        made_up.record(study, workload, target, dataset={"splits": splits})
+    aggregate(study)
+    assert [row["samples"] for row in table(study.name, "datasets")] == ["90", "45"]

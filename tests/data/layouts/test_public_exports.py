@@ -20,6 +20,7 @@ from made_up import noise, save, source
 from texts import GPT
 from timetrial.common.errors import InputError
 from timetrial.common.text_files import as_text
+from timetrial.data.layouts._shared import folder as folder_module
 from timetrial.data.store.images import IGNORED_PIXEL
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")  # in pycocotools
@@ -162,6 +163,16 @@ def coco(*outlines):
         save(f"d/{split}/labels.json", document)
 
 
+def create_ml():
+    box = {"x": 20, "y": 14, "width": 24, "height": 20}
+    for split, found in each_split():
+        entries = [
+            {"image": name, "annotations": [{"label": "ab"[k], "coordinates": box}]}
+            for name, k in found
+        ]
+        save(f"d/{split}/labels.json", json.dumps(entries))
+
+
 def yolo_polygons():
     shares = " ".join(map(str, (np.reshape(TRIANGLE, (3, 2)) / [48, 32]).ravel()))
     for split, found in each_split():
@@ -193,6 +204,7 @@ FORMS = {  # each has 6 training and 4 validation images
     "studio polygons": (lambda: label_studio("polygonlabels"), "masks", 3),
     "open images": (open_images, "boxes", 2),
     "labelme": (labelme_with_shapes_last, "boxes", 2),
+    "create ml": (create_ml, "boxes", 2),
     "coco boxes": (coco, "boxes", 2),
     "coco polygons": (coco, "masks", 3),
     "yolo polygons": (yolo_polygons, "masks", 3),
@@ -213,6 +225,27 @@ def test_each_form_is_read_with_no_key_but_its_path(form):
         assert np.array_equal(train.sample(1).mask, 2 * expected)
     if form == "cityscapes":
         assert set(np.unique(train.sample(0).mask)) == {18, IGNORED_PIXEL}
+
+
+@pytest.mark.parametrize("form", ["studio boxes", "studio minimal choices", "create ml"])
+def test_a_list_that_is_too_large_to_parse_whole_is_recognised_by_its_first_entries(
+    form, monkeypatch
+):
+    write, annotation, _ = FORMS[form]
+    write()
+    smallest = min(file.stat().st_size for file in Path("d").rglob("*.json"))
+    monkeypatch.setattr(folder_module, "LARGEST_PARSED", smallest - 10)
+    assert counts(prepared("d", annotation)[0]) == [6, 4]
+
+
+def test_the_background_that_labelme_lists_in_coco_is_no_class_of_boxes():
+    coco()
+    for file in Path("d").rglob("labels.json"):
+        document = json.loads(file.read_text())
+        document["categories"].append({"id": 9, "name": "_background_", "supercategory": None})
+        save(file, document)
+    assert prepared("d", "boxes")[0].classes == ["a", "b"]
+    assert prepared("d", "masks")[0].class_names == ["_background_", "a", "b"]
 
 
 def test_both_kinds_of_run_length_mask_are_drawn():

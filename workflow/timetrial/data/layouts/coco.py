@@ -8,6 +8,7 @@ from typing import Any
 from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.folder import MOST_SNIFFED, File, Folder, split_in, split_of
 from timetrial.data.layouts._shared.geometry import rotated, stated_size
+from timetrial.data.layouts._shared.legends import BACKGROUND
 from timetrial.data.layouts._shared.listing import Box, Item, Listing, parsing
 from timetrial.data.layouts._shared.pairing import Images
 
@@ -80,7 +81,7 @@ def _items(
     above = {category.get("supercategory") for category in categories}
     is_root = {str(each["id"]): each.get("supercategory") == "none" for each in categories}
     classes = {name for key, name in names.items() if not (is_root[key] and name in above)}
-    listing.declared_classes |= classes
+    listing.declared_classes |= classes - {BACKGROUND}  # labelme lists it, with no box
     entries = {str(entry["id"]): entry for entry in document["images"]}
     if len(entries) < len(document["images"]):
         raise InputError(f"{file} gives two images the same id. Make the ids unique.")

@@ -10,7 +10,6 @@ from timetrial.data.layouts._shared.pairing import Images
 
 ANNOTATION = "boxes"
 START = rb'(?s)^\s*\[\s*\{.*?"annotations?"\s*:\s*\['
-FIRST_BOX = START + rb'.*?"coordinates"'
 
 
 def recognise(folder: Folder) -> bool:
@@ -18,8 +17,7 @@ def recognise(folder: Folder) -> bool:
         lists = (entry.get("annotations") or entry.get("annotation") or [] for entry in entries)
         return any("coordinates" in each for found in lists for each in found)
 
-    # A file that is too large to parse here is judged by its start.
-    return folder.any_json(has_boxes) or folder.any_starts_with(".json", FIRST_BOX, 2**16)
+    return folder.any_json(has_boxes)
 
 
 def read(folder: Folder) -> Listing:

@@ -11,6 +11,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from pydantic_core import from_json
+
 from timetrial.common.errors import InputError, suggest
 from timetrial.common.files import HASH_LENGTH, shown
 from timetrial.common.text_files import as_text
@@ -80,12 +82,17 @@ class Folder:
         return bool(re.search(pattern, start.lstrip(b"\xef\xbb\xbf\xfe\xff")))
 
     def parsed(self, file: File) -> Any:
-        """What a JSON file holds, to recognise its layout. None if it is invalid or very large."""
-        data = self.read(file, LARGEST_PARSED + 1)
-        try:
-            return json.loads(as_text(data)) if len(data) <= LARGEST_PARSED else None
-        except (ValueError, RecursionError):
-            return None
+        """What a JSON file holds, to recognise its layout, or None if it is invalid.
+
+        A very large list gives its first entries, and any other very large file gives None.
+        """
+        data = self.read(file, LARGEST_PARSED)
+        with suppress(ValueError, RecursionError):
+            if len(data) < LARGEST_PARSED:
+                return json.loads(as_text(data))
+            if self.starts_with(file, rb"^\s*\[", 1024):
+                return from_json(as_text(data), allow_partial=True)[:-1]
+        return None
 
     def json_files(
         self, fits: Callable[[Any], object], files: list[File] | None = None

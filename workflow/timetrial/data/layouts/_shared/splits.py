@@ -3,6 +3,7 @@
 import numpy as np
 
 from timetrial.common.errors import InputError
+from timetrial.common.messages import counted
 from timetrial.data.layouts._shared.listing import Item, Listing
 from timetrial.data.layouts._shared.pairing import grouped
 
@@ -53,7 +54,10 @@ def named_splits(listing: Listing) -> tuple[list[Item], list[Item], list[str]]:
 def _hold_out(items: list[Item], listing: Listing) -> tuple[list[Item], list[Item]]:
     if len(items) < 2:
         example = "".join(f" {p.file}: {p.reason}." for p in listing.skipped[:1])
-        raise InputError(f"only {len(items)} labelled images were found; two are needed.{example}")
+        raise InputError(
+            f"{counted(len(items), 'labelled image')} can be trained on. With no labelled "
+            f"validation split, two are needed, so that one can be held out.{example}"
+        )
     count = max(1, round(len(items) * HELD_OUT_SHARE))
     held = set(np.random.RandomState(0).permutation(len(items))[:count].tolist())
     train = [item for index, item in enumerate(items) if index not in held]
