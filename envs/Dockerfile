@@ -8,7 +8,8 @@ FROM ${BASE}
 
 ARG TARGETARCH
 ARG KUBECTL=v1.34.3
-ADD --chmod=755 https://dl.k8s.io/release/${KUBECTL}/bin/linux/${TARGETARCH}/kubectl /usr/local/bin/
+ARG KUBECTL_MIRROR=https://dl.k8s.io
+ADD --chmod=755 ${KUBECTL_MIRROR}/release/${KUBECTL}/bin/linux/${TARGETARCH}/kubectl /usr/local/bin/
 
 # Nothing goes under /root, and there is no entry point, so that Apptainer can run this as any user.
 COPY . /opt/timetrial

@@ -248,6 +248,42 @@ def test_the_background_that_labelme_lists_in_coco_is_no_class_of_boxes():
     assert prepared("d", "masks")[0].class_names == ["_background_", "a", "b"]
 
 
+@pytest.mark.parametrize(
+    ("form", "file"),
+    [
+        ("studio boxes", "train.json"),
+        ("hub jsonl labels", "train/metadata.jsonl"),
+        ("open images", "train-bbox.csv"),
+    ],
+)
+def test_unusable_training_labels_do_not_make_the_test_split_the_training_data(form, file):
+    write, annotation, _ = FORMS[form]
+    write()
+    save(f"d/{file}", "")
+    with pytest.raises(InputError, match=f"{file} gives no training image a label"):
+        prepared("d", annotation)
+    assert counts(prepared("d", annotation, label_files=["test*", "test/*"])[0]) == [3, 1]
+
+
+@pytest.mark.parametrize(
+    ("form", "file", "pattern", "saved"),
+    [
+        ("hub jsonl labels", "train/metadata.jsonl", r'(?<="label": )(\d)', r"\1.0"),
+        ("hub jsonl boxes", "train/metadata.jsonl", r'(?<="category": \[)(\d)', r"\1.0"),
+        ("hub csv boxes", "train/metadata.csv", "file_name,objects", "File name,Objects"),
+        ("tiny imagenet", "val/val_annotations.txt", r"(\S+)", r'"\1"'),
+    ],
+)
+def test_a_file_that_another_program_saved_again_gives_the_same_data(form, file, pattern, saved):
+    write, annotation, _ = FORMS[form]
+    write()
+    clean, path = prepared("d", annotation)[0], Path("d", file)
+    text, changes = re.subn(pattern, saved, path.read_text())
+    path.write_text(text)
+    assert changes
+    assert prepared("d", annotation)[0].data_hash == clean.data_hash
+
+
 def test_both_kinds_of_run_length_mask_are_drawn():
     pixels = np.asfortranarray(noise(0, 32, 48)[..., 0] < 50).astype(np.uint8)
     packed = reference.encode(pixels)

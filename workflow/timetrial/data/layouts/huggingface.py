@@ -8,7 +8,7 @@ from typing import Any
 from timetrial.data.layouts._shared.folder import File, Folder, split_in, split_of
 from timetrial.data.layouts._shared.listing import Box, Item, Listing, parsing
 from timetrial.data.layouts._shared.pairing import Images
-from timetrial.data.layouts._shared.sheets import json_lines, sheets
+from timetrial.data.layouts._shared.sheets import as_cell, json_lines, sheets
 
 ANNOTATION = "boxes"
 NAMES = ("category", "categories", "label", "labels", "category_id")
@@ -22,9 +22,7 @@ def read(folder: Folder) -> Listing:
     listing, images = Listing(), Images(folder.images)
     for file, row in _rows(folder, images, whole=True):
         split = split_of(file) or split_in(str(row.get("split")))
-        with parsing(
-            file, "metadata with boxes", LookupError, TypeError, AttributeError, SyntaxError
-        ):
+        with parsing(file, "metadata with boxes", LookupError, TypeError, AttributeError):
             boxes = list(_boxes(row["objects"]))
             if image := images.named(row["file_name"], file, split):
                 listing.items.append(Item(image, split or split_of(image), boxes=boxes))
@@ -39,14 +37,18 @@ def _rows(folder: Folder, images: Images, *, whole: bool) -> Iterator[tuple[File
         if any("objects" in row for _, row in json_lines(folder, file, whole=False)):
             yield from ((file, row) for _, row in json_lines(folder, file, whole=whole))
     for sheet in sheets(folder, images, whole=whole):
-        for _, cells in sheet.rows if "objects" in sheet.header else ():
-            yield sheet.file, dict(zip(sheet.header, cells, strict=True))
+        for _, cells in sheet.rows if sheet.columns(["objects"]) else ():
+            row = dict(zip(map(str.lower, sheet.header), cells, strict=True))
+            yield sheet.file, row | {"file_name": cells[sheet.image]}
 
 
 def _boxes(objects: Any) -> Iterator[Box]:
     """They are a list of objects or an object of lists. A box is COCO's x, y, width and height."""
     if isinstance(objects, str) and objects:
-        objects = json.loads(objects) if '"' in objects else ast.literal_eval(objects)
+        try:
+            objects = json.loads(objects) if '"' in objects else ast.literal_eval(objects)
+        except (ValueError, SyntaxError):
+            raise ValueError(f"{objects[:40]!r} is no list of objects") from None
     if isinstance(objects, dict):
         name = next((name for name in NAMES if name in objects), NAMES[0])
         pairs = zip(objects["bbox"], objects[name], strict=True)
@@ -54,4 +56,4 @@ def _boxes(objects: Any) -> Iterator[Box]:
     for each in objects or ():
         left, top, width, height = map(float, each["bbox"])
         name = next((name for name in NAMES if name in each), NAMES[0])
-        yield Box(str(each[name]).strip(), (left, top, left + width, top + height))
+        yield Box(as_cell(each[name]), (left, top, left + width, top + height))

@@ -20,7 +20,7 @@ from timetrial.common.parallel import on_all_cores
 from timetrial.data.layouts._shared.classes import find_classes
 from timetrial.data.layouts._shared.folder import Folder
 from timetrial.data.layouts._shared.listing import Item, Listing, Problem
-from timetrial.data.layouts._shared.splits import train_and_val
+from timetrial.data.layouts._shared.splits import require_training_labels, train_and_val
 from timetrial.data.layouts._shared.text_lists import apply_split_lists, split_named_by
 from timetrial.data.recognition import layouts, passed_over
 from timetrial.data.store.checksums import write_checksums
@@ -53,6 +53,7 @@ def write_images(
     folder.used.clear()
     annotation, listing = layouts()[layout].ANNOTATION, layouts()[layout].read(folder)
     apply_split_lists(folder, listing)
+    require_training_labels(folder, listing, layout)
     read = [str(file) for file in folder.possible_labels if file in folder.used]
     not_read = [file for file in folder.possible_labels if file not in folder.used]
     by_split, notes = train_and_val(listing)

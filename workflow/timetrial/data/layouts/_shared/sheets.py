@@ -133,15 +133,18 @@ def _of_json_lines(folder: Folder, file: File, whole: bool) -> Sheet | None:
     if "file_name" not in keys or not wanted & set(map(word, header)):
         return None
     rows = [
-        (number, [_cell(row.get(key)) for key in ("file_name", *header)])
+        (number, [as_cell(row.get(key)) for key in ("file_name", *header)])
         for number, row in json_lines(folder, file, whole=whole)
     ]
     return Sheet(file, ["file_name", *header], rows)
 
 
-def _cell(value: Any) -> str:
+def as_cell(value: Any) -> str:
+    """A JSON value as text. pandas writes the class 1 as 1.0 if its column has a gap."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
     if isinstance(value, list):  # an image with several labels is left without one
-        return _cell(value[0]) if len(value) == 1 else ""
+        return as_cell(value[0]) if len(value) == 1 else ""
     return "" if value is None else str(value).strip()
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from timetrial.common.errors import InputError
 from timetrial.common.messages import counted
+from timetrial.data.layouts._shared.folder import Folder, split_in, split_of
 from timetrial.data.layouts._shared.listing import Item, Listing
 from timetrial.data.layouts._shared.pairing import grouped
 
@@ -27,6 +28,20 @@ def train_and_val(listing: Listing) -> tuple[dict[str, list[Item]], list[str]]:
             seen.add(item.image)
             item.split = name
     return splits, notes
+
+
+def require_training_labels(folder: Folder, listing: Listing, layout: str) -> None:
+    """Refuse to train on another split only because the training labels could not be used."""
+    if any(item.split in ("train", None) for item in listing.items):
+        return
+    files = [f for f in folder.possible_labels if (split_of(f) or split_in(f.stem)) == "train"]
+    skipped = [problem for problem in listing.skipped if problem.split == "train"]
+    if listing.items and files and skipped:
+        raise InputError(
+            f"{files[0]} gives no training image a label in the layout '{layout}', as the other "
+            f"splits' files do ({skipped[0].file}: {skipped[0].reason}). Mend it or export it "
+            "again. To train on another split, name that split's files in 'label_files'."
+        )
 
 
 def named_splits(listing: Listing) -> tuple[list[Item], list[Item], list[str]]:

@@ -25,7 +25,8 @@ def lines_of(folder: Folder, file: File, images: Images, *, whole: bool) -> Iter
         mark = next((mark for mark in "\t,;" if mark in line), None)
         with_spaces = re.fullmatch(r"(.+?\.[A-Za-z]{3,4})(?: +(.*))?", line)  # in a file's name
         stated, *rest = line.split(mark) if mark or not with_spaces else with_spaces.groups("")
-        rest = [cell.strip() for cell in rest] if mark else " ".join(rest).split()
+        rest = [cell.strip().strip('"') for cell in rest] if mark else " ".join(rest).split()
+        stated = stated.strip('"')
         found = images.candidates(stated)
         yield Line(stated, found[0] if len(found) == 1 else None, rest)
 
