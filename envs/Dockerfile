@@ -14,5 +14,7 @@ ADD --chmod=755 ${KUBECTL_MIRROR}/release/${KUBECTL}/bin/linux/${TARGETARCH}/kub
 # Nothing goes under /root, and there is no entry point, so that Apptainer can run this as any user.
 COPY . /opt/timetrial
 RUN bash /opt/timetrial/envs/install-beside-torch.sh
+# torch and Snakemake need a user name, and the id that a container runs as may have none.
+ENV USERNAME=container-user
 ENTRYPOINT []
 CMD ["timetrial", "--help"]
