@@ -20,7 +20,7 @@ workloads:
     image_size: 16
     # The global batch size. It must be divisible by the number of processes of every target.
     batch_size: 160
-    steps: 54
+    steps: 90
     # Do not mirror the images, because a mirrored digit is no longer the same digit.
     flip: false
 

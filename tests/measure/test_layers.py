@@ -5,6 +5,7 @@ from copy import deepcopy
 import pytest
 import segmentation_models_pytorch as smp
 import torch
+from timm.layers import Conv2dSame
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 from torchvision.ops import MultiScaleRoIAlign
@@ -105,3 +106,13 @@ def test_a_subclass_keeps_its_own_forward_pass():
 def test_a_gpu_keeps_its_convolutions():
     use_fast_layers(conv := nn.Conv2d(2, 2, 1), on_cpu=False)
     assert conv.forward.__func__ is nn.Conv2d.forward
+
+
+@pytest.mark.parametrize("kind", [nn.Conv2d, Conv2dSame])
+def test_a_depthwise_convolution_is_computed_in_fp32_under_autocast(kind):
+    conv, images = kind(8, 8, 3, groups=8), torch.randn(2, 8, 9, 9).bfloat16()
+    exact = conv(images.float())
+    use_fast_layers(conv, on_cpu=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(conv(images), exact.bfloat16())
+    assert torch.equal(conv(images.float()), exact)

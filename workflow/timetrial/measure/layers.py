@@ -15,10 +15,12 @@ MOST_POSITIONS = 4  # of an output map; on larger ones, torch's own convolution 
 
 
 def use_fast_layers(model: nn.Module, *, on_cpu: bool) -> None:
-    """Subclasses, and layers that already have a forward pass of their own, are left alone."""
+    """A forward pass that a subclass or the user has written is never replaced."""
     forwards = EVERYWHERE | (ON_A_CPU if on_cpu else {})
     for layer in model.modules():
         forward = forwards.get(f"{type(layer).__module__}.{type(layer).__name__}")
+        if on_cpu and isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels > 1:
+            forward = _depthwise
         if forward and "forward" not in vars(layer):
             layer.forward = MethodType(forward, layer)
 
@@ -64,6 +66,15 @@ def _convolution(conv: Any, input: Tensor) -> Tensor:
     output = functional.linear(patches.contiguous(), weight.flatten(1), conv.bias)
     output = output.unflatten(1, (height, width)).permute(0, 3, 1, 2)
     return output.contiguous() if channels_first else output
+
+
+def _depthwise(conv: Any, input: Tensor, *more: Any, **keywords: Any) -> Tensor:
+    """Leave autocast for this layer. In bf16, its backward pass is several times slower."""
+    if not torch.is_autocast_enabled("cpu"):
+        return type(conv).forward(conv, input, *more, **keywords)
+    with torch.autocast("cpu", enabled=False):
+        output = type(conv).forward(conv, input.to(conv.weight.dtype), *more, **keywords)
+    return output.to(torch.get_autocast_dtype("cpu"))
 
 
 def _roi_align(pooler: Any, x: dict[str, Tensor], boxes: list[Tensor], image_shapes: Any) -> Tensor:
