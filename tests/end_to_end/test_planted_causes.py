@@ -102,7 +102,7 @@ def test_a_delay_shows_in_its_phase_at_its_size(sound, fault, target, phase, cau
         ),
         (
             "from timetrial.measure.device import Cpu\n"
-            "wrap(Cpu, 'has_amx', lambda real, cpu: not real(cpu))",
+            "wrap(Cpu, 'has_bf16', lambda real, cpu: not real(cpu))",
             "different precision",
         ),
     ],

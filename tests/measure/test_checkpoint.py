@@ -94,7 +94,7 @@ def test_a_checkpoint_of_the_first_release_is_resumed():
     released = "from timetrial.measure import checkpoint\ncheckpoint.CODE = 'e90b0890dc58'\n"
     spec = write_spec(LONG, ONE_THREAD, checkpoint_minutes=0.5 / 60, rules=1)
     stop_after_a_checkpoint(spec, signal.SIGTERM, everyone=True, code=released)
-    record = run(LONG, ONE_THREAD, rules=1)
+    record = run(LONG, ONE_THREAD)
     assert (record.resumes, record.rules, record.effective.fast_layers) == (1, 1, None)
 
 

@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from torchvision.ops import MultiScaleRoIAlign
 from transformers.activations import NewGELUActivation
 
-from timetrial.measure.layers import use_fast_layers
+from timetrial.measure.layers import use_fast_layers, use_original_layers
 
 LAYOUTS = [torch.contiguous_format, torch.channels_last]
 
@@ -116,3 +116,23 @@ def test_a_depthwise_convolution_is_computed_in_fp32_under_autocast(kind):
     with torch.autocast("cpu", torch.bfloat16):
         assert torch.equal(conv(images), exact.bfloat16())
     assert torch.equal(conv(images.float()), exact)
+
+
+def test_flops_are_counted_on_the_original_layers():
+    model, counts = smp.Segformer("mit_b0", encoder_weights=None), []
+    for change in (id, lambda model: use_fast_layers(model, on_cpu=True), use_original_layers):
+        change(model)
+        with FlopCounterMode(display=False) as counter:
+            model(torch.zeros(2, 3, 64, 64))
+        counts.append(counter.get_total_flops())
+    assert counts[0] == counts[2] > counts[1]
+
+
+def test_a_users_own_depthwise_convolution_is_left_alone():
+    class Partial(nn.Conv2d):
+        def forward(self, images):
+            return super().forward(images), "mask"
+
+    use_fast_layers(conv := Partial(4, 4, 1, groups=4), on_cpu=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert conv(torch.zeros(1, 4, 3, 3))[1] == "mask"

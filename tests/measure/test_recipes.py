@@ -75,7 +75,7 @@ def test_tuned_uses_the_precision_that_the_gpu_has(monkeypatch, generation, prec
         ("", "ALL", ["fp32", "fp32"]),
         ("avx512_bf16", "ALL", ["fp32", "bf16"]),
         ("avx512_bf16 amx_tile", "ALL", ["bf16", "bf16"]),
-        ("avx512_bf16 amx_tile", "AVX512_CORE", ["fp32", "fp32"]),
+        ("avx512_bf16 amx_tile", "AVX512_CORE", ["bf16", "fp32"]),
     ],
 )
 def test_tuned_uses_the_precision_that_the_cpu_has(monkeypatch, units, limit, precisions):

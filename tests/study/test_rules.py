@@ -48,3 +48,38 @@ def test_targets_under_two_editions_are_not_comparable():
     made_up.record(study, target="fast", **NEWER)
     row = aggregate(study)["fast"]
     assert (row["comparable"], notes(row)[0]) == ("false", "different rules of tuned")
+
+
+def editions(study):
+    return {(spec.target_name, spec.repeat): spec.rules for spec in planned(study)}
+
+
+def test_a_run_that_the_tables_leave_out_is_done_again_under_its_cells_edition():
+    study = made_up.study(repeats=3)
+    for repeat, changes in enumerate([{}, {}, NEWER], 1):
+        made_up.record(study, target="slow", repeat=repeat, **changes)
+    made_up.record(study, target="fast", **NEWER)
+    assert editions(study) == {("slow", 3): 1, ("fast", 2): 2, ("fast", 3): 2}
+
+
+def test_an_old_record_that_is_merged_in_does_not_hide_a_newer_checkpoint():
+    study = made_up.study(repeats=1)
+    (fast,) = (spec for spec in planned(study) if spec.target_name == "fast")
+    made_up.save(fast.checkpoint, "")
+    made_up.record(study, target="slow")
+    assert [spec.checkpoint for spec in planned(study)] == [fast.checkpoint]
+
+
+def test_old_forecasts_do_not_hold_full_runs_to_their_edition():
+    study = made_up.study(repeats=1)
+    made_up.record(study, target="slow", purpose={"forecast": 0.1})
+    assert set(editions(study).values()) == {2}
+
+
+def test_clean_runs_outvote_disturbed_ones_of_another_edition():
+    study = made_up.study(repeats=1)
+    made_up.record(study, target="slow", rate=100, **NEWER)
+    made_up.record(study, target="fast", rate=200, **NEWER)
+    for repeat in (1, 2):
+        made_up.record(study, target="fast", repeat=repeat, usage={"cpu_share_of_others": 0.9})
+    assert float(aggregate(study)["fast"]["speedup"]) == pytest.approx(2)

@@ -22,7 +22,10 @@ def efficiency_rows(evidence: Evidence, batch_probes: Cells) -> Iterator[Row]:
         peaks[key] = max(peaks[key], run.probes.matmul_flops_per_second or 0)
     for cell in evidence.records:
         runs, row = evidence.runs(cell), names(cell)
-        if probes := batch_probes[cell]:  # one that ran out of memory found no batch that fits
+        probes = [
+            each for each in batch_probes[cell] if not runs or each.rules in (runs[0].rules, None)
+        ]
+        if probes:  # one that ran out of memory found no batch that fits
             row["largest_batch"] = min(probe.probes.largest_batch or 0 for probe in probes)
         if runs:
             peak = max(peaks[_peak_key(run)] for run in runs)

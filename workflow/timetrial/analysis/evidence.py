@@ -1,6 +1,6 @@
 """The source of every table: the runs that count in each cell, and the doubts about them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -25,6 +25,7 @@ from timetrial.analysis.statistics import (
 )
 from timetrial.common.messages import counted
 from timetrial.records.disturbance import counted_runs
+from timetrial.records.editions import under_one_edition
 from timetrial.records.format import Record
 from timetrial.records.hardware import hardware_of, mixed_targets
 from timetrial.study.recipe import Recipe
@@ -36,7 +37,7 @@ from timetrial.study.spec import Cell
 class Evidence:
     def __init__(self, study: Study, matching: Cells) -> None:
         self.study = study
-        self.matching = {cell: _under_one_edition(found) for cell, found in matching.items()}
+        self.matching = {cell: under_one_edition(found) for cell, found in matching.items()}
         self._unlike = {cell: len(matching[cell]) - len(self.matching[cell]) for cell in matching}
         self.records = {cell: counted_runs(study, found) for cell, found in self.matching.items()}
         self.records |= _as_wholes(self.records)
@@ -200,13 +201,6 @@ def scalings(study: Study, cells: Cells) -> dict[str, str]:
     for cell, found in cells.items():
         records[cell[0]] += found
     return {name: scaling_of(study, name, records[name]) for name in study.workloads}
-
-
-def _under_one_edition(records: Sequence[Record]) -> list[Record]:
-    """Merged runs may follow different rules of `tuned`. Keep the edition with more runs."""
-    runs = Counter(record.rules for record in finished(records) if record.rules)
-    chosen = max(runs, key=lambda edition: (runs[edition], edition), default=None)
-    return [record for record in records if not chosen or record.rules in (chosen, None)]
 
 
 def _as_wholes(cells: Cells) -> dict[Cell, list[Record]]:

@@ -37,7 +37,7 @@ def forecast_rows(forecasts: Cells, measured: Evidence) -> Iterator[Row]:
             }
             if workload.quality_target:
                 row["remarks"] += ["the whole schedule, though a run stops at its quality target"]
-            elif len({hardware_of(run) for run in runs + measured.runs(cell)}) == 1:
+            elif len({(hardware_of(run), run.rules) for run in runs + measured.runs(cell)}) == 1:
                 row["error"] = seconds / mean_total(measured.runs(cell)) - 1
                 if kinds := dict.fromkeys(doubt.kind for doubt in measured.doubts(cell)):
                     row["remarks"] += [f"the error is against runs in doubt ({', '.join(kinds)})"]

@@ -11,12 +11,15 @@ from timetrial.launch.launcher import Launcher
 from timetrial.launch.recording import CrashError
 from timetrial.pipeline.console import RunDisplay, run_result
 from timetrial.pipeline.preflight import with_prepared_data
-from timetrial.records.store import read_record
+from timetrial.records.editions import with_editions
+from timetrial.records.store import read_record, read_records
 from timetrial.study.spec import read_spec
 
 
 def run(spec_file: Path, rendezvous: str | None, node_rank: int) -> None:
     spec = with_prepared_data(read_spec(spec_file))
+    if "rules" not in spec.model_fields_set:
+        (spec,) = with_editions([spec], read_records(spec.runs_dir / spec.workload_name).live)
     display = RunDisplay(spec.label)
     lock = spec.checkpoint.with_suffix(f".{node_rank}.lock" if node_rank else ".lock")
     try:

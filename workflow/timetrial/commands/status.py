@@ -11,6 +11,7 @@ from timetrial.pipeline import console
 from timetrial.pipeline.freshness import caveats, find_stale
 from timetrial.pipeline.receipts import last_receipt, read_crash
 from timetrial.records.disturbance import clean_runs, counted_runs
+from timetrial.records.editions import under_one_edition
 from timetrial.records.format import Record
 from timetrial.records.matching import cell_fingerprint, matching_records
 from timetrial.records.store import read_records
@@ -29,7 +30,8 @@ def status(typed: Study) -> str:
     sources = sources_of(study)
     stale = {record.run_id: changed for record, changed in find_stale(study, stored, sources)}
     rows, done = [], "projected" if study.forecast else "measured"
-    for cell, records in matching_records(study, stored.live, study.purposes[0]).items():
+    for cell, found in matching_records(study, stored.live, study.purposes[0]).items():
+        records = under_one_edition(found)
         findings = list(_findings(study, cell, records, stale, unserved)) or [(done, "")]
         reasons = "; ".join(reason for _, reason in findings)
         wanted = wanted_runs(study, cell[0], study.purposes[0], records)

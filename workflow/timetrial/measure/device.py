@@ -148,7 +148,7 @@ class Cpu(Device):
 
     def has_amx(self) -> bool:
         """Whether this CPU has Intel's matrix units, and the kernel lets a process use them."""
-        return self.has_bf16() and torch.cpu._is_amx_tile_supported() and torch.cpu._init_amx()
+        return torch.cpu._is_amx_tile_supported() and torch.cpu._init_amx()
 
     def has_bf16(self) -> bool:
         """Only AVX-512 BF16 counts here, since the speed of Arm's bf16 has not been measured."""

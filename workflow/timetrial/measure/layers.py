@@ -19,10 +19,24 @@ def use_fast_layers(model: nn.Module, *, on_cpu: bool) -> None:
     forwards = EVERYWHERE | (ON_A_CPU if on_cpu else {})
     for layer in model.modules():
         forward = forwards.get(f"{type(layer).__module__}.{type(layer).__name__}")
-        if on_cpu and isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels > 1:
+        if on_cpu and _is_depthwise(layer):
             forward = _depthwise
         if forward and "forward" not in vars(layer):
             layer.forward = MethodType(forward, layer)
+
+
+def use_original_layers(model: nn.Module) -> None:
+    for layer in model.modules():
+        if getattr(layer.forward, "__module__", None) == __name__:
+            del layer.forward
+
+
+def _is_depthwise(layer: nn.Module) -> bool:
+    return (
+        isinstance(layer, nn.Conv2d)
+        and layer.groups == layer.in_channels > 1
+        and type(layer).forward.__module__.startswith(("torch.", "timm."))
+    )
 
 
 def _gelu(_: nn.Module, input: Tensor) -> Tensor:
@@ -68,12 +82,12 @@ def _convolution(conv: Any, input: Tensor) -> Tensor:
     return output.contiguous() if channels_first else output
 
 
-def _depthwise(conv: Any, input: Tensor, *more: Any, **keywords: Any) -> Tensor:
+def _depthwise(conv: Any, input: Tensor) -> Tensor:
     """Leave autocast for this layer. In bf16, its backward pass is several times slower."""
     if not torch.is_autocast_enabled("cpu"):
-        return type(conv).forward(conv, input, *more, **keywords)
+        return type(conv).forward(conv, input)
     with torch.autocast("cpu", enabled=False):
-        output = type(conv).forward(conv, input.to(conv.weight.dtype), *more, **keywords)
+        output = type(conv).forward(conv, input.to(conv.weight.dtype))
     return output.to(torch.get_autocast_dtype("cpu"))
 
 

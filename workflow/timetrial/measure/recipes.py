@@ -57,8 +57,8 @@ def choose(config: RunConfig, world: World) -> Choices:
         keys |= dict.fromkeys(TUNED_EVERYWHERE, True) | device.tuned(training.steps, batch_pixels)
         if config.rules > 1:
             keys |= {"rules": config.rules, "fast_layers": True}
-            if device.is_cpu and device.has_bf16():
-                keys["precision"] = "bf16"
+            if device.is_cpu:
+                keys["precision"] = "bf16" if device.has_bf16() else "fp32"
     if config.is_padded:  # each new shape would be compiled or tuned again, on the clock
         keys |= dict.fromkeys(("static_shapes", "compile", "cudnn_autotune"), False)
     keys |= {

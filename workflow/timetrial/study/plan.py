@@ -9,9 +9,10 @@ from itertools import count, islice, product
 from timetrial.common.errors import InputError, about, require_choice
 from timetrial.common.machine import Machine, why_not
 from timetrial.records.disturbance import clean_runs
-from timetrial.records.matching import all_matching, matching_records
+from timetrial.records.editions import under_one_edition, with_editions
+from timetrial.records.format import Record
+from timetrial.records.matching import matching_records
 from timetrial.records.parts import Turn
-from timetrial.records.protocol import RULES
 from timetrial.records.store import StoredRecords
 from timetrial.study.command import Command
 from timetrial.study.repeats import missing_runs, wanted_runs
@@ -56,8 +57,10 @@ def plan_runs(
     recorded = defaultdict[tuple[Cell, int], list[str]](list)
     for record in stored.live:
         recorded[record.cell, record.repeat].append(record.run_id)
+    begun: list[Record] = []
     for purpose in study.purposes:
-        for cell, records in matching_records(study, stored.live, purpose).items():
+        for cell, found in matching_records(study, stored.live, purpose).items():
+            begun += (records := under_one_edition(found))
             missing = missing_runs(study, cell[0], purpose, records)
             if cell not in wanted or not missing:
                 continue
@@ -70,8 +73,7 @@ def plan_runs(
             for number, repeat in enumerate(islice(free, missing), len(records) + 1):
                 turn = _turn(study, cell, number)
                 plan.runs.append(_spec(study, cell, repeat, purpose, turn, recorded[cell, repeat]))
-    if (rules := _rules(study, stored, plan.runs)) != RULES:
-        plan.runs = [spec.model_copy(update={"rules": rules}) for spec in plan.runs]
+    plan.runs = with_editions(plan.runs, begun)
     measured = [t for t in study.targets or {} if any(s.target_name == t for s in plan.runs)]
     for spec in plan.runs:
         assert spec.turn
@@ -86,15 +88,6 @@ def plan_runs(
         )
     )
     return plan
-
-
-def _rules(study: Study, stored: StoredRecords, planned: Sequence[Spec]) -> int:
-    """The edition of the rules of `tuned` that the study began with, so its runs are alike."""
-    editions = {record.rules or RULES for record in all_matching(study, stored.live)}
-    tuned = (spec for spec in planned if spec.software.base == "tuned")
-    if any(spec.model_copy(update={"rules": 1}).checkpoint.exists() for spec in tuned):
-        return 1
-    return min(editions | {RULES})
 
 
 def _turn(study: Study, cell: Cell, number: int) -> Turn:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from timetrial.measure.layers import use_original_layers
 from timetrial.measure.loop import Loop
 from timetrial.measure.probes.flops import backward_flops, forward_flops
 from timetrial.measure.recipes import DTYPES
@@ -72,6 +73,7 @@ def _input_alone(loop: Loop, probes: Probes) -> None:
 
 def _flops(loop: Loop, probes: Probes) -> None:
     trainer, ((batch, *_), scale) = loop.trainer, _typical(loop)
+    use_original_layers(trainer.model)  # so that a model has the same FLOPs under every recipe
     with trainer.choices.autocast(loop.run.world.device):
         flops = forward_flops(trainer.task, trainer.model, batch.content)
     probes.forward_flops_per_sample = _rounded(scale * flops / len(batch.indices))
