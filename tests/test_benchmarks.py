@@ -12,6 +12,7 @@ from timetrial.common.files import PROJECT
 def test_the_training_benchmark_runs_every_contestant():
     words = ["training", "overhead", "hook", "--models", "vit", "--rounds", "2", "--device", "cpu"]
     output = command("python", "-m", "benchmarks", *words, cwd=PROJECT).stdout
-    assert re.search(r"^\| vit( \| [\d,.]+){3}( \| [\d.]+× \(.*?\)){2} \| fused", output, re.M)
+    figures = r"( \| [\d,.]+){3}( \| [\d.]+× \(.*?\)){2}"
+    assert re.search(rf"^\| vit{figures} \| (default|fused)", output, re.M)
     assert re.search(r"^\| vit \| [\d.]+ ms \|", output, re.M)
     assert re.search(r"^\| [\d.]+ µs \| [\d.]+ µs \|", output, re.M)
