@@ -51,6 +51,7 @@ STUDY = {
     },
 }
 REPORT = Path("results/mini/report.html")
+TABLES = "results/mini/tables/runs.csv"  # a goal that spares a test the figures
 
 
 def call(*words, **options):
@@ -113,14 +114,14 @@ def test_a_second_call_does_nothing(first_call):
 def test_an_edit_measures_only_its_workload_and_undoing_it_nothing(measured):
     original = table("mini", "runs")
     with_workloads(second=FIRST | {"seed": 2})
-    call()
+    call(TABLES)
     after_edit = records()
     assert cells(after_edit.keys() - measured.keys()) == [("second", "one"), ("second", "two")]
     assert measured.items() <= after_edit.items()
     assert table("mini", "runs")[:2] == original[:2]
     assert table("mini", "runs")[2:] != original[2:]
     with_workloads()
-    call()
+    call(TABLES)
     assert records() == after_edit
     assert table("mini", "runs") == original
 
@@ -153,7 +154,7 @@ def test_a_fresh_clone_measures_nothing(measured, monkeypatch):
 def test_redo_measures_again_and_keeps_the_old_record(measured):
     output = command("timetrial", "redo", "first", "two", "--configfile", "study.yaml").stdout
     assert "Retired 1 record:" in output
-    call()
+    call(TABLES)
     (new,) = records().keys() - measured.keys()
     assert cells([new]) == [("first", "two")]
     assert measured.items() <= records().items()
@@ -200,7 +201,7 @@ def test_a_crash_leaves_the_rest_of_the_report_and_is_tried_again(measured):
     assert Path(log).read_text() == "last words\n"
     state = command("timetrial", "status", "--configfile", "study.yaml").stdout
     assert re.search(r"fragile +one +tuned +0 of 1 +failed +it was killed", state)
-    assert "Run 1 of 1: fragile on one" in call("--config", "measure=one")
+    assert "Run 1 of 1: fragile on one" in call(TABLES, "--config", "measure=one")
 
 
 def test_copied_records_rebuild_the_report_without_data_or_torch(first_call):
@@ -267,7 +268,7 @@ def test_a_corrected_label_inside_a_zip_is_noticed(measured):
     Path("my pets/train/cat/cat0.png").rename("my pets/train/dog/cat0.png")
     shutil.make_archive("pets", "zip", "my pets")
     write_study(STUDY | {"datasets": {"pets": {"path": "pets.zip"}}})
-    output = call("results/mini/tables/runs.csv")
+    output = call(TABLES)
     assert "Stale: the data has changed since 4 records" in output
     assert records() == measured
 
@@ -289,8 +290,7 @@ def test_data_rules_make_real_files_and_force_deletes_none_of_them():
 def test_ctrl_c_ends_in_one_message_and_the_same_command_goes_on():
     settings = {"workloads": {"vit": TINY_VIT | {"steps": 300}}, "targets": {"one": ONE_THREAD}}
     write_study(STUDY | settings | {"datasets": {}})
-    goal = "results/mini/tables/runs.csv"
-    words = [*map(str, SNAKEMAKE), "--cores=all", goal, "--configfile", "study.yaml"]
+    words = [*map(str, SNAKEMAKE), "--cores=all", TABLES, "--configfile", "study.yaml"]
     options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
     with subprocess.Popen(words, env=environment(in_each_rank(SLOW_STEPS)), **options) as process:
         wait_for(Path("training").exists)
@@ -298,5 +298,5 @@ def test_ctrl_c_ends_in_one_message_and_the_same_command_goes_on():
         output = process.communicate()[1]
     assert "Interrupted. No record is lost" in output
     assert not re.search("Exception|Select jobs|Execute", output)
-    call(goal)
+    call(TABLES)
     assert [json.loads(text)["resumes"] for text in records().values()] == [1]
