@@ -21,5 +21,6 @@ os.environ |= {
     "PYTHONPATH": os.pathsep.join(str(home / each) for each in ("workflow", "libraries", "")),
     "TIMETRIAL_TEST_DATA": str(home / "data"),
 }
+os.environ.pop("PYTEST_ADDOPTS", None)  # it could hide tests, or change how they are listed
 os.chdir(home)
 os.execv(sys.executable, [sys.executable, "-m", "kit.checks", *sys.argv[1:]])

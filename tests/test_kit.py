@@ -13,7 +13,8 @@ from timetrial.common.machine import this_machine
 
 @pytest.mark.slow
 @pytest.mark.skipif(bool(this_machine().gpus), reason="needs a machine with no GPU")
-def test_the_kit_runs_its_checks_and_its_records_join_a_study():
+def test_the_kit_runs_its_checks_and_its_records_join_a_study(monkeypatch):
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-v")
     kit, version = Path("kit.pyz").absolute(), "{}.{}".format(*sys.version_info)
     command("python", "-m", "kit.build", kit, "--python", version, cwd=PROJECT)
     command("python", kit, "--only", "nothing")
