@@ -15,6 +15,8 @@ from timetrial.common.errors import InputError
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the checkout's other files inside the package.
 PROJECT = PACKAGE / "project" if (PACKAGE / "project").is_dir() else PACKAGE.parents[1]
+REMEMBERED = Path(".timetrial", ".hashes")
+BYTES_WORTH_REMEMBERING = 2**26
 HASH_LENGTH = 12
 CALL_VARIABLE = "TIMETRIAL_CALL"  # tells cluster jobs where their Snakemake's scratch folder is
 SUBMITTED = "kubernetes-jobs"  # a file in that folder, once a Kubernetes Job has been created
@@ -34,6 +36,24 @@ def text_digest(paths: Iterable[Path]) -> str:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def remembered_sha256(path: Path) -> str:
+    """As `sha256_of`, but a large file is read again only once it has been written to.
+
+    Weights can take many seconds to hash. No copy can keep a file's inode and time of change.
+    """
+    status = path.stat()
+    if status.st_size < BYTES_WORTH_REMEMBERING:
+        return sha256_of(path)
+    state = [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    note = REMEMBERED / digest([str(path.absolute()), *state])
+    if note.exists():
+        return note.read_text()
+    found = sha256_of(path)
+    with suppress(OSError):  # the folder may be read-only
+        write_atomically(note, found)
+    return found
 
 
 def shown(path: Path) -> str:

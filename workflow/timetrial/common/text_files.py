@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bs4 import UnicodeDammit
-
 from timetrial.common.errors import InputError
 
 DELIMITERS = ",;\t|"
@@ -29,6 +27,8 @@ def as_text(data: bytes) -> str:
 
     The order is fixed because a statistical guess misreads short files, even valid UTF-8.
     """
+    from bs4 import UnicodeDammit  # here, since most processes read no user's file
+
     if not data.strip(b"\xff\xfe"):  # an empty file, or only UTF-16's mark
         return ""
     return str(UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from timetrial.analysis.external import graphcore, published
 from timetrial.common.errors import InputError
-from timetrial.common.files import PACKAGE, digest, sha256_of, shown, text_digest
+from timetrial.common.files import PACKAGE, digest, remembered_sha256, sha256_of, shown, text_digest
 from timetrial.common.messages import counted, listed
 from timetrial.data.fetch.models import files_hash
 from timetrial.data.source import Source
@@ -45,7 +45,7 @@ def _model_hashes(study: Study, stored: StoredRecords) -> dict[tuple[str, bool],
         for entry in study.built_in[name].entries:
             if entry.auto_model and is_folder(entry.model):
                 with suppress(OSError):
-                    today = files_hash(Path(entry.model), entry.pretrained)
+                    today = files_hash(Path(entry.model), entry.pretrained, remembered_sha256)
                     hashes[entry.model, entry.pretrained] = today
     return hashes
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
-from timetrial.common.files import sha256_of, write_atomically
+from timetrial.common.files import remembered_sha256, write_atomically
 from timetrial.records.format import Record
 from timetrial.records.imports import import_hashes, imported_from_beside
 from timetrial.records.matching import all_matching, model_file
@@ -38,7 +38,7 @@ def stale_records(
 ) -> list[tuple[Record, str]]:
     """Each stale record, with what has changed. `data_hashes` are today's, by workload."""
     stale = []
-    hash_of = cache(sha256_of)
+    hash_of = cache(remembered_sha256)
     for record in all_matching(study, records):
         weights = ""
         model = None

@@ -92,7 +92,7 @@ class Settings(BaseModel):
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
         protected_namespaces=(),
-        use_attribute_docstrings=True,
+        defer_build=True,  # most processes validate only a few kinds of settings
     )
 
     @model_validator(mode="before")

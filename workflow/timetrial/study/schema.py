@@ -1,9 +1,13 @@
 """The JSON schema for editors: `python -m timetrial.study.schema > config/study.schema.json`."""
 
+import ast
+import inspect
 import json
+from itertools import pairwise
 from typing import Any
 
 from timetrial.study.datasets import named_datasets
+from timetrial.study.fields import Settings
 from timetrial.study.recipe import BUILT_IN
 from timetrial.study.settings import Study
 from timetrial.study.tasks import TASKS
@@ -19,10 +23,13 @@ SWEEP = {
 def schema() -> dict[str, Any]:
     study = Study.model_json_schema()
     models = {"Study": study, **study["$defs"]}
-    for model in models.values():
-        for field in model.get("properties", {}).values():
+    described = _descriptions(Settings, {})
+    for name, model in models.items():
+        for key, field in model.get("properties", {}).items():
             model["additionalProperties"] = False
             field.pop("title", None)
+            if description := described.get(name, {}).get(key):
+                field["description"] = description
     for (name, key), forms in _short_forms().items():
         field = models[name]["properties"][key]
         about = {word: field.pop(word) for word in ("description", "default") if word in field}
@@ -40,6 +47,24 @@ def schema() -> dict[str, Any]:
     }
     study["required"].remove("name")
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **study}
+
+
+def _descriptions(model: type[Settings], inherited: dict[str, str]) -> dict[str, dict[str, str]]:
+    """The docstring of each key, for this class and its subclasses by name.
+
+    pydantic can find them too, but it would then do so in every process that imports the settings.
+    """
+    (definition,) = ast.parse(inspect.getsource(model)).body
+    assert isinstance(definition, ast.ClassDef)
+    own = dict(inherited)
+    for statements in pairwise(definition.body):
+        match statements:
+            case ast.AnnAssign(ast.Name(key)), ast.Expr(ast.Constant(str(text))):
+                own[key] = inspect.cleandoc(text)
+    found = {model.__name__: own}
+    for subclass in model.__subclasses__():
+        found |= _descriptions(subclass, own)
+    return found
 
 
 def _short_forms() -> dict[tuple[str, str], list[dict[str, Any]]]:

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from timetrial.common.errors import InputError
@@ -102,12 +102,12 @@ def file_for_weights(weights: str, choices: Sequence[str], data_dir: Path) -> Pa
     raise InputError(f"'{weights}' has no {wanted}. Put one into {own_folder}.")
 
 
-def files_hash(folder: Path, with_weights: bool) -> str:
+def files_hash(folder: Path, with_weights: bool, hash_of: Callable[[Path], str] = sha256_of) -> str:
     """A hash of what a model is built from. A copy in another folder has the same."""
     names = [CONFIG]
     if with_weights:
         names += _weight_names(folder)
-    return digest([sha256_of(folder / name) for name in names])
+    return digest([hash_of(folder / name) for name in names])
 
 
 def _first_in(folder: Path, names: Sequence[str]) -> Path | None:
