@@ -47,3 +47,13 @@ TASKS = {
     "seq2seq": TaskInfo("Seq2seq", "pairs", "chrf", TextPairs()),
     "speech-recognition": TaskInfo("Speech recognition", "speech", "wer", Speech()),
 }
+
+# What other tools call these tasks, for a suggestion.
+OTHER_NAMES = {
+    **dict.fromkeys(["generation", "text-generation", "clm", "chat", "sft"], "causal-lm"),
+    **dict.fromkeys(["fill-mask", "mlm"], "masked-lm"),
+    **dict.fromkeys(["translation", "summarization", "text2text-generation"], "seq2seq"),
+    **dict.fromkeys(["sequence-classification", "sentiment-analysis"], "text-classification"),
+    **dict.fromkeys(["asr", "automatic-speech-recognition"], "speech-recognition"),
+    "qa": "question-answering",
+}

@@ -14,7 +14,7 @@ from timetrial.common.errors import InputError, about, require_choice
 from timetrial.study.fields import Count, Name, Names, Number, Settings, one_of, validated
 from timetrial.study.job import Job
 from timetrial.study.modalities import Modality, Size, Tokenizing
-from timetrial.study.tasks import METRICS, TASKS
+from timetrial.study.tasks import METRICS, OTHER_NAMES, TASKS
 from timetrial.study.user_files import (
     WEIGHTS_SUFFIXES,
     file_and_function,
@@ -119,6 +119,8 @@ class Workload(Settings):
     @field_validator("task")
     @classmethod
     def _known_task(cls, task: str) -> str:
+        if meant := OTHER_NAMES.get(task.lower().replace("_", "-")):
+            raise InputError(f"unknown task '{task}'. Did you mean '{meant}'?")
         return require_choice(task, TASKS, "task")
 
     @field_validator("model")
