@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from made_up import save
 from running import snakemake
+from timetrial.commands.cli import app
 from timetrial.common.errors import InputError
 from timetrial.common.files import PROJECT
 from timetrial.study.loading import load_study
@@ -54,6 +56,7 @@ workloads:
     [
         ({"target": "hours: 1:30"}, "'1:30' is not a clear time"),
         ({"top": "baseline: 2.10\nrecipes: [2.10]"}, "unknown recipe '2.10'"),
+        ({"top": "repeats: !!int many"}, "a value cannot be read"),
         ({"top": "show: &a {labels: *a}"}, "an anchor refers to itself"),
         ({"top": "show:\n\tsamples: false"}, "line 2: YAML allows no tab"),
     ],
@@ -81,3 +84,11 @@ targets: {2.1: {device: cpu, hours: 12:00:00}, 2.10: {device: cpu, threads: 1}}
     words = "--configfile", save("s.yaml", text)
     assert "the variable NOT_SET is not set" in snakemake("-n", *words, ok=False).stdout
     snakemake("results/2024.10/tables/labels.csv", *words, "--config", "measure=none", "-n")
+
+
+@pytest.mark.parametrize("name", ["check", "status"])
+def test_a_false_date_that_snakemake_cannot_read_is_explained(name):
+    study("name: 2024-13-45")
+    result = CliRunner().invoke(app, [name, "--configfile", "s.yaml"])
+    assert isinstance(result.exception, InputError)
+    assert "(month must be in 1..12). Put that value in quotation marks" in str(result.exception)

@@ -14,6 +14,7 @@ from timetrial.common.errors import InputError, exit_on_input_error, require_cho
 from timetrial.common.files import PACKAGE, PROJECT, shown, write_atomically
 from timetrial.study.loading import default_study, load_study, parsed_overrides
 from timetrial.study.settings import Study
+from timetrial.study.yaml_files import require_readable_by_snakemake
 
 Names = Annotated[
     list[str] | None,
@@ -183,6 +184,8 @@ def check(
     from timetrial.common.messages import say
     from timetrial.pipeline.console import study_arguments
 
+    for file in configfile or []:
+        require_readable_by_snakemake(file)
     with suppress(InputError):  # the check itself then names the fault
         for warning in warnings(_study(configfile, config), _each_name(names)):
             say(warning)
@@ -214,6 +217,8 @@ def status(configfile: StudyFiles = None, config: Overrides = None) -> None:
     """Show what is measured, stale, failed or missing, and why."""
     from timetrial.commands.status import status
 
+    for file in configfile or []:
+        require_readable_by_snakemake(file)
     print(status(_study(configfile, config)))
 
 

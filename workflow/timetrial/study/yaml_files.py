@@ -4,11 +4,13 @@ import re
 from pathlib import Path
 from typing import Any, cast
 
+import yaml as pyyaml
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from timetrial.common.errors import InputError
+from timetrial.common.files import shown
 
 TEXT = "tag:yaml.org,2002:str"
 BOOLEAN = "tag:yaml.org,2002:bool"
@@ -59,8 +61,25 @@ def read_yaml(file: Path) -> dict[str, Any]:
         if "'\\t'" in str(error.problem):
             raise InputError(f"line {line}: YAML allows no tab here. Use spaces.") from None
         raise InputError(f"line {line}: {error.problem}. Check indentation and brackets.") from None
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"a value cannot be read ({error}). Put it in quotation marks.") from None
     except YAMLError:
         raise InputError("is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def require_readable_by_snakemake(file: Path) -> None:
+    """Snakemake parses a `--configfile` before any of our code runs, and fails on a false date."""
+    try:
+        pyyaml.safe_load(file.read_bytes())
+    except (OSError, RecursionError, pyyaml.YAMLError):
+        return  # `read_yaml` names these
+    except ValueError as error:
+        raise InputError(
+            f"{shown(file)}: Snakemake takes a value such as 2024-13-45 for a date, and cannot "
+            f"read it ({error}). Put that value in quotation marks."
+        ) from None
 
 
 def _retag(node: Node, keys: tuple[str, ...]) -> None:
