@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.bench import Bench
 from timetrial.common.machine import this_machine
 
-USUAL = ["training", "input", "overhead", "hook", "startup", "scale", "trace", "fit"]
+USUAL = ["training", "input", "overhead", "hook", "startup", "scale", "preparation", "trace", "fit"]
 LONG = ["quality", "forecast", "verdicts", "gate", "default", "report", "sharding"]
 
 

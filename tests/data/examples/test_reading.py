@@ -13,7 +13,6 @@ import pytest
 from examples import jsonl, source_for, stored, tiny, tone
 from made_up import save
 from timetrial.common.errors import InputError
-from timetrial.data.examples.columns import USUAL
 from timetrial.data.examples.reading import read_examples
 from timetrial.data.examples.speech import words_of
 
@@ -51,7 +50,7 @@ WRITERS = {
 
 def found(path="set", task="seq2seq", **options):
     source = source_for({"task": task, "model": "a/b", "dataset": "mine"}, path, **options)
-    return read_examples(source.folder, source.annotation, USUAL[source.annotation])
+    return read_examples(source.folder, source.annotation)
 
 
 def pairs(result):

@@ -45,6 +45,11 @@ def oxford_pets():
             save(f"d/annotations/trimaps/{name}.png", noise(0, 32, 48)[..., 0] % 3 + 1)
 
 
+def pets_with_spare_masks(name="trimaps"):
+    oxford_pets()
+    shutil.copytree("d/annotations/trimaps", f"d/{name}")
+
+
 def tiny_imagenet():
     images(*(f"train/{c}/images/{c}_{n}.JPEG" for c in ("n01", "n02") for n in range(3)))
     images(*(f"{split}/images/{split}_{n}.JPEG" for split in ("val", "test") for n in range(4)))
@@ -190,6 +195,8 @@ def tsv_with_a_stray_quote():
 FORMS = {  # each has 6 training and 4 validation images
     "pets, breeds": (oxford_pets, "labels", 2),
     "pets, masks": (oxford_pets, "masks", 3),
+    "pets with spare masks, breeds": (pets_with_spare_masks, "labels", 2),
+    "pets with spare masks, masks": (pets_with_spare_masks, "masks", 3),
     "tiny imagenet": (tiny_imagenet, "labels", 2),
     "cityscapes": (cityscapes, "masks", 19),
     "split lists": (with_split_lists, "labels", 2),
@@ -343,6 +350,53 @@ def test_the_parts_of_a_dataset_are_not_offered_as_classes():
     images("gtFine/a_other.png", "gtFine/b_other.png", "leftImg8bit/a.png", "leftImg8bit/b.png")
     with pytest.raises(InputError, match="no labels"):
         source("d", "masks").require_fit("w")
+
+
+@pytest.mark.parametrize("name", ["trimaps", "old/trimaps", "backup", "masks"])
+@pytest.mark.parametrize("annotation", ["masks", "labels"])
+def test_a_spare_folder_of_masks_changes_nothing(name, annotation):
+    oxford_pets()
+    clean = prepared("d", annotation)[0]
+    pets_with_spare_masks(name)
+    manifest = prepared("d", annotation)[0]
+    assert (manifest.data_hash, manifest.skipped) == (clean.data_hash, [])
+    if annotation == "masks" and name != "masks":
+        assert f"{name}/ looks like a spare copy" in manifest.facts.notes[-1]
+
+
+def test_two_different_masks_for_an_image_are_named():
+    pets_with_spare_masks("masks")
+    save("d/masks/Tabby_1.png", noise(1, 32, 48)[..., 0] % 3 + 1)
+    with pytest.raises(InputError, match=r"two masks, annotations/trimaps/Tabby_1\.png and masks/"):
+        prepared("d", "masks")
+
+
+def test_masks_are_never_trained_on_in_place_of_photographs():
+    for number in range(4):
+        save(f"d/photos/{number}.jpg", noise(number))
+        save(f"d/drawn/{number}.png", noise(number)[..., 0] % 3)
+        box = voc_object("cat", 1, 1, 9, 9)
+        save(f"d/drawn/{number}.xml", f"<annotation>{box}</annotation>")
+    with pytest.raises(InputError, match=r"like masks, such as drawn/0.png, and leave out 4 photo"):
+        prepared("d", "boxes")
+    shutil.rmtree("d/photos")
+    assert counts(prepared("d", "boxes")[0]) == [3, 1]
+
+
+def test_images_and_their_masks_are_not_two_classes():
+    for number in range(4):
+        save(f"d/images/{number}.jpg", noise(number))
+        save(f"d/trimaps/{number}.png", noise(number)[..., 0] % 3)
+    with pytest.raises(InputError, match="no labels"):
+        prepared("d", "labels")
+
+
+def test_a_large_table_is_not_passed_over_for_a_few_notes():
+    save("d/notes.txt", "to do " * 50)
+    jsonl("d/corpus.jsonl", [{"text": f"cat {n} sat on a mat"} for n in range(400)])
+    with pytest.raises(InputError, match=r"corpus\.jsonl is much larger .* `format: table`"):
+        source_for(GPT, "d")
+    assert source_for(GPT, "d", format="table").prepare().facts.layout == "jsonl"
 
 
 def test_a_stray_text_file_is_not_taken_for_the_corpus():

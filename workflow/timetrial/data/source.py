@@ -10,13 +10,14 @@ from pathlib import Path
 from timetrial.common.errors import InputError, about
 from timetrial.common.files import digest, sha256_of
 from timetrial.common.locks import exclusively
+from timetrial.common.progress import showing_progress
 from timetrial.data.examples.columns import PLAIN_TEXT, USUAL
 from timetrial.data.examples.reading import example_files, read_examples, split_of
 from timetrial.data.fetch import download
 from timetrial.data.fetch.archives import archives_at, unpack_together
 from timetrial.data.fetch.models import SMALL_FILES, TOKENIZER_FILES
 from timetrial.data.layouts import text
-from timetrial.data.layouts._shared.folder import Folder, scan
+from timetrial.data.layouts._shared.folder import File, Folder, scan
 from timetrial.data.recognition import layouts, preferred, recognised
 from timetrial.data.store.checksums import is_intact
 from timetrial.data.store.decoded import DECODED
@@ -38,6 +39,7 @@ READ_BY = {
     "columns": ("tables of text or speech", TABLE),
 }
 FEW_IMAGES = 10  # such as a logo; with more, a table is taken for the labels of images
+MUCH_LARGER = 10  # times
 ANY_TABLE = "a CSV, TSV, JSON, JSONL or Parquet file"
 EXPECTED = {
     "speech": "a metadata.csv or metadata.jsonl with the columns file_name and transcription",
@@ -78,7 +80,8 @@ class Source:
     def obtain(self, say: Callable[[str], None]) -> None:
         with about(f"datasets.{self.name}: "):
             if self._archives:
-                download.create_once(self.root, partial(unpack_together, self._archives))
+                with showing_progress(f"Unpacking {self.name}"):
+                    download.create_once(self.root, partial(unpack_together, self._archives))
             elif self.dataset.path is None:
                 download.download_dataset(self.name, self.data_dir, say)
 
@@ -146,10 +149,14 @@ class Source:
             )
 
     def prepare(self) -> Manifest:
-        from timetrial.data.store.prepare import prepare, write_images
-
         if manifest := self.manifest():
             return manifest
+        with showing_progress(f"Preparing {self.name}"):
+            return self._prepared_anew()
+
+    def _prepared_anew(self) -> Manifest:
+        from timetrial.data.store.prepare import prepare, write_images
+
         if self.tokenizing and self._has_tables:
             with about(f"datasets.{self.name}: "):
                 self._require_useful_keys([TABLE])
@@ -237,7 +244,13 @@ def _are_tables(folder: Folder, annotation: str, *, is_one_file: bool) -> bool:
     is_asked_for = bool(chosen or folder.options.columns)
     if is_text and not is_asked_for and text.recognise(folder):
         # Tables win only if their names give the splits, and those of the text files do not.
-        return any(map(split_of, files)) and not any(i.split for i in text.read(folder).items)
+        texts = text.read(folder).items
+        if any(item.split for item in texts):
+            return False
+        if any(map(split_of, files)):
+            return True
+        _require_no_larger_table(folder, [item.image for item in texts], list(files))
+        return False
     if not files and not (is_text or folder.images):
         expected = EXPECTED.get(annotation, ANY_TABLE)
         raise InputError(f"path: no examples were found. This task needs {expected}.")
@@ -246,13 +259,25 @@ def _are_tables(folder: Folder, annotation: str, *, is_one_file: bool) -> bool:
     return bool(files) and (is_asked_for or len(folder.images) <= FEW_IMAGES)
 
 
+def _require_no_larger_table(folder: Folder, texts: list[File], tables: list[File]) -> None:
+    """Refuse to take some stray notes for the corpus."""
+    paths = {file: folder.root / file for file in texts + tables}
+    sizes = {file: path.stat().st_size if path.exists() else 0 for file, path in paths.items()}
+    largest = max(tables, key=lambda file: sizes[file], default=None)
+    if largest and sizes[largest] > MUCH_LARGER * sum(sizes[file] for file in texts):
+        raise InputError(
+            f"format: {largest} is much larger than the text files, such as {texts[0]}. Say which "
+            "to read, with `format: table` or `format: text`."
+        )
+
+
 def _write_tables(
     folder: Folder, annotation: str, how: Tokenizing, data_dir: Path, store: Path
 ) -> Manifest:
     from timetrial.data.examples.chats import has_messages
     from timetrial.data.store.encoding import write_examples
 
-    found = read_examples(folder, annotation, [PLAIN_TEXT] if how.masked else USUAL[annotation])
+    found = read_examples(folder, PLAIN_TEXT if how.masked else annotation)
     is_chat = "output" in found.roles or has_messages(found.splits["train"])
     if annotation != "text" or (is_chat and not how.masked):
         return write_examples(folder, found, annotation, how, data_dir, store)

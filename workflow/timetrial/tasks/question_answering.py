@@ -69,14 +69,20 @@ class QuestionAnswering(ExampleTask):
 
 def answers(results: Sequence[Span], split: Examples) -> list[tuple[str, list[str]]]:
     """For each question, the best answer from all of its windows, and the accepted ones."""
-    questions: list[list[tuple[float, str, list[str]]]] = []
-    for index, (span, window) in enumerate(zip(results, split.references, strict=False)):
-        start = split.values("starts", index)[span.first]
-        end = split.values("ends", index)[span.last]
-        if window["is_first"]:
-            questions.append([])
-        questions[-1].append((span.logit, window["context"][start:end], window["answers"]))
-    return [max(windows)[1:] for windows in questions]
+    found = []
+    first = 0
+    for question in split.references["questions"]:
+        if first >= len(results):  # a forecast scores only the first samples
+            break
+        context = split.references["contexts"][question["context"]]
+        candidates = []
+        for index, span in enumerate(results[first : first + question["windows"]], first):
+            start = split.values("starts", index)[span.first]
+            end = split.values("ends", index)[span.last]
+            candidates.append((span.logit, context[start:end]))
+        found.append((max(candidates)[1], question["answers"]))
+        first += question["windows"]
+    return found
 
 
 TASK: Task = QuestionAnswering()

@@ -1,6 +1,7 @@
 """What an encoder is: a function from one example to the arrays that a model trains on."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,14 +9,40 @@ import numpy as np
 from timetrial.data.examples.reading import Example
 
 
+class Part(NamedTuple):
+    whole: np.ndarray
+    start: int
+    end: int
+
+
+@dataclass
+class Joined:
+    """Values that are made of parts of arrays which many samples share."""
+
+    parts: list[Part]
+
+
 class Sample(NamedTuple):
-    fields: dict[str, Sequence[int] | np.ndarray]
+    fields: dict[str, Sequence[int] | np.ndarray | Joined]
     reference: Any = None  # what the prediction is scored against, if the fields do not say
     is_truncated: bool = False
+    notes: Sequence[str] = ()  # what was changed or left out, each without its full stop
 
 
 class UnusableError(Exception):
-    """The example is skipped. The message says why."""
+    """The example is skipped. The message says why, and `fix` what to do if half of them are."""
+
+    def __init__(self, reason: str, fix: str = "Check them, and the dataset's 'columns'.") -> None:
+        super().__init__(reason)
+        self.fix = fix
+
+
+class TooLongError(UnusableError):
+    FIX = "Raise the workload's 'sequence_length'"
+
+    def __init__(self, reason: str, tokens: int) -> None:
+        super().__init__(reason, self.FIX)
+        self.tokens = tokens
 
 
 Encoder = Callable[[Example], list[Sample]]

@@ -1,7 +1,6 @@
 """Find a dataset's files of examples, read them, and divide the examples into splits."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,8 +8,12 @@ import numpy as np
 
 from timetrial.common.errors import InputError, about
 from timetrial.common.messages import listed
-from timetrial.common.text_files import lines_of
+from timetrial.common.text_files import Row, lines_of
 from timetrial.data.examples import columns, tables
+from timetrial.data.examples.aligned import aligned_sets, aligned_table
+from timetrial.data.examples.contents import Column, columns_of
+from timetrial.data.examples.guessing import Roles
+from timetrial.data.examples.tables import Table
 from timetrial.data.layouts._shared.folder import (
     ABOUT_THE_DATA,
     TABLE_SUFFIXES,
@@ -22,11 +25,11 @@ from timetrial.data.layouts._shared.folder import (
 from timetrial.data.layouts._shared.listing import Item, Listing
 from timetrial.data.layouts._shared.pairing import grouped
 from timetrial.data.layouts._shared.splits import named_splits
-from timetrial.study.settings import Columns
 
 HELD_OUT_SHARE = 0.1
 MOST_NAMED = 4
 LIBRISPEECH = ".trans.txt"
+ABOUT_ALIGNED_FILES = re.compile("metadata|languages|document_ids", re.I)  # in FLORES and NTREX
 
 
 class Example(NamedTuple):
@@ -35,12 +38,8 @@ class Example(NamedTuple):
     input: Any
     output: Any = None
     context: Any = None
-
-
-class Table(NamedTuple):
-    names: list[str]
-    rows: list[tables.Numbered]
-    default: Columns | None = None  # where the layout itself says which column is which
+    system: Any = None  # these two are for chats
+    tools: Any = None
 
 
 @dataclass
@@ -61,23 +60,26 @@ def example_files(folder: Folder, annotation: str) -> dict[File, list[File]]:
         and (not patterns or any(map(file.match, patterns)))
     ]
     found = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES]
+    if annotation == "pairs" and all(ABOUT_ALIGNED_FILES.match(file.name) for file in found):
+        found = [] if aligned_sets(files) else found
     if not found and annotation == "speech":
         found = [file for file in files if file.name.endswith((LIBRISPEECH, "metadata.txt"))]
     elif not found and annotation != "text":
         texts = [file for file in files if file.suffix.lower() == ".txt"]
         found = [file for file in texts if folder.starts_with(file, rb"\A\s*[^\n\t]+\t", 2**16)]
     if not found and annotation == "pairs":
-        sets = grouped(files, lambda file: (file.parent, _stem_and_language(file)[0]))
-        return {each[0]: each for each in sets.values() if len(each) > 1}
+        return {each[0]: each for each in aligned_sets(files)}
     return {file: [file] for file in found}
 
 
-def read_examples(folder: Folder, annotation: str, kinds: Sequence[columns.Usual]) -> Found:
+def read_examples(folder: Folder, kind: str) -> Found:
+    """`kind` is a task's annotation, or PLAIN_TEXT."""
+    annotation = "text" if kind == columns.PLAIN_TEXT else kind
     files = example_files(folder, annotation)
     *chosen, notes = named_splits(Listing([Item(file, split_of(file)) for file in files]))
     train, val = ([item.image for item in items] for items in chosen)
-    read = {file: _table(folder, files[file], annotation, kinds) for file in train + val}
-    roles = _roles(read, kinds, folder.options.columns)
+    read = {file: _table(folder, files[file], kind) for file in train + val}
+    roles = _roles(folder, read, kind)
     splits: dict[str, list[Example]] = {"train": [], "val": []}
     for file, table in read.items():
         splits["val" if file in val else "train"] += [
@@ -129,76 +131,74 @@ def _split_column(table: Table) -> str:
     return next((name for name in table.names if columns.plain(name) == "split"), "")
 
 
-def _stem_and_language(file: File) -> tuple[str, str]:
-    stem, _, language = file.name.removesuffix(".txt").rpartition(".")
-    return stem, language
-
-
-def _table(
-    folder: Folder, files: list[File], annotation: str, kinds: Sequence[columns.Usual]
-) -> Table:
+def _table(folder: Folder, files: list[File], kind: str) -> Table:
     file = files[0]
     layout = _layout(files)
     if layout == "aligned":
-        return _aligned(folder, files)
+        return aligned_table(folder, files)
     if layout == "librispeech":
         lines = (line.strip().partition(" ") for line in lines_of(tables.text_of(folder, file)))
         cells = ({"id": name, "text": text} for name, _, text in lines if name)
         return Table(["id", "text"], list(enumerate(cells, 1)))
     if layout in ("csv", "tsv"):
-        return _delimited(folder, file, annotation, kinds)
+        return _delimited(folder, file, kind)
     rows = (tables.parquet_rows if layout == "parquet" else tables.json_rows)(folder, file)
     return Table(list(dict.fromkeys(name for _, cells in rows for name in cells)), rows)
 
 
-def _delimited(
-    folder: Folder, file: File, annotation: str, kinds: Sequence[columns.Usual]
-) -> Table:
+def _delimited(folder: Folder, file: File, kind: str) -> Table:
     lines = tables.delimited_lines(folder, file)
     starts = enumerate(lines[: tables.MOST_TITLES])
-    headers = (n for n, (_, row) in starts if columns.usual_among(row, kinds) > 1)
-    has_title = bool(lines) and sum(map(bool, lines[0][1])) < 2
-    lines = lines[next(headers, 0) if has_title else 0 :]
+    header = next((n for n, (_, row) in starts if columns.usual_among(row, kind) > 1), None)
+    if header is None and kind in ("text", columns.PLAIN_TEXT) and _is_one_column(lines, kind):
+        lines = tables.delimited_lines(folder, file, one_column=True)
+    if header and sum(map(bool, lines[0][1])) < 2:  # below a title
+        lines = lines[header:]
     first = lines[0][1] if lines else []
-    if columns.has_header(first, kinds, folder.options.columns):
+    names = [str(place) for place in range(1, len(first) + 1)]
+    if len(first) > 1 and first == [str(place) for place in range(len(first))]:
+        return Table(names, tables.named(file, lines[1:], names))  # as pandas numbers columns
+    below = [dict(zip(names, row, strict=False)) for _, row in lines[1:]]
+    if columns.has_header(first, _columns(folder, names, below, kind), kind, _given(folder)):
         if twice := [name for name in filter(None, first) if first.count(name) > 1]:
             raise InputError(f"{file} has two columns named '{twice[0]}'. Rename one.")
         return Table(list(filter(None, first)), tables.named(file, lines[1:], first))
-    names = [str(place) for place in range(1, len(first) + 1)]
-    # Tatoeba's pairs come before their credits, and LJSpeech's normalised text comes last.
-    output = {"pairs": "2", "speech": names[-1]}.get(annotation) if len(names) > 1 else None
-    is_numbered = annotation == "pairs" and all(row[0].isdigit() for _, row in lines[1:])
-    default = Columns(input="1", output=output) if output and not is_numbered else None
-    return Table(names, tables.named(file, lines, names), default)
+    return Table(names, tables.named(file, lines, names))
 
 
-def _aligned(folder: Folder, files: list[File]) -> Table:
-    """Line N of each file is the same sentence. The files' last suffixes name the columns."""
-    texts = {_stem_and_language(f)[1]: lines_of(tables.text_of(folder, f).rstrip()) for f in files}
-    if len({len(lines) for lines in texts.values()}) > 1:
-        counts = (
-            f"{f} has {len(lines):,}" for f, lines in zip(files, texts.values(), strict=False)
-        )
-        raise InputError(
-            f"aligned files need the same number of lines, but {listed(counts, MOST_NAMED)}."
-        )
-    stem = _stem_and_language(files[0])[0]
-    stated = [Columns(input=a, output=b) for a in texts for b in texts if f"{a}-{b}" in stem]
-    cells = (dict(zip(texts, row, strict=True)) for row in zip(*texts.values(), strict=True))
-    return Table(list(texts), list(enumerate(cells, 1)), next(iter(stated), None))
+def _is_one_column(lines: list[Row], kind: str) -> bool:
+    """Whether the rows were split at a mark that is only a part of some texts."""
+    if not any(any(cells[1:]) for _, cells in lines):
+        return False
+    first = lines[0][1]
+    is_under_one_name = len(first) == 1 and columns.usual_among(first, kind)
+    return bool(is_under_one_name) or 2 * sum(len(cells) > 1 for _, cells in lines) <= len(lines)
 
 
-def _roles(
-    read: dict[File, Table], kinds: Sequence[columns.Usual], given: Columns | None
-) -> dict[str, str]:
+def _given(folder: Folder) -> Roles:
+    given = folder.options.columns
+    return given.model_dump(exclude_none=True) if given else {}
+
+
+def _columns(folder: Folder, names: list[str], rows: list[tables.Cells], kind: str) -> list[Column]:
+    return columns_of(names, rows, folder.clips if kind == "speech" else ())
+
+
+def _roles(folder: Folder, read: dict[File, Table], kind: str) -> Roles:
     """The columns are chosen in the first file, and every other must have them."""
     if empty := [file for file, table in read.items() if not table.rows]:
         raise InputError(f"{empty[0]} has no rows. Fill or remove it.")
     first, table = next(iter(read.items()))
+    given = _given(folder)
+    stated = {
+        role: name for role, name in (table.stated or {}).items() if name not in given.values()
+    }
+    found = _columns(folder, table.names, [cells for _, cells in table.rows], kind)
     with about(f"{first}: "):
-        roles = columns.choose(table.names, kinds, given or table.default)
+        roles = columns.choose(found, kind, stated | given)
+    needed = [name for role, name in roles.items() if role not in columns.BESIDE_A_CHAT]
     for file, table in read.items():
-        if lacks := [name for name in roles.values() if name not in table.names]:
+        if lacks := [name for name in needed if name not in table.names]:
             raise InputError(
                 f"{first} has a column '{lacks[0]}', and {file} has not. Name one file in 'path', "
                 "or choose files with 'label_files'."

@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Callable
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import soundfile
@@ -12,14 +12,19 @@ import soundfile
 from timetrial.common.words import words_of
 from timetrial.data.examples.encoding import Sample, UnusableError, text_in
 from timetrial.data.examples.reading import Example
-from timetrial.data.layouts._shared.folder import File, Folder, path_in
+from timetrial.data.layouts._shared.folder import AUDIO_SUFFIXES, File, Folder, path_in
 from timetrial.data.layouts._shared.pairing import grouped
 from timetrial.data.store.examples import LOUDEST, SAMPLE_RATE, WHISPER_SECONDS
 from timetrial.data.store.vocabulary import is_whisper
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".aiff", ".aif", ".sph")
 SHORTEST_SECONDS = 0.1
 MOST_WHISPER_TOKENS = 448
+
+
+class Limit(NamedTuple):
+    seconds: int
+    name: str
+    fix: str
 
 
 def encoder(tokenizer: Any, most_seconds: int, folder: Folder) -> Callable[[Example], list[Sample]]:
@@ -27,8 +32,9 @@ def encoder(tokenizer: Any, most_seconds: int, folder: Folder) -> Callable[[Exam
     by_stem = grouped(files, lambda file: file.stem)
     vocabulary = tokenizer.get_vocab()
     in_case = str.upper if "E" in vocabulary and "e" not in vocabulary else str.lower
-    if is_whisper(tokenizer):
-        most_seconds = min(most_seconds, WHISPER_SECONDS)
+    most = Limit(most_seconds, "'max_seconds'", "Raise the workload's 'max_seconds'.")
+    if is_whisper(tokenizer) and most_seconds >= WHISPER_SECONDS:
+        most = Limit(WHISPER_SECONDS, "Whisper's limit", "Cut the clips, or use a model for CTC.")
     one_at_a_time = Lock()
 
     def spelled(transcript: str, words: str) -> list[int]:
@@ -54,7 +60,7 @@ def encoder(tokenizer: Any, most_seconds: int, folder: Folder) -> Callable[[Exam
             stated = text_in(cell.get("path") if isinstance(cell, dict) else cell, "audio file")
             source = folder.root / _located(path_in(stated), example.file, by_stem)
         letters = spelled(transcript, text)
-        return [Sample({"audio": _sound(source, most_seconds), "letters": letters}, text)]
+        return [Sample({"audio": _sound(source, most), "letters": letters}, text)]
 
     return encode
 
@@ -69,15 +75,19 @@ def _located(stated: File, table: File, by_stem: dict[str, list[File]]) -> File:
         file for file in alike if stated.parent.name in ("", file.parent.name)
     ]
     if len(found) != 1:
-        raise UnusableError(f"{stated.name} is {'in several folders' if found else 'not found'}")
+        fix = "Each row must name one audio file in the dataset's folder."
+        where = "in several folders" if found else "not found"
+        raise UnusableError(f"{stated.name} is {where}", fix)
     return found[0]
 
 
-def _sound(source: Any, most_seconds: int) -> np.ndarray:
+def _sound(source: Any, most: Limit) -> np.ndarray:
     try:
         with soundfile.SoundFile(source) as file:
-            if file.frames > most_seconds * file.samplerate:
-                raise UnusableError(f"it is longer than 'max_seconds', which is {most_seconds}")
+            if file.frames > most.seconds * file.samplerate:
+                raise UnusableError(
+                    f"it is longer than {most.name}, which is {most.seconds}", most.fix
+                )
             sound = file.read(dtype="float32", always_2d=True).mean(1)
             rate = file.samplerate
     except soundfile.SoundFileError:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from timetrial.common.errors import InputError, about
 from timetrial.common.text_files import (
@@ -19,8 +19,15 @@ from timetrial.data.layouts._shared.folder import File, Folder
 
 Cells = dict[str, Any]
 Numbered = tuple[int, Cells]  # by its line in a text file, or else by its place
+NO_DELIMITER = "\x1f"  # a control character, which no text has
 MOST_TITLES = 10  # rows before a header
 SNIFFED_CHARACTERS = 2**20  # in which the header is looked for
+
+
+class Table(NamedTuple):
+    names: list[str]
+    rows: list[Numbered]
+    stated: dict[str, str] | None = None  # where the layout itself says which column is which
 
 
 def json_rows(folder: Folder, file: File) -> list[Numbered]:
@@ -51,10 +58,12 @@ def parquet_rows(folder: Folder, file: File) -> list[Numbered]:
     return _objects(file, enumerate(table.to_pylist(), 1))
 
 
-def delimited_lines(folder: Folder, file: File) -> list[Row]:
+def delimited_lines(folder: Folder, file: File, *, one_column: bool = False) -> list[Row]:
     """The cells of each row that is not empty."""
     text = re.sub(r"\Asep=.", "", text_of(folder, file))  # Excel's hint
     delimiter = _delimiter(text, file)
+    if one_column:
+        delimiter = NO_DELIMITER if file.suffix.lower() == ".csv" else "\t"
     # Scraped texts hold stray carriage returns, which end no row.
     text = "\n".join(line.replace("\r", " ").rstrip(" ") for line in lines_of(text))
     with about(f"{file}, "):

@@ -4,6 +4,7 @@ import os
 
 from timetrial.data.layouts._shared.folder import Folder, split_in
 from timetrial.data.layouts._shared.listing import Item, Layout, Listing
+from timetrial.data.layouts._shared.look_alikes import spare_masks
 from timetrial.data.layouts._shared.pairing import ROLES
 
 PARTS = {*ROLES, "masks", "gt", "gtfine", "gtcoarse", "leftimg8bit"}  # of a dataset, not classes
@@ -12,6 +13,8 @@ CVAT_UNLABELLED = "no_label"
 
 def recognise(folder: Folder) -> bool:
     labels = {item.label or "" for item in read(folder).items}
+    if any(label.lower() in ROLES for label in labels):
+        labels -= {part for place in spare_masks(folder, folder.images) for part in place.parts}
     are_parts = all(split_in(label) or label.lower() in PARTS for label in labels)
     return len(labels) > 1 and not are_parts
 

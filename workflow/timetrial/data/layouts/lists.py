@@ -6,6 +6,7 @@ from timetrial.common.errors import InputError
 from timetrial.data.layouts import class_folders
 from timetrial.data.layouts._shared.folder import File, Folder, split_of
 from timetrial.data.layouts._shared.listing import Item, Layout, Listing
+from timetrial.data.layouts._shared.look_alikes import spare_masks
 from timetrial.data.layouts._shared.pairing import Images
 from timetrial.data.layouts._shared.text_lists import is_list, lines_of
 from timetrial.data.layouts.masks import MASK_FOLDER
@@ -46,7 +47,9 @@ def read(folder: Folder) -> Listing:
 
 
 def _images(folder: Folder) -> Images:
-    return Images([f for f in folder.images if not any(map(MASK_FOLDER.fullmatch, f.parent.parts))])
+    images = [f for f in folder.images if not any(map(MASK_FOLDER.fullmatch, f.parent.parts))]
+    spare = spare_masks(folder, images)
+    return Images([image for image in images if image.parent not in spare])
 
 
 def _by_folder(folder: Folder) -> dict[File | None, str | None]:

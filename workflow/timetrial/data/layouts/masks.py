@@ -3,9 +3,11 @@
 import re
 from itertools import chain
 
+from timetrial.common.errors import InputError
 from timetrial.data.layouts._shared.folder import SPLIT_WORDS, File, Folder, listed_splits, split_of
 from timetrial.data.layouts._shared.legends import add_legend
 from timetrial.data.layouts._shared.listing import Item, Layout, Listing
+from timetrial.data.layouts._shared.look_alikes import spare_masks
 from timetrial.data.layouts._shared.pairing import grouped, nearest
 
 _SPLIT = f"(?:{'|'.join(SPLIT_WORDS)})"
@@ -32,14 +34,24 @@ def read(folder: Folder) -> Listing:
     listed = listed_splits(folder, "segmentation")
     listing = Listing()
     add_legend(folder, masks, listing)
+    first_masks: dict[File, File] = {}
     for mask in masks:
         image = nearest(mask, split_of(mask), _same_named(mask, images_by_stem))
         split = listed.get((image or mask).stem) if listed else split_of(image or mask)
         if image is None or split_of(mask) not in (None, split_of(image) or split_of(mask)):
             listing.skip(mask, split_of(mask) or split, "its image was not found")
+        elif (first := first_masks.setdefault(image, mask)) != mask:
+            if folder.read(first) != folder.read(mask) and (split or not listed):
+                raise InputError(f"{image} has two masks, {first} and {mask}. Keep one of them.")
         elif split or not listed:
             listing.items.append(Item(image, split or split_of(mask), mask=mask))
-    listing.skip_unpaired(chain(*images_by_stem.values()), listed, "has no mask")
+    images = list(chain(*images_by_stem.values()))
+    listing.skip_unpaired(images, listed, "has no mask")
+    known = {*masks, *images}
+    others = {file.parent for file in folder.images if file not in known}
+    for place in sorted(others):
+        if not any(map(OTHER_RENDERING.fullmatch, place.parts)):
+            listing.notes.append(f"{place}/ looks like a spare copy of masks, and is not read.")
     return listing
 
 
@@ -51,6 +63,9 @@ def _masks_and_images(folder: Folder) -> tuple[list[File], dict[str, list[File]]
             masks.append(file)
         elif not any(map(OTHER_RENDERING.fullmatch, file.parent.parts)):
             images.append(file)
+    if masks:
+        spare = spare_masks(folder, images)
+        images = [image for image in images if image.parent not in spare]
     images_by_stem = grouped(images, lambda image: image.stem)
     if not masks and (masks := _beside_images(folder, images_by_stem)):
         for mask in masks:

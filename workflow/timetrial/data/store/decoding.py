@@ -11,7 +11,8 @@ from PIL import Image
 from timetrial.common.errors import InputError
 from timetrial.common.files import atomic_folder, require_space
 from timetrial.common.locks import exclusively
-from timetrial.common.parallel import on_all_cores
+from timetrial.common.parallel import IMAGES_PER_TASK, on_all_cores
+from timetrial.common.progress import counting, showing_progress
 from timetrial.data.store.checksums import write_checksums
 from timetrial.data.store.decoded import Decoded, nearest
 from timetrial.data.store.images import IGNORED_PIXEL, Split
@@ -52,10 +53,11 @@ def write_decoded(decoded: Decoded) -> None:
     with exclusively(decoded.store.parent / ".lock"):
         if decoded.is_written():
             return
-        with atomic_folder(decoded.folder) as folder:
+        with showing_progress("Decoding images"), atomic_folder(decoded.folder) as folder:
             require_space(folder, decoded.nbytes, "decoding it (see a recipe's 'decoded_gb')")
             _training_split.cache_clear()  # the store may have been made again
-            for rows in on_all_cores(partial(_decode, decoded), range(decoded.samples)):
+            batches = on_all_cores(partial(_decode, decoded), range(decoded.samples))
+            for rows in counting(batches, "batches", math.ceil(decoded.samples / IMAGES_PER_TASK)):
                 for name, content in rows.items():
                     with (folder / name).open("ab") as file:
                         file.write(content)

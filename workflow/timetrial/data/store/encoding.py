@@ -1,26 +1,31 @@
 """Write the prepared store for examples."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from statistics import median_high, mode
 from typing import Any
 
 import numpy as np
 
 from timetrial.common.errors import InputError
-from timetrial.common.files import digest, sha256_of
 from timetrial.common.machine import usable_cores
+from timetrial.common.messages import counted
 from timetrial.common.parallel import in_order
+from timetrial.common.progress import counting
 from timetrial.data.examples import chats, questions, texts
-from timetrial.data.examples.encoding import Encoder, Sample, UnusableError
+from timetrial.data.examples.encoding import Encoder, Sample, TooLongError, UnusableError
 from timetrial.data.examples.reading import Example, Found
 from timetrial.data.layouts._shared.folder import Folder
 from timetrial.data.layouts._shared.listing import Problem
+from timetrial.data.store.example_hash import example_hash
 from timetrial.data.store.examples import SAMPLE_RATE, stored_type
+from timetrial.data.store.fields import FieldWriter
 from timetrial.data.store.manifest import Manifest
 from timetrial.data.store.tokens import VOCABULARY
 from timetrial.data.store.vocabulary import auto_tokenizer, is_whisper, set_whisper_prompt
@@ -38,22 +43,34 @@ NEEDS = {  # what the tokenizer must have for each kind of example, and its name
     "text": ("is_fast", "a tokenizer.json"),
 }
 
+Outcome = list[Sample] | UnusableError  # an example's samples, or why it has none
+
 
 @dataclass
 class Written:
     """What was counted while one split was written."""
 
+    rows: int
     counts: np.ndarray  # of each token; in chats, of those in the answers
-    lengths: dict[str, list[int]] = field(default_factory=dict)
+    fields: dict[str, FieldWriter] = field(default_factory=dict)
     references: list[Any] = field(default_factory=list)
     skipped: list[Problem] = field(default_factory=list)
+    fixes: dict[str, str] = field(default_factory=dict)  # for each reason to skip a row
+    too_long: list[int] = field(default_factory=list)  # the tokens of rows skipped for their length
+    notes: Counter[str] = field(default_factory=Counter)
     truncated: int = 0
+
+    @property
+    def lengths(self) -> dict[str, list[int]]:
+        return {name: each.lengths for name, each in self.fields.items()}
 
 
 def write_examples(
     folder: Folder, found: Found, annotation: str, how: Tokenizing, data_dir: Path, store: Path
 ) -> Manifest:
     tokenizer = _tokenizer(annotation, how, data_dir)
+    positions = tokenizer.model_max_length
+    tokenizer.model_max_length = 10**9  # or it warns of each long text before we shorten it
     classes = texts.classes_of(found) if annotation == "labelled-text" else []
     encode = _encoder(annotation, tokenizer, how, folder, classes)
     # A forecast scores only the first samples, and files are often sorted by length or class.
@@ -64,9 +81,13 @@ def write_examples(
         name: _write(store, name, examples, _each(encode, examples, threads), len(tokenizer))
         for name, examples in found.splits.items()
     }
+    _require_enough_rows(written, positions)
     train = written["train"]
-    references = json.dumps(written["val"].references)
-    (store / "val.references").write_text(references)
+    references = written["val"].references
+    stored = json.dumps(
+        questions.stored_references(references) if annotation == "questions" else references
+    )
+    (store / "val.references").write_text(stored)
     pad_token = next(
         i for i in (tokenizer.pad_token_id, tokenizer.eos_token_id, 0) if i is not None
     )
@@ -88,7 +109,7 @@ def write_examples(
         for name, each in written.items()
     }
     notes = found.notes + _notes(written, tokenizer, how, annotation)
-    fields = [store / f"{name}.{field}" for name in written for field in train.lengths]
+    checksums = [f.checksum.hexdigest() for each in written.values() for f in each.fields.values()]
     lengths = [each.lengths for each in written.values()]
     vocabulary = len(tokenizer)
     if annotation == "speech":  # its tokenizer may have further tokens that the model lacks
@@ -99,7 +120,7 @@ def write_examples(
         classes=classes,
         vocabulary=vocabulary,
         pad_token=pad_token,
-        data_hash=digest([how.length, lengths, references, *map(sha256_of, fields)]),
+        data_hash=example_hash(how.length, lengths, references, stored, checksums),
         skipped=[problem for each in written.values() for problem in each.skipped],
     )
 
@@ -111,7 +132,6 @@ def _tokenizer(annotation: str, how: Tokenizing, data_dir: Path) -> Any:
             "your own model with a 'tokenizer'."
         )
     tokenizer = auto_tokenizer(str(how.tokenizer), data_dir)
-    tokenizer.model_max_length = 10**9  # or it warns of each long text before we shorten it
     tokenizer.truncation_side = "right"
     tokenizer.split_special_tokens = annotation != "text"  # a "[SEP]" in a text stays text
     if (
@@ -145,66 +165,85 @@ def _encoder(
         case "pairs":
             return partial(texts.pair, tokenizer, how.length, getattr(how, "prefix", ""))
         case "questions":
-            return partial(questions.windows, tokenizer, how.length)
+            return questions.QuestionEncoder(tokenizer, how.length)
         case "speech":
             from timetrial.data.examples import speech
 
             return speech.encoder(tokenizer, how.length, folder)
-    return partial(chats.conversation, tokenizer, how.length, chats.ending_pattern(tokenizer))
+    return chats.ChatEncoder(tokenizer, how.length)
 
 
-def _each(
-    encode: Encoder, examples: Sequence[Example], threads: int
-) -> Iterator[list[Sample] | str]:
-    """Each example's samples, or why it has none."""
-
-    def attempt(example: Example) -> list[Sample] | str:
+def _each(encode: Encoder, examples: Sequence[Example], threads: int) -> Iterator[Outcome]:
+    def attempt(example: Example) -> Outcome:
         try:
             return encode(example)
         except UnusableError as error:
-            return str(error)
+            return error
 
+    if threads == 1:
+        yield from map(attempt, examples)
+        return
     with ThreadPoolExecutor(threads) as pool:
         yield from in_order(pool, attempt, examples, 2 * threads)
 
 
 def _write(
-    store: Path,
-    name: str,
-    examples: Sequence[Example],
-    results: Iterator[list[Sample] | str],
-    vocabulary: int,
+    store: Path, name: str, examples: Sequence[Example], results: Iterator[Outcome], vocabulary: int
 ) -> Written:
-    written = Written(np.zeros(vocabulary, np.int64))
-    files = {}
+    written = Written(len(examples), np.zeros(vocabulary, np.int64))
+    results = counting(results, f"{name} rows", len(examples))
     with ExitStack() as stack:
         for example, samples in zip(examples, results, strict=True):
-            if isinstance(samples, str):
-                written.skipped.append(Problem(f"{example.file}:{example.row}", name, samples))
+            if isinstance(samples, UnusableError):
+                written.skipped.append(Problem(f"{example.file}:{example.row}", name, str(samples)))
+                written.fixes[str(samples)] = samples.fix
+                if isinstance(samples, TooLongError):
+                    written.too_long.append(samples.tokens)
                 continue
             written.truncated += samples[0].is_truncated
+            written.notes.update(samples[0].notes)
             for sample in samples:
                 if name == "val":
                     written.references.append(sample.reference)
                 for key, values in sample.fields.items():
-                    if key not in files:
-                        files[key] = stack.enter_context((store / f"{name}.{key}").open("wb"))
-                    array = np.asarray(values, stored_type(key))
-                    files[key].write(array.tobytes())
-                    written.lengths.setdefault(key, []).append(len(array))
+                    if key not in written.fields:
+                        file = stack.enter_context((store / f"{name}.{key}").open("wb"))
+                        written.fields[key] = FieldWriter(file, stored_type(key))
+                    array = written.fields[key].add(values)
                     if key in ("truth", "targets", "letters") or (
                         key == "tokens" and "truth" not in sample.fields
                     ):
                         np.add.at(written.counts, array[array >= 0], 1)
-    faults = [each for each in written.skipped if each.reason != questions.NO_ANSWER]
-    if 2 * len(faults) >= len(examples) or not files:
-        first = (faults or written.skipped)[0]
-        raise InputError(
-            f"{len(written.skipped):,} of {len(examples):,} {name} rows cannot be used. The "
-            f"first is {first.file}: {first.reason}. Check them, and the dataset's 'columns'."
-        )
-    np.savez(store / f"{name}.npz", allow_pickle=False, **written.lengths)
+    np.savez_compressed(store / f"{name}.npz", allow_pickle=False, **written.lengths)
+    parts = {key: each.parts for key, each in written.fields.items() if each.parts}
+    np.savez_compressed(store / f"{name}.parts.npz", allow_pickle=False, **parts)
     return written
+
+
+def _require_enough_rows(written: dict[str, Written], positions: int) -> None:
+    """Refuse a split that loses half of its rows, with the fix for the most common cause."""
+    for name, split in written.items():
+        faults = [each for each in split.skipped if each.reason != questions.NO_ANSWER]
+        if 2 * len(faults) < split.rows and split.fields:
+            continue
+        causes = faults or split.skipped
+        fix = mode(split.fixes[each.reason] for each in causes)
+        first = next(each for each in causes if split.fixes[each.reason] == fix)
+        if fix == TooLongError.FIX:
+            fix = _longer_length(written, positions)
+        raise InputError(
+            f"{len(split.skipped):,} of {split.rows:,} {name} rows cannot be used. One is "
+            f"{first.file}: {first.reason}. {fix}"
+        )
+
+
+def _longer_length(written: dict[str, Written], positions: int) -> str:
+    """Advise a length that keeps most of the skipped rows of every split."""
+    needed = max(median_high(each.too_long) for each in written.values() if each.too_long)
+    advice = f"{TooLongError.FIX} to {needed} or more"
+    if needed > positions:
+        return f"{advice}, and choose a model that takes so many. This one takes {positions}."
+    return f"{advice}."
 
 
 def _notes(
@@ -221,6 +260,7 @@ def _notes(
             "A question with one window of its context" if annotation == "questions" else "A text"
         )
         notes = [f"{what} has at most {how.length} tokens, by {origin}."]
+    notes += [f"{note} ({counted(n, 'row')})." for note, n in (train.notes + val.notes).items()]
     if train.truncated or val.truncated:
         notes.append(
             f"Truncated: {train.truncated:,} training and {val.truncated:,} validation rows. "

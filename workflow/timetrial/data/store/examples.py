@@ -36,6 +36,9 @@ class Examples:
             self.target_language = int(saved["language"])
         with np.load(store / f"{name}.npz") as saved:
             self.lengths: dict[str, np.ndarray] = dict(saved)
+        # Where samples share values, as the windows of a paragraph do: the places of their parts.
+        with np.load(store / f"{name}.parts.npz") as saved:
+            self._parts: dict[str, np.ndarray] = dict(saved)
         self._ends = {field: lengths.cumsum() for field, lengths in self.lengths.items()}
         self._values = {
             field: np.memmap(store / f"{name}.{field}", stored_type(field), "r")
@@ -46,6 +49,9 @@ class Examples:
         return len(next(iter(self.lengths.values())))
 
     def values(self, field: str, index: int) -> np.ndarray:
+        if field in self._parts:
+            whole = np.asarray(self._values[field])  # a memmap is slower to slice
+            return np.concatenate([whole[a:b] for a, b in self._parts[field][index].tolist()])
         end = self._ends[field][index]
         return self._values[field][end - self.lengths[field][index] : end]
 
@@ -65,8 +71,8 @@ class Examples:
         return real, sum(self.width(field, indices) for field in fields) * len(indices)
 
     @cached_property
-    def references(self) -> list[Any]:
-        """What each validation sample is scored against."""
+    def references(self) -> Any:
+        """What each validation sample is scored against. Questions are listed with paragraphs."""
         return json.loads((self.store / "val.references").read_bytes())
 
     @cached_property

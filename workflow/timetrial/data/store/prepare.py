@@ -17,9 +17,11 @@ from timetrial.common.files import HASH_LENGTH, atomic_folder, require_space, wr
 from timetrial.common.locks import exclusively
 from timetrial.common.messages import listed
 from timetrial.common.parallel import on_all_cores
+from timetrial.common.progress import counting
 from timetrial.data.layouts._shared.classes import find_classes
 from timetrial.data.layouts._shared.folder import Folder
 from timetrial.data.layouts._shared.listing import Item, Listing, Problem
+from timetrial.data.layouts._shared.look_alikes import require_the_likelier_inputs
 from timetrial.data.layouts._shared.splits import require_training_labels, train_and_val
 from timetrial.data.layouts._shared.text_lists import apply_split_lists, split_named_by
 from timetrial.data.recognition import layouts, passed_over
@@ -55,6 +57,7 @@ def write_images(
     listing = layouts()[layout].read(folder)
     apply_split_lists(folder, listing)
     require_training_labels(folder, listing, layout)
+    require_the_likelier_inputs(folder, listing, layout)
     read = [str(file) for file in folder.possible_labels if file in folder.used]
     not_read = [file for file in folder.possible_labels if file not in folder.used]
     by_split, notes = train_and_val(listing)
@@ -111,7 +114,8 @@ def _copy_blobs(
     offsets = array("q", [0])
     failures = []
     sizes: dict[Size, Size] = {}
-    results = chain.from_iterable(on_all_cores(partial(inspect_all, how), items))
+    inspected = chain.from_iterable(on_all_cores(partial(inspect_all, how), items))
+    results = counting(inspected, f"{path.stem} images", len(items))
     with path.open("wb") as blobs:
         for item, result in zip(items, results, strict=True):
             if isinstance(result, Problem):

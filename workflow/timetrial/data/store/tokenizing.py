@@ -10,6 +10,7 @@ import numpy as np
 
 from timetrial.common.errors import InputError
 from timetrial.common.files import digest, require_space, sha256_of
+from timetrial.common.progress import counting
 from timetrial.data.examples.encoding import UnusableError, text_in
 from timetrial.data.examples.reading import Found
 from timetrial.data.layouts._shared.folder import TABLE_SUFFIXES, Folder
@@ -128,7 +129,7 @@ def _write(
 ) -> tuple[int, np.ndarray]:
     """Write rows of tokens, dropping a partial last one. Return the row and token counts."""
     width = how.length - len(vocabulary.frame)
-    pieces = filter(None, pieces)
+    pieces = counting(filter(None, pieces), f"lines of {path.stem} text")
     rows = 0
     counts = np.zeros(vocabulary.size, np.int64)
     rest = np.zeros(0, TOKEN)

@@ -31,6 +31,7 @@ IMAGE_SUFFIXES = (
     ".tiff",
     ".webp",
 )
+AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".aiff", ".aif", ".sph")
 TEXT_SUFFIXES = (".txt", ".raw", ".tokens")
 TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 LABEL_SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".xml", ".mat", ".xls", ".xlsx", ".tfrecord")
@@ -121,6 +122,11 @@ class Folder:
     @cached_property
     def images(self) -> list[File]:
         return self.with_suffix(*IMAGE_SUFFIXES)
+
+    @cached_property
+    def clips(self) -> set[str]:
+        """The stems of the audio files."""
+        return {file.stem for file in self.with_suffix(*AUDIO_SUFFIXES)}
 
     def read(self, file: File, size: int = -1) -> bytes:
         try:

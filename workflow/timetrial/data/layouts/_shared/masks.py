@@ -63,33 +63,40 @@ def _largest_first(regions: Sequence[Region], size: Size) -> bytes:
     found = []
     for value, kind, points, _ in regions:
         outline = points if kind == "coco" else [(np.array(points) * size[::-1]).ravel().tolist()]
-        found.append((np.flatnonzero(_inside(outline, size)), value))
-    mask = np.zeros(size, np.int32)
-    for places, value in sorted(found, key=lambda each: -len(each[0])):
-        mask.flat[places] = value
-    return _as_png(mask)
+        found.append((_runs(outline, size), value))
+    mask = np.zeros(size[0] * size[1], np.uint16)
+    for runs, value in sorted(found, key=lambda each: -each[0][1::2].sum()):
+        ends = runs.cumsum().tolist()
+        for start, end in zip(ends[::2], ends[1::2], strict=False):
+            mask[start:end] = value
+    return _as_png(mask.reshape(size[::-1]).T)
 
 
-def _inside(outline: Any, size: Size) -> np.ndarray:
-    """The pixels of COCO's polygons or run-length encoding, by COCO's own rule."""
-    from faster_coco_eval.core import mask as coco
+def _runs(outline: Any, size: Size) -> np.ndarray:
+    """How many pixels lie outside and inside in turn, column by column, by COCO's own rule.
+
+    Unlike a decoded mask, these take time by the size of the outline, and not of the image.
+    """
+    from faster_coco_eval import mask_api_new_cpp as coco
 
     try:
         if isinstance(outline, list):
             polygons = [list(map(float, each)) for each in outline if len(each) >= 6]
             if not polygons:
-                return np.zeros(size, bool)
+                return np.zeros(0, int)
             if not np.abs(np.concatenate(polygons)).max() < FARTHEST * max(size):
                 raise ValueError("an outline lies far outside the image")
-            outline = coco.merge(coco.frPyObjects(polygons, *size))
+            outline = coco.merge(coco.frPyObjects(polygons, *size), 0)
         elif tuple(outline["size"]) != size:
             raise ValueError("a run-length mask has another size than the image")
-        elif isinstance(outline["counts"], list):
-            counts = outline["counts"]
-            return np.repeat(np.arange(len(counts)) % 2, counts).reshape(size[::-1]).T > 0
-        return coco.decode(outline) > 0
-    except (KeyError, TypeError, RuntimeError):
+        if not isinstance(outline["counts"], list):
+            (outline,) = coco.toUncompressedRLE([outline])
+        runs = np.array(outline["counts"], int)
+    except (KeyError, TypeError, RuntimeError, OverflowError):
         raise ValueError("an outline is neither polygons nor a run-length mask") from None
+    if runs.sum() != size[0] * size[1] or runs.min() < 0:
+        raise ValueError("a run-length mask does not add up to the image")
+    return runs
 
 
 def _as_png(values: np.ndarray) -> bytes:
