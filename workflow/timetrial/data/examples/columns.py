@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from timetrial.common.errors import InputError, require_choice
 from timetrial.common.messages import listed, shortened
-from timetrial.data.examples.contents import Column
+from timetrial.data.examples.contents import NUMBER, Column
 from timetrial.data.examples.guessing import Roles, guess
 
 
@@ -163,21 +163,24 @@ def has_header(first: list[str], below: list[Column], kind: str, given: Roles) -
     if usual_among(first, kind):
         return True
     cells = [(cell, column) for cell, column in zip(first, below, strict=True) if cell]
-    if any(
-        cell in each.texts or (each.is_audio and each.names_a_clip(cell)) for cell, each in cells
-    ):
+    if any(_blends_in(cell, column) for cell, column in cells):
         return False
-    if any(_stands_out(cell, column) for cell, column in cells):
+    if any(_is_uniform(column) for _, column in cells):
         return True
     return all(re.fullmatch(COLUMN_NAME, cell, re.ASCII) for cell, _ in cells)
 
 
-def _stands_out(cell: str, column: Column) -> bool:
-    """Whether it is a word above numbers, or the only value of its column that does not recur."""
-    if column.is_numbers:
-        return not Column("", [cell]).is_numbers
-    counts = Counter(column.texts)
-    return column.is_classes and min(counts.values()) >= RECURS
+def _blends_in(cell: str, column: Column) -> bool:
+    is_number = column.is_numbers and NUMBER.fullmatch(cell)
+    is_clip = column.is_audio and column.names_a_clip(cell)
+    return bool(is_number or is_clip or cell in column.texts)
+
+
+def _is_uniform(column: Column) -> bool:
+    """Whether a cell that does not blend into this column must be its name."""
+    return column.is_numbers or (
+        column.is_classes and min(Counter(column.texts).values()) >= RECURS
+    )
 
 
 def usual_among(cells: list[str], kind: str) -> int:

@@ -27,8 +27,8 @@ def guess(columns: list[Column], kind: str, known: Roles) -> Guess:
             return _questions(columns, known)
         case "text" if chats := [column for column in free if column.is_chats]:
             return Guess({"input": chats[0].name}, len(chats) == 1)
-        case "text" if len(texts) + len(known) > 1:
-            return Guess(_filled(known, ["input", "output"], texts).roles, is_clear=False)
+        case "text" if (known or len(texts) > 1) and "output" in _pair(free, known).roles:
+            return Guess(_pair(free, known).roles, is_clear=False)  # perhaps instructions
         case "text" | "plain-text":
             return _filled(known, ["input"], _longest_first(texts))
     return _pair(free, known)
@@ -49,7 +49,8 @@ def _pair(free: list[Column], known: Roles) -> Guess:
         if (first.is_text and second.is_text) or not (first.is_numbers or _texts(rest, 1)):
             return Guess({"input": first.name, "output": second.name}, is_clear=True)
     texts = _texts(free, 2 - len(known))
-    short = [each for each in free if each not in texts and (each.is_words or each.is_classes)]
+    others = [each for each in free if each not in texts and not each.is_about_the_row]
+    short = [each for each in others if each.is_words or each.is_classes]
     pair = _filled(known, ["input", "output"], texts + short)
     is_clear = len(texts) + len(known) == 2 and (is_bare or bool(known))
     return Guess(pair.roles, is_clear)

@@ -148,12 +148,9 @@ def _table(folder: Folder, files: list[File], kind: str) -> Table:
 
 def _delimited(folder: Folder, file: File, kind: str) -> Table:
     lines = tables.delimited_lines(folder, file)
-    starts = enumerate(lines[: tables.MOST_TITLES])
-    header = next((n for n, (_, row) in starts if columns.usual_among(row, kind) > 1), None)
-    if header is None and kind in ("text", columns.PLAIN_TEXT) and _is_one_column(lines, kind):
+    if kind in ("text", columns.PLAIN_TEXT) and _is_one_column(lines, kind):
         lines = tables.delimited_lines(folder, file, one_column=True)
-    if header and sum(map(bool, lines[0][1])) < 2:  # below a title
-        lines = lines[header:]
+    lines = lines[_titles(lines, kind) :]
     first = lines[0][1] if lines else []
     names = [str(place) for place in range(1, len(first) + 1)]
     if len(first) > 1 and first == [str(place) for place in range(len(first))]:
@@ -168,11 +165,27 @@ def _delimited(folder: Folder, file: File, kind: str) -> Table:
 
 def _is_one_column(lines: list[Row], kind: str) -> bool:
     """Whether the rows were split at a mark that is only a part of some texts."""
+    starts = [cells for _, cells in lines[: tables.MOST_TITLES]]
     if not any(any(cells[1:]) for _, cells in lines):
         return False
-    first = lines[0][1]
-    is_under_one_name = len(first) == 1 and columns.usual_among(first, kind)
+    if any(columns.usual_among(cells, kind) > 1 for cells in starts):
+        return False
+    is_under_one_name = len(starts[0]) == 1 and columns.usual_among(starts[0], kind)
     return bool(is_under_one_name) or 2 * sum(len(cells) > 1 for _, cells in lines) <= len(lines)
+
+
+def _titles(lines: list[Row], kind: str) -> int:
+    """How many rows stand above the table. The first of them has only one cell."""
+    is_full = [sum(map(bool, cells)) > 1 for _, cells in lines]
+    if not lines or is_full[0]:
+        return 0
+    usual = [columns.usual_among(cells, kind) for _, cells in lines[: tables.MOST_TITLES]]
+    if max(usual) > 1:
+        return next(number for number, count in enumerate(usual) if count > 1)
+    if not any(is_full):  # one column
+        return usual.index(max(usual))
+    is_a_table = 2 * sum(is_full) > len(lines) and any(is_full[: tables.MOST_TITLES])
+    return is_full.index(True) if is_a_table and not usual[0] else 0
 
 
 def _given(folder: Folder) -> Roles:
