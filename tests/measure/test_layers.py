@@ -11,7 +11,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from torchvision.ops import MultiScaleRoIAlign
 from transformers.activations import NewGELUActivation
 
+from timetrial.measure import products
 from timetrial.measure.layers import use_fast_layers, use_original_layers
+from timetrial.study.recipe import RULES
 
 LAYOUTS = [torch.contiguous_format, torch.channels_last]
 
@@ -24,7 +26,7 @@ def seeded():
 def assert_same_values(layer, inputs, call=lambda layer, inputs: layer(*inputs), tolerance=1e-4):
     """Returns the operators that only the fast layer used."""
     fast, found, used = deepcopy(layer), [], []
-    use_fast_layers(fast, on_cpu=True)
+    use_fast_layers(fast, on_cpu=True, rules=RULES)
     for each in (layer, fast):
         leaves = [tensor.detach().requires_grad_() for tensor in inputs]
         call(each, leaves)
@@ -44,6 +46,9 @@ def assert_same_values(layer, inputs, call=lambda layer, inputs: layer(*inputs),
     ("options", "size", "is_product"),
     [
         ({"kernel_size": 3, "padding": 1}, (1, 1), True),
+        ({"kernel_size": (5, 3), "padding": (2, 1), "stride": 2}, (1, 1), True),
+        ({"kernel_size": 2, "padding": 1}, (1, 1), True),
+        ({"kernel_size": 3, "padding": 2, "dilation": 2}, (1, 1), True),
         ({"kernel_size": 3, "padding": 1, "stride": 2, "bias": False}, (4, 3), True),
         ({"kernel_size": (3, 2), "dilation": (2, 1), "padding": (1, 0)}, (3, 4), True),
         ({"kernel_size": 1, "stride": 2}, (2, 2), True),
@@ -60,7 +65,7 @@ def test_a_convolution_on_a_tiny_map(options, size, is_product, layout):
 
 
 def test_a_convolution_as_a_product_counts_the_same_flops():
-    use_fast_layers(conv := nn.Conv2d(4, 6, 3, padding=1), on_cpu=True)
+    use_fast_layers(conv := nn.Conv2d(4, 6, 3, padding=1), on_cpu=True, rules=RULES)
     with FlopCounterMode(display=False) as counter:
         conv(torch.randn(3, 4, 2, 2))
     assert counter.get_total_flops() == 2 * (3 * 2 * 2) * (6 * 4 * 3 * 3)
@@ -91,6 +96,40 @@ def test_segformers_decoder(backbone, depth):
     assert "aten::chunk" in used
 
 
+@pytest.fixture
+def by_onednn(monkeypatch):
+    monkeypatch.setattr(products, "prefers_onednn", lambda: True)
+    monkeypatch.setattr(products, "FEWEST_MULTIPLICATIONS", 1)
+
+
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("shape", [(6,), (5, 6), (2, 5, 6)])
+def test_a_linear_layer_by_onednn(shape, bias, by_onednn):
+    used = assert_same_values(nn.Linear(6, 7, bias), [torch.randn(shape)])
+    assert "mkldnn::_linear_pointwise" in used
+
+
+def test_a_gradient_penalty_by_onednn(by_onednn):
+    def penalty(layer, inputs):
+        (slope,) = torch.autograd.grad(layer(*inputs).square().sum(), inputs, create_graph=True)
+        return slope.square()
+
+    assert assert_same_values(nn.Linear(6, 7), [torch.randn(6, 5).T], penalty)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_max_pooling_also_among_equal_values(layout):
+    images = torch.randn(2, 5, 9, 8).relu().to(memory_format=layout)
+    used = assert_same_values(nn.MaxPool2d(3, 2, 1, ceil_mode=True), [images])
+    assert ("aten::clone" in used) == (layout == torch.contiguous_format)
+
+
+def test_earlier_editions_keep_their_layers():
+    model = nn.Sequential(nn.Conv2d(2, 2, 1), nn.MaxPool2d(2), nn.Linear(2, 2))
+    use_fast_layers(model, on_cpu=True, rules=3)
+    assert [layer.forward.__name__ for layer in model] == ["_convolution", "forward", "forward"]
+
+
 def test_gpt2s_activation():
     assert "aten::gelu" in assert_same_values(NewGELUActivation(), [torch.linspace(-6, 6, 99)])
 
@@ -104,7 +143,7 @@ def test_a_subclass_keeps_its_own_forward_pass():
 
 
 def test_a_gpu_keeps_its_convolutions():
-    use_fast_layers(conv := nn.Conv2d(2, 2, 1), on_cpu=False)
+    use_fast_layers(conv := nn.Conv2d(2, 2, 1), on_cpu=False, rules=RULES)
     assert conv.forward.__func__ is nn.Conv2d.forward
 
 
@@ -112,7 +151,7 @@ def test_a_gpu_keeps_its_convolutions():
 def test_a_depthwise_convolution_is_computed_in_fp32_under_autocast(kind):
     conv, images = kind(8, 8, 3, groups=8), torch.randn(2, 8, 9, 9).bfloat16()
     exact = conv(images.float())
-    use_fast_layers(conv, on_cpu=True)
+    use_fast_layers(conv, on_cpu=True, rules=RULES)
     with torch.autocast("cpu", torch.bfloat16):
         assert torch.equal(conv(images), exact.bfloat16())
     assert torch.equal(conv(images.float()), exact)
@@ -120,7 +159,11 @@ def test_a_depthwise_convolution_is_computed_in_fp32_under_autocast(kind):
 
 def test_flops_are_counted_on_the_original_layers():
     model, counts = smp.Segformer("mit_b0", encoder_weights=None), []
-    for change in (id, lambda model: use_fast_layers(model, on_cpu=True), use_original_layers):
+    for change in (
+        id,
+        lambda model: use_fast_layers(model, on_cpu=True, rules=RULES),
+        use_original_layers,
+    ):
         change(model)
         with FlopCounterMode(display=False) as counter:
             model(torch.zeros(2, 3, 64, 64))
@@ -133,6 +176,6 @@ def test_a_users_own_depthwise_convolution_is_left_alone():
         def forward(self, images):
             return super().forward(images), "mask"
 
-    use_fast_layers(conv := Partial(4, 4, 1, groups=4), on_cpu=True)
+    use_fast_layers(conv := Partial(4, 4, 1, groups=4), on_cpu=True, rules=RULES)
     with torch.autocast("cpu", torch.bfloat16):
         assert conv(torch.zeros(1, 4, 3, 3))[1] == "mask"

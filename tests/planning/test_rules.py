@@ -8,8 +8,9 @@ from studies import aggregate
 from timetrial.common.machine import this_machine
 from timetrial.planning.plan import plan_runs
 from timetrial.records.store import read_records
+from timetrial.study.recipe import RULES
 
-NEWER = {"effective": {"rules": 3}}
+NEWER = {"effective": {"rules": RULES}}
 
 
 def planned(study):
@@ -21,13 +22,13 @@ def planned(study):
     [
         ("tuned", {}, 1),
         ("tuned", {"effective": {"rules": 2}}, 2),
-        ("tuned", NEWER, 3),
-        ("stock", {}, 3),
+        ("tuned", NEWER, RULES),
+        ("stock", {}, RULES),
     ],
 )
 def test_new_runs_follow_the_rules_of_the_records(recipe, changes, edition):
     study = made_up.study(recipes=["stock", "tuned"])
-    assert {spec.rules for spec in planned(study)} == {3}
+    assert {spec.rules for spec in planned(study)} == {RULES}
     made_up.record(study, recipe=recipe, **changes)
     assert {spec.rules for spec in planned(study)} == {edition}
 
@@ -65,7 +66,7 @@ def test_a_run_that_the_tables_leave_out_is_done_again_under_its_cells_edition()
     for repeat, changes in enumerate([{}, {}, NEWER], 1):
         made_up.record(study, target="slow", repeat=repeat, **changes)
     made_up.record(study, target="fast", **NEWER)
-    assert editions(study) == {("slow", 3): 1, ("fast", 2): 3, ("fast", 3): 3}
+    assert editions(study) == {("slow", 3): 1, ("fast", 2): RULES, ("fast", 3): RULES}
 
 
 def test_an_old_record_that_is_merged_in_does_not_hide_a_newer_checkpoint():
@@ -79,7 +80,7 @@ def test_an_old_record_that_is_merged_in_does_not_hide_a_newer_checkpoint():
 def test_old_forecasts_do_not_hold_full_runs_to_their_edition():
     study = made_up.study(repeats=1)
     made_up.record(study, target="slow", purpose={"forecast": 0.1})
-    assert set(editions(study).values()) == {3}
+    assert set(editions(study).values()) == {RULES}
 
 
 def test_clean_runs_outvote_disturbed_ones_of_another_edition():

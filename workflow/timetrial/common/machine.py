@@ -59,7 +59,7 @@ def this_machine() -> Machine:
         gpus = OtherGpus(names=tuple(name for _, name in usable_gpus()))
     else:
         gpus = other_gpus()
-    cpu = _cpu_name() or f"{arch} CPU"
+    cpu = cpu_name() or f"{arch} CPU"
     return Machine(cpu, usable_cores(), arch, gpus.names, apple_silicon, gpus.device, gpus.unusable)
 
 
@@ -184,7 +184,7 @@ def _text(path: Path) -> str:
         return ""
 
 
-def _cpu_name() -> str:
+def cpu_name() -> str:
     if sys.platform == "darwin":
         return _output("sysctl", "-n", "machdep.cpu.brand_string")
     # Arm kernels leave the name out of /proc/cpuinfo; lscpu knows it.

@@ -11,12 +11,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from timetrial.measure.products import linear
+
 MOST_POSITIONS = 4  # of an output map; on larger ones, torch's own convolution is faster
 
 
-def use_fast_layers(model: nn.Module, *, on_cpu: bool) -> None:
+def use_fast_layers(model: nn.Module, *, on_cpu: bool, rules: int | None) -> None:
     """A forward pass that a subclass or the user has written is never replaced."""
     forwards = EVERYWHERE | (ON_A_CPU if on_cpu else {})
+    if on_cpu and rules and rules >= 4:
+        forwards |= ON_A_CPU_FROM_THE_FOURTH_EDITION
     for layer in model.modules():
         forward = forwards.get(f"{type(layer).__module__}.{type(layer).__name__}")
         if on_cpu and _is_depthwise(layer):
@@ -62,10 +66,38 @@ def _segformer_decoder(decoder: Any, features: Sequence[Tensor]) -> Tensor:
     return output
 
 
-def _convolution(conv: Any, input: Tensor) -> Tensor:
+def _linear(layer: Any, input: Tensor) -> Tensor:
+    return linear(input, layer.weight, layer.bias)
+
+
+def _max_pool(pool: Any, input: Tensor) -> Tensor:
+    """Only with the channels last does torch pool several values at once."""
+    if input.ndim != 4 or not input.is_contiguous() or pool.return_indices:
+        return type(pool).forward(pool, input)
+    reordered = input.contiguous(memory_format=torch.channels_last)
+    return type(pool).forward(pool, reordered).contiguous()
+
+
+def _convolution_without_padding(conv: Any, input: Tensor) -> Tensor:
+    """As `_convolution`. On a map of one pixel, all but the kernel's centre meets only padding."""
+    is_centred = isinstance(conv.padding, tuple) and conv.dilation == (1, 1)
+    is_centred = is_centred and conv.kernel_size == tuple(2 * each + 1 for each in conv.padding)
+    if is_centred and _is_plain(conv, input) and input.shape[2:] == (1, 1):
+        centre = conv.weight[:, :, *conv.padding].contiguous()
+        return linear(input.flatten(1), centre, conv.bias)[:, :, None, None]
+    return _convolution(conv, input, linear)
+
+
+def _is_plain(conv: Any, input: Tensor) -> bool:
+    has_zeros = conv.padding_mode == "zeros" and isinstance(conv.padding, tuple)
+    return has_zeros and conv.groups == 1 and input.ndim == 4
+
+
+def _convolution(
+    conv: Any, input: Tensor, product: Callable[..., Tensor] = functional.linear
+) -> Tensor:
     """On a tiny map, use one matrix product. oneDNN spends that time on reordering the weights."""
-    is_plain = conv.groups == 1 and conv.padding_mode == "zeros" and isinstance(conv.padding, tuple)
-    if not is_plain or input.ndim != 4:
+    if not _is_plain(conv, input):
         return type(conv).forward(conv, input)
     geometry = conv.kernel_size, conv.dilation, conv.padding, conv.stride
     height, width = (
@@ -79,7 +111,7 @@ def _convolution(conv: Any, input: Tensor) -> Tensor:
     if not (channels_first := weight.is_contiguous()):
         patches = patches.unflatten(2, (input.shape[1], -1)).transpose(2, 3).flatten(2)
         weight = weight.permute(0, 2, 3, 1)
-    output = functional.linear(patches.contiguous(), weight.flatten(1), conv.bias)
+    output = product(patches.contiguous(), weight.flatten(1), conv.bias)
     output = output.unflatten(1, (height, width)).permute(0, 3, 1, 2)
     return output.contiguous() if channels_first else output
 
@@ -146,4 +178,9 @@ EVERYWHERE: dict[str, Callable[..., Tensor]] = {
 ON_A_CPU: dict[str, Callable[..., Tensor]] = {
     "torch.nn.modules.conv.Conv2d": _convolution,
     "torchvision.ops.poolers.MultiScaleRoIAlign": _roi_align,
+}
+ON_A_CPU_FROM_THE_FOURTH_EDITION: dict[str, Callable[..., Tensor]] = {
+    "torch.nn.modules.conv.Conv2d": _convolution_without_padding,
+    "torch.nn.modules.linear.Linear": _linear,
+    "torch.nn.modules.pooling.MaxPool2d": _max_pool,
 }

@@ -15,7 +15,7 @@ OWN_PYTHON = "own"  # in fingerprints and records, in place of the path
 
 # The edition of the rules by which `tuned` chooses its settings. A study keeps to the edition of
 # its records, so raising this makes none stale. config/README.md says what each edition added.
-RULES = 3
+RULES = 4
 ATTENTIONS = ("eager", "sdpa", "flex_attention", "flash_attention_2", "flash_attention_3")
 
 CompileMode = Literal["reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"]

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import torch
 
@@ -12,6 +12,7 @@ from timetrial.measure.layers import use_original_layers
 from timetrial.measure.loop import Loop
 from timetrial.measure.memory.prediction import predict
 from timetrial.measure.probes.flops import FLOP_RULES, UncountedError, backward_flops, forward_flops
+from timetrial.measure.products import linear
 from timetrial.measure.recipes import DTYPES
 from timetrial.measure.step import Step
 from timetrial.measure.timing import Stopwatch
@@ -182,17 +183,22 @@ def matmul_peak(dtype: torch.dtype, world: World) -> float:
     best = 0.0
     for side in MATRIX_SIDES:
         left, right, result = torch.randn(3, side, side, dtype=dtype, device=world.device.handle)
-
-        def multiply(count: int, operands: Any = (left, right), out: Any = result) -> None:
-            for _ in range(count):
-                torch.mm(*operands, out=out)
-
+        ways = [partial(torch.mm, left, right, out=result)]
+        if world.device.is_cpu and dtype == torch.float32:  # convolutions reach oneDNN's rate too
+            ways.append(partial(linear, left, right))
         budget = 2 * SECONDS_FOR_A_PRODUCT
-        seconds = min(_seconds_each(multiply, budget, world) for _ in range(PRODUCT_TRIES))
+        seconds = min(
+            _seconds_each(partial(_repeat, way), budget, world) for way in ways * PRODUCT_TRIES
+        )
         best = max(best, 2 * side**3 * world.size / seconds)
         if seconds > SECONDS_FOR_A_PRODUCT:
             break
     return best
+
+
+def _repeat(work: Callable[[], object], count: int) -> None:
+    for _ in range(count):
+        work()
 
 
 def _seconds_each(
