@@ -10,7 +10,7 @@ from benchmarks.bench import Bench
 from timetrial.common.machine import this_machine
 
 USUAL = ["training", "input", "overhead", "hook", "startup", "scale", "preparation", "trace", "fit"]
-LONG = ["quality", "forecast", "verdicts", "gate", "default", "report", "sharding"]
+LONG = ["quality", "forecast", "verdicts", "gate", "compare", "default", "report", "sharding"]
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Training: `tuned` against the peers, in samples a second and as ratios."""
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,9 @@ from benchmarks import language, ours, peers
 from benchmarks.bench import Bench, files_of, header, row
 from benchmarks.peers import Options
 from benchmarks.turns import Train, gain, mean, race
+from timetrial.launch.launcher import Launcher
 from timetrial.measure.device import DEVICES
+from timetrial.records.store import read_record
 from timetrial.study.spec import Spec
 
 RECIPES = ("tuned", "stock")
@@ -44,9 +47,9 @@ def measure(bench: Bench) -> None:
         "tuned over best",
         "the peer's best settings",
         "tuned over compiled",
+        "tuned's share of the peak",
     )
-    over_default = []
-    over_best = []
+    ratios = {"image models": [], "all models": []}
     for name, specs, peer in _contests(bench):
         work = specs["tuned"].work
         has_images = work.modality.has_pixels
@@ -58,11 +61,23 @@ def measure(bench: Bench) -> None:
         tuned = seconds["tuned"]
         rates = [f"{work.batch_size / mean(seconds[k]):,.1f}" for k in (*RECIPES, "default")]
         compiled = [gain(seconds[key], tuned) for key in variants if variants[key].compile] or [""]
-        row(name, *rates, *(gain(seconds[k], tuned) for k in ("default", best)), best, *compiled)
-        over_default.append(seconds["default"] / tuned)
-        over_best.append(seconds[best] / tuned)
-    means = [gain(np.exp(np.log(ratios).mean(axis=0)), 1) for ratios in (over_default, over_best)]
-    row("geometric mean", *[""] * (len(RECIPES) + 1), *means, "", "")
+        share = _share_of_peak(specs["tuned"], work.batch_size / mean(tuned), bench.rounds)
+        gains = [gain(seconds[key], tuned) for key in ("default", best)]
+        row(name, *rates, *gains, best, *compiled, share)
+        for group in ratios if has_images else ["all models"]:
+            ratios[group].append([seconds["default"] / tuned, seconds[best] / tuned])
+    for group, of_models in ratios.items():
+        means = [gain(of_rounds, 1) for of_rounds in np.exp(np.log(of_models).mean(axis=0))]
+        row(f"geometric mean of {group}", *[""] * (len(RECIPES) + 1), *means, "", "", "")
+
+
+def _share_of_peak(spec: Spec, samples_per_second: float, steps: int) -> str:
+    """A short run's probes give the model's FLOPs, and the peak rate of matrix products."""
+    short = spec.model_copy(update={"workload": spec.work.model_copy(update={"steps": steps})})
+    probes = read_record(Launcher(short, sys.stderr).launch()).probes
+    flops = probes.forward_flops_per_sample + probes.backward_flops_per_sample
+    peak = probes.matmul_flops_per_second
+    return f"{samples_per_second * flops / peak:.1%} of {peak / 1e9:,.0f} GFLOP/s"
 
 
 def _contests(bench: Bench) -> Iterator[tuple[str, dict[str, Spec], Callable[[Options], Train]]]:
