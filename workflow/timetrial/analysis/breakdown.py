@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
-from timetrial.analysis.cells import Row, mean_total, names, rates
+from timetrial.analysis.cells import Row, batch_of, mean_total, names, rates
 from timetrial.analysis.evidence import Evidence
+from timetrial.analysis.rounding import supported
 from timetrial.analysis.statistics import geometric_mean
 from timetrial.records.format import Record
 
@@ -45,10 +46,35 @@ def breakdown_rows(evidence: Evidence) -> Iterator[Row]:
         }
         seconds = _of_a_command(runs, mean) if runs[0].script else _of_our_loop(runs, mean)
         seconds[OTHER] = mean["total"] - sum(filter(None, seconds.values()))
+        of_a_step = _of_a_step(runs, seconds, mean["train"])
         for name, value in seconds.items():
             share = None if value is None else value / mean["total"]
             row = {"phase": name, "seconds": value, "share": share, "doubts": evidence.doubts(cell)}
-            yield names(cell) | row | {"total_seconds": mean_total(runs)}
+            yield names(cell) | row | {"total_seconds": mean_total(runs)} | of_a_step.get(name, {})
+
+
+def _of_a_step(
+    runs: Sequence[Record], seconds: Mapping[str, float | None], train: float
+) -> dict[str, Row]:
+    """Each phase of training as a part of one step, whose time is a geometric mean over runs."""
+    if runs[0].is_timed_whole:
+        return {}
+    step = geometric_mean(list(map(_step_seconds, runs)))
+    phases = (*IN_A_STEP.values(), *OF_A_COMMAND.values(), UNSPLIT)
+    shares = {name: value / train for name in phases if (value := seconds.get(name)) is not None}
+    if UNSPLIT not in shares:
+        shares[OTHER] = max(0, 1 - sum(shares.values()))
+    return {
+        name: {"seconds_per_step": share * step, "step_seconds": step}
+        for name, share in shares.items()
+    }
+
+
+def _step_seconds(run: Record) -> float:
+    """A built-in run may stop before `effective.steps`, and a command's batches may differ."""
+    assert run.samples and run.clocks.train
+    steps = (run.script and run.effective.steps) or run.samples / batch_of(run)
+    return run.clocks.train / steps
 
 
 def _of_our_loop(runs: Sequence[Record], mean: Mapping[str, float]) -> dict[str, float | None]:
@@ -91,8 +117,16 @@ def step_shares(runs: Sequence[Record]) -> dict[str, float] | None:
     return {phase: sum(phases[phase] for phases in slowest) / train for phase in IN_A_STEP}
 
 
-def explanation(runs: Sequence[Record], base: Sequence[Record], is_established: bool) -> Row:
-    """The speedup on compute alone, and, for an established difference, a sentence on why."""
+def explanation(
+    runs: Sequence[Record],
+    base: Sequence[Record],
+    is_established: bool,
+    interval: tuple[float | None, float | None] = (None, None),
+) -> Row:
+    """The speedup on compute alone, and, for an established difference, a sentence on why.
+
+    The speedup's `interval` gives the sentence the same digits as the tables.
+    """
     if runs[0].script:
         is_seen = is_established and not runs[0].is_timed_whole
         return {"cause": _cause_in_a_command(runs, base)} if is_seen else {}
@@ -105,7 +139,8 @@ def explanation(runs: Sequence[Record], base: Sequence[Record], is_established: 
     if not is_established:
         return {"speedup_compute": compute}
     cause = _waiting(mine, theirs, runs[0], base[0]) or _computing(mine, theirs, speedup, compute)
-    sentence = f"{_rough(compute)} on compute, {_rough(speedup)} in training throughput: {cause}."
+    write = supported(speedup, *interval)
+    sentence = f"{write(compute, 2)} on compute, {write(speedup)} in training throughput: {cause}."
     return {"speedup_compute": compute, "cause": sentence + _slow_rank(runs)}
 
 

@@ -22,6 +22,11 @@ def finished(records: Iterable[Record]) -> list[Record]:
     return [record for record in records if record.status == "ok"]
 
 
+def was_stopped(runs: Iterable[Record]) -> bool:
+    """Whether any run is of a command that was stopped after its timed steps."""
+    return any(run.script and run.script.was_stopped for run in runs)
+
+
 def is_open(study: Study, workload: str, *targets: str | None) -> bool:
     return any(target in study.workloads[workload].open for target in targets)
 

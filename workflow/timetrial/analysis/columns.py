@@ -18,7 +18,7 @@ COLUMNS = {
     "audio_seconds_per_second:x padding_share:x sweep",
     "overall": "target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable "
     "repeats:n repeats_needed:n scaling samples_per_second:x baseline_samples_per_second:x "
-    "verdict margin:x note doubts own_doubts baseline_recipe differences",
+    "verdict margin:x note doubts own_doubts baseline_recipe differences advice",
     "groups": "by group target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable "
     "repeats:n repeats_needed:n scaling samples_per_second:x baseline_samples_per_second:x "
     "verdict margin:x note doubts own_doubts baseline_recipe differences",
@@ -32,7 +32,7 @@ COLUMNS = {
     "torch runs:n instruction_set environment page_bytes:n",
     "curves": "run_id workload target recipe step:n seconds:x loss:x division scaling",
     "breakdown": "workload target recipe phase seconds:x share:x division scaling doubts "
-    "total_seconds:x",
+    "total_seconds:x seconds_per_step:x step_seconds:x",
     "efficiency": "workload target recipe samples_per_second:x compute_samples_per_second:x "
     "input_samples_per_second:x forward_flops_per_sample:x flops_per_second:x "
     "peak_flops_per_second:x utilisation:x peak_device_gib:x peak_host_gib:x joules:x energy_scope "

@@ -1,9 +1,9 @@
-"""What a trained model costs on each target, and the hourly price that would break even."""
+"""What a run costs on each target, and the hourly price that would break even."""
 
 import math
 from collections.abc import Iterator
 
-from timetrial.analysis.cells import Row, mean_total, names, totals
+from timetrial.analysis.cells import Row, mean_total, names, totals, was_stopped
 from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.speedups import job_seconds
 from timetrial.analysis.statistics import mean_ratio
@@ -28,9 +28,9 @@ def cost_rows(evidence: Evidence) -> Iterator[Row]:
         row = names(cell) | {"baseline": study.baseline, "currency": study.currency}
         row |= {"price_per_hour": price, "hours": seconds / 3600, "doubts": evidence.doubts(cell)}
         row["cost"] = price * seconds / 3600 if price else None
-        if runs[0].script and runs[0].script.was_stopped:
-            note = f"only the start-up and {runs[0].effective.steps:,} timed steps are priced"
-            row["remarks"] = [f"{note}, not a trained model"]
+        if was_stopped(runs[:1]):
+            steps = runs[0].effective.steps
+            row["remarks"] = [f"only the start-up and {steps:,} timed steps are priced"]
         speedup = job_seconds(workload, base) / job_seconds(workload, runs)
         if base_price and cell[1] != study.baseline and not math.isnan(speedup):
             noise = mean_ratio([(totals(base), totals(runs))], evidence.pilot(cell))

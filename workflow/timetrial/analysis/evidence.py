@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import product
 
 from timetrial.analysis import comparability
+from timetrial.analysis.advice import advice
 from timetrial.analysis.cells import Cells, Row, batch_of, finished, is_open, scaling_of, speeds
 from timetrial.analysis.comparability import (
     SAME_SOFTWARE,
@@ -144,10 +145,12 @@ class Evidence:
         margin = self.study.margin
         row: Row = {**ratio.named("speedup", "ci"), "margin": margin}
         row |= {"verdict": verdict(ratio, margin), "differences": self.differences(pairs)}
-        if row["verdict"] == "inconclusive":
-            row["repeats_needed"] = repeats_to_settle(
-                self._rates(pairs), margin, self._rounds(pairs)
-            )
+        if row["verdict"] != "inconclusive":
+            return row
+        rates = self._rates(pairs)
+        if needed := repeats_to_settle(rates, margin, self._rounds(pairs)):
+            row["repeats_needed"] = needed
+            row["advice"] = advice(self.study, needed, rates, [cell[0] for cell, _ in pairs])
         return row
 
     def pilot(self, cell: Cell) -> int | None:

@@ -15,6 +15,7 @@ from timetrial.analysis.cells import (
     names,
     rates,
     totals,
+    was_stopped,
 )
 from timetrial.analysis.doubts import merged
 from timetrial.analysis.evidence import Evidence
@@ -33,13 +34,15 @@ def speedup_rows(evidence: Evidence) -> Iterator[Row]:
         base = evidence.runs(evidence.baseline(cell))
         if runs:
             row |= mean_with_interval(totals(runs), evidence.pilot(cell)).named("total_seconds")
+            row["was_stopped"] = was_stopped(runs)
             row["quality_metric"] = runs[0].quality.metric
             row["quality"] = mean_of(run.quality.value for run in runs)
         if runs and base:
             row["speedup_total"] = job_seconds(workload, base) / job_seconds(workload, runs)
         if "verdict" in row:
             is_mixed = any(doubt.kind == "mixed hardware" for doubt in row["doubts"])
-            row |= explanation(runs, base, row["verdict"] in ("faster", "slower") and not is_mixed)
+            is_established = row["verdict"] in ("faster", "slower") and not is_mixed
+            row |= explanation(runs, base, is_established, (row["ci_low"], row["ci_high"]))
         yield row
 
 
@@ -65,8 +68,8 @@ def throughput_row(evidence: Evidence, cell: Cell, *, compare: bool = True) -> R
         row |= {"speedup": 1} if cell == baseline else evidence.speedup([(cell, baseline)])
     elif runs:
         notes.append("the baseline has no finished run")
-    if needed := row.get("repeats_needed"):
-        notes.insert(0, f"up to {needed:,} repeats would settle it")
+    if "advice" in row:
+        notes.insert(0, row["advice"])
     doubts = evidence.doubts(cell, baseline if runs and base else None)
     return row | {"doubts": doubts, "remarks": notes}
 

@@ -13,6 +13,7 @@ from timetrial.analysis.statistics import Ratio, geometric_mean, verdict
 from timetrial.analysis.tables import as_csv
 from timetrial.common.files import write_output
 from timetrial.common.messages import counted
+from timetrial.common.shares import percentage
 from timetrial.pipeline.console import aligned
 from timetrial.publish.documents import as_markdown, markdown_table
 from timetrial.publish.text import wording
@@ -138,7 +139,7 @@ def _sentence(row: Any, comparison: Comparison, limit: float | None) -> str:
         text += ", but the runs were not like for like"
     if limit is None:
         return f"{text}. {comparison.more_runs}." if row.verdict == "inconclusive" else f"{text}."
-    slower = f"over {limit * 100:g}% slower" if limit else "slower"
+    slower = f"over {percentage(limit)} slower" if limit else "slower"
     endings = {
         "passed": f"Passed: it is surely not {slower}.",
         "failed": f"Failed: it is surely {slower}.",

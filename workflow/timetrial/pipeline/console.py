@@ -6,13 +6,14 @@ import sys
 import time
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tabulate import tabulate
 
 from timetrial.common.files import PROJECT, shown
 from timetrial.common.messages import say
+from timetrial.common.shares import percentage
 from timetrial.data.store.decoded import Decoded
 from timetrial.data.store.manifest import Manifest
 from timetrial.launch.channel import Progress
@@ -20,6 +21,9 @@ from timetrial.pipeline.freshness import STALE
 from timetrial.pipeline.scratch import Work
 from timetrial.records.disturbance import disturbance
 from timetrial.records.format import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SECONDS_BETWEEN_LINES = 30  # in a log file; a terminal's line is rewritten in place
 TERMINAL_COLUMNS = (
@@ -57,6 +61,7 @@ TO_SAVE_MEMORY = (
     "To make it fit, set 'micro_batch', or use a recipe with 'activation_checkpointing', 'shard' "
     "or 'offload'. `timetrial fit` says which is enough."
 )
+OF_THE_BASELINE = "baseline: "
 CLEAR_LINE = "\r\x1b[K"
 
 
@@ -115,7 +120,7 @@ def _result(record: Record) -> str:
     if quality.error:
         return f"{speed}, but evaluation failed with {quality.error} (recorded)"
     if record.purpose.forecast:
-        return f"{speed} over the first {record.purpose.forecast * 100:g}% of the steps"
+        return f"{speed} over the first {percentage(record.purpose.forecast)} of the steps"
     if record.reached:
         score += f", target reached in {duration(record.evaluations[-1].seconds)}"
     elif record.reached is not None:
@@ -192,6 +197,7 @@ def rerun_command(files: Sequence[Path], settings: Sequence[str]) -> str:
 
 
 def summary(results: Path) -> str:
+    from timetrial.publish.contenders import is_alone
     from timetrial.publish.shown import shown_table
     from timetrial.publish.tables import readable
     from timetrial.publish.text import sentences
@@ -201,20 +207,31 @@ def summary(results: Path) -> str:
     speedup = read("speedup")
     tables = [readable.forecast_table(read("forecast"))]
     if (speedup.repeats > 0).any():
-        is_alone = speedup.target.nunique() == speedup.recipe.nunique() == 1
-        rows = speedup[speedup.sweep == ""] if is_alone else speedup
-        measured = readable.speedup_table(rows).filter(TERMINAL_COLUMNS)
-        if is_alone:
-            measured = measured.drop(columns=["Speedup", "95% interval"], errors="ignore")
+        rows = speedup[speedup.sweep == ""] if is_alone(speedup) else speedup
+        measured = readable.speedup_table(rows)
+        total = ["Total (s)"] if rows.samples_per_second[rows.repeats > 0].isna().any() else []
+        measured = measured[[name for name in measured if name in (*TERMINAL_COLUMNS, *total)]]
         swept = readable.sweep_table(read("sweep"))
         tables = [measured, swept, readable.time_to_quality_table(read("time_to_quality")), *tables]
-    parts = [aligned(list(table), table.values.tolist()) for table in tables if not table.empty]
+    parts = _with_footnotes([table for table in tables if not table.empty])
     causes = sentences.cause_sentences(speedup) + profile_sentences(
         read("operators"), read("profiles")
     )
     parts.append("\n".join(causes))
     parts.append("\n".join(sentences.headlines(results)))
     return "".join(f"\n{part}\n" for part in parts if part) + f"Report: {results / 'report.html'}"
+
+
+def _with_footnotes(tables: Sequence["pd.DataFrame"]) -> list[str]:
+    """Each table as text with numbers for its notes, and then the notes of all of them."""
+    cells = [note for table in tables for note in table.get("Note", [""] * len(table))]
+    marks, notes = footnotes(cells)
+    parts = []
+    for table in tables:
+        marked = table.assign(Note=marks[: len(table)])
+        marks = marks[len(table) :]
+        parts.append(aligned(list(marked), marked.values.tolist()))
+    return [*parts, "\n".join(notes)]
 
 
 def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -225,10 +242,21 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def footnotes(cells: Sequence[str]) -> tuple[list[str], list[str]]:
-    """For each cell the numbers of its notes, and then a line for each different note."""
-    parts = [list(filter(None, cell.split("; "))) for cell in cells]
-    numbers = {note: n for n, note in enumerate(dict.fromkeys(chain(*parts)), 1)}
-    marks = [" ".join(f"[{numbers[note]}]" for note in each) for each in parts]
+    """For each cell the numbers of its notes, and then a line for each different note.
+
+    What a row notes about its baseline refers to the baseline's own note.
+    """
+    numbers: dict[str, int] = {}
+    marks = []
+    for cell in cells:
+        own = []
+        for text in filter(None, cell.split("; ")):
+            note = text.removeprefix(OF_THE_BASELINE).removesuffix(", on both sides")
+            number = numbers.setdefault(note, len(numbers) + 1)
+            own.append(
+                f"[baseline: {number}]" if text.startswith(OF_THE_BASELINE) else f"[{number}]"
+            )
+        marks.append(" ".join(own))
     return marks, [f"[{number}] {note}" for note, number in numbers.items()]
 
 

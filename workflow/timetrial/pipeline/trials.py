@@ -54,7 +54,9 @@ def conclude(work: Work, crashes: Sequence[Crash]) -> None:
             rows.append([*spec.cell, str(left), console.duration(seconds), note])
     if rows:
         header = ["Workload", "Target", "Recipe", "Runs left", "Each", "Note"]
-        say(f"\n{console.aligned(header, rows)}\n")
+        marks, notes = console.footnotes([row[-1] for row in rows])
+        marked = [[*row[:-1], mark] for row, mark in zip(rows, marks, strict=True)]
+        say("\n".join(["", console.aligned(header, marked), *notes, ""]))
     for target, seconds in totals.items():
         if math.isnan(seconds):
             say(

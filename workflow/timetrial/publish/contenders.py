@@ -16,6 +16,11 @@ def is_baseline(row: Any) -> bool:
     return bool(row.target == row.baseline) and not between_recipes(row)
 
 
+def is_alone(table: pd.DataFrame) -> bool:
+    """Whether the table has one target and one recipe, and so nothing to compare them with."""
+    return table.target.nunique() == table.recipe.nunique() == 1
+
+
 def as_contenders(ratios: pd.DataFrame, *others: pd.DataFrame) -> list[pd.DataFrame]:
     """Put what is compared into `target` and `baseline`, so that one wording serves both cases."""
     if not any(map(between_recipes, ratios.itertuples())):

@@ -21,22 +21,25 @@ FIGURES = (
     "memory",
     "by_task",
 )
+OF_SPEEDUPS = ("speedup", "by_task", "forecast", "scaling")
 FIGURE_ENDINGS = [f"{w}.{kind}" for w in ("", "-column") for kind in ("svg", "pdf", "png", "tex")]
 
+# A caption ends with INTERVALS if its table shows any.
+INTERVALS = ", with 95% intervals"
 CAPTIONS = {
-    "speedup": "Training throughput and speedup over {baseline}, with 95% intervals",
-    "speedup-column": "Speedup over {baseline}, with 95% intervals",
-    "overall": "Geometric means over workloads, against {baseline}, with 95% intervals",
-    "groups": "Geometric means by task and by kind of model, against {baseline}",
-    "gains": "Gains from hardware and from software, with 95% intervals",
-    "efficiency": "Use of the hardware. Compute and input alone are in samples a second",
-    "scaling": "Scaling over devices, with 95% intervals",
-    "cost": "Cost of one trained model in {currency}, and break-even price with its 95% interval",
-    "sweep": "Throughput at each point, and speedup over the first point with 95% intervals",
-    "best": "Each target at its own best point (open), against {baseline}, with 95% intervals",
-    "allocation": "Training time of the whole job, with 95% intervals",
+    "speedup": "Training throughput and speedup over {baseline}",
+    "speedup-column": "Speedup over {baseline}",
+    "overall": "Geometric means over workloads, against {baseline}",
+    "groups": "Geometric means over groups of workloads, against {baseline}",
+    "gains": "Gains from hardware and from software",
+    "efficiency": "Use of the hardware",
+    "scaling": "Scaling over devices",
+    "cost": "Cost of one {priced} in {currency}",
+    "sweep": "Throughput at each point, and speedup over the first point",
+    "best": "Each {side} at its own best point (open), against {baseline}",
+    "allocation": "Training time of the whole job",
     "forecast": "Projected from the first steps, not measured",
-    "time_to_quality": "Time to the quality target, and speedup over {baseline} with 95% intervals",
+    "time_to_quality": "Time to the quality target, and speedup over {baseline}",
     "published": "Times published by others, not measured here",
     "comparison": "Published times beside those measured here",
     "graphcore": "Graphcore's MLPerf Training v1.1 results, recomputed from the published logs",
@@ -45,6 +48,8 @@ CAPTIONS = {
     "workloads": "Workloads",
     "datasets": "Datasets",
 }
+# In their place, if the table has no speedup.
+CAPTIONS_ALONE = {"speedup": "Training speed", "time_to_quality": "Time to the quality target"}
 PARAGRAPHS = ("methods", "allocation-paragraph")
 DOCUMENTS = [
     "numbers.tex",
@@ -79,6 +84,12 @@ def figure_notebooks(
     }
     names = (name for name in FIGURES if wanted.get(name, True) or name in study.notebooks)
     return {name: study.notebooks.get(name, built_in_notebook(name)) for name in names}
+
+
+def is_reported(study: Study, figure: str) -> bool:
+    """Whether reports show the figure. One of speedups needs two targets or recipes."""
+    is_alone = len(study.targets or ()) == len(study.recipes) == 1
+    return not (is_alone and figure in OF_SPEEDUPS) or figure in study.notebooks
 
 
 def further_notebooks(study: Study) -> dict[str, Path]:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from timetrial.publish.contents import CAPTIONS
+from timetrial.analysis.cells import was_stopped
+from timetrial.publish.contents import CAPTIONS, CAPTIONS_ALONE, INTERVALS
 from timetrial.publish.shown import shown_table
 from timetrial.publish.tables import latex, others, readable, setup_tables
 from timetrial.publish.tables.readable import is_numeric
@@ -15,6 +16,7 @@ from timetrial.publish.text.methods import methods
 from timetrial.publish.text.numbers import numbers_file
 from timetrial.publish.text.wording import without_advice
 from timetrial.records.format import Record
+from timetrial.records.matching import all_matching
 from timetrial.study.settings import Study
 
 WRITERS: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
@@ -44,6 +46,8 @@ def text_tables(
     frames = {name: shown_table(results, name, whole=whole) for name in [*WRITERS, "datasets"]}
     published = frames["published"]  # Graphcore's have tables of their own
     frames["published"] = published[published.source.isin(list(study.published))]
+    if not (study.built_in or study.has_recipes_for_commands):
+        frames["systems"] = frames["systems"].assign(recipe="")
     return {
         **{name: write(frames[name]) for name, write in WRITERS.items()},
         "speedup-column": readable.narrow_speedup_table(frames["speedup"], frames["overall"]),
@@ -62,14 +66,33 @@ def documents(study: Study, records: Sequence[Record], results: Path) -> dict[st
     for name, paragraph in paragraphs.items():
         files[f"{name}.md"] = as_markdown(paragraph) + "\n"
         files[f"{name}.tex"] = latex.paragraph(paragraph)
+    priced = what_is_priced(all_matching(study, records))
     for name, table in text_tables(study, records, results, whole=False).items():
         if "Note" in table:
             table["Note"] = table.Note.map(without_advice)
             table = table if table.Note.any() else table.drop(columns="Note")
-        caption = CAPTIONS[name].format(baseline=study.baseline_label, currency=study.currency)
+        caption = _caption(study, name, table, priced)
         files[f"{name}.md"] = markdown_table(table, caption)
         files[f"{name}.tex"] = latex.table(table, caption, study.name, name)
     return files
+
+
+def what_is_priced(runs: Sequence[Record]) -> str:
+    return "run" if was_stopped(runs) else "trained model"
+
+
+def _caption(study: Study, name: str, table: pd.DataFrame, priced: str) -> str:
+    """A table's caption, which names only what the table has."""
+    caption = CAPTIONS[name] if "Speedup" in table else CAPTIONS_ALONE.get(name, CAPTIONS[name])
+    side = "recipe" if study.compares_recipes else "target"
+    caption = caption.format(
+        baseline=study.baseline_label, currency=study.currency, side=side, priced=priced
+    )
+    if "Break-even price" in table:
+        caption += ", and break-even price"
+    if "Compute alone" in table:
+        caption += ". Compute and input alone are in samples a second"
+    return caption + (INTERVALS if readable.has_intervals(table) else "")
 
 
 def as_markdown(text: str) -> str:

@@ -13,18 +13,21 @@ from urllib.parse import quote
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from timetrial.analysis.cells import was_stopped
 from timetrial.analysis.columns import COLUMNS
 from timetrial.analysis.tables import tables_digest
 from timetrial.common.files import write_atomically
 from timetrial.common.messages import counted, listed
-from timetrial.publish.contents import FIGURES, figure_files, figures_digest
+from timetrial.common.shares import percentage
+from timetrial.publish.contenders import is_alone
+from timetrial.publish.contents import FIGURES, figure_files, figures_digest, is_reported
 from timetrial.publish.dataset_summaries import summaries
-from timetrial.publish.documents import text_tables
+from timetrial.publish.documents import text_tables, what_is_priced
 from timetrial.publish.shown import shown_table
 from timetrial.publish.tables import readable
 from timetrial.publish.text import sentences, wording
 from timetrial.publish.text.allocation import allocation_paragraph
-from timetrial.publish.text.methods import methods
+from timetrial.publish.text.methods import has_local_batch_norm, methods
 from timetrial.publish.text.operators import profile_sentences
 from timetrial.records.format import Record
 from timetrial.records.matching import all_matching
@@ -61,6 +64,7 @@ def write_report(
     )
     embedded = Images(results).address
     environment.globals |= {"embedded": embedded, "counted": counted, "listed": listed}
+    environment.globals |= {"percentage": percentage}
     page = environment.get_template("report.html").render(
         study=study,
         baseline=study.baseline_label,
@@ -69,7 +73,11 @@ def write_report(
         readable=readable,
         sentences=sentences,
         answers=sentences.headlines(results),
-        figures=figures,
+        figures=[name for name in figures if is_reported(study, name)],
+        hidden=[name for name in figures if not is_reported(study, name)],
+        alone=is_alone(tables["speedup"]),
+        priced=what_is_priced(runs),
+        stopped=was_stopped(runs),
         further_figures=[name for name in stems if name not in figures],
         picture=partial(_picture, study, saved, embedded),
         most_rows=MOST_ROWS,
@@ -82,7 +90,7 @@ def write_report(
         caveats=caveats,
         tables_digest=tables_digest(results),
         figures_digest=figures_digest(results),
-        has_ddp=bool((tables["systems"].processes > 1).any() and study.built_in),
+        has_batch_norm=has_local_batch_norm(study, runs),
     )
     write_atomically(results / "report.html", page)
 
@@ -134,7 +142,7 @@ def _records(study: Study, runs: Sequence[Record], disturbed: pd.DataFrame) -> p
     columns: readable.Columns = {
         "Workload": lambda row: study.label(row.run.workload),
         "Target": lambda row: study.label(row.run.target),
-        "Recipe": lambda row: study.label(row.run.recipe),
+        "Recipe": lambda row: _recipe(study, row.run),
         "Record": lambda row: row.run.run_id,
         "Purpose": lambda row: _purpose(row.run),
         "Status": lambda row: row.run.status,
@@ -151,7 +159,11 @@ def _records(study: Study, runs: Sequence[Record], disturbed: pd.DataFrame) -> p
     return readable.text_table(frame, columns)
 
 
+def _recipe(study: Study, run: Record) -> str:
+    return study.label(run.recipe) if not run.script or study.has_recipes_for_commands else ""
+
+
 def _purpose(run: Record) -> str:
     if run.purpose.forecast:
-        return f"first {run.purpose.forecast * 100:g}%, for a forecast"
+        return f"first {percentage(run.purpose.forecast)}, for a forecast"
     return "" if run.purpose.is_timed else run.purpose.label

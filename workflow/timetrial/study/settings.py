@@ -433,6 +433,12 @@ class Study(Settings):
         return len(self.targets or ()) == 1 and len(self.recipes) > 1
 
     @property
+    def has_recipes_for_commands(self) -> bool:
+        """Whether a command's recipe is worth naming. It follows only `python` and `env`."""
+        first, *others = self.recipes.values()
+        return bool(others or first.python or first.env)
+
+    @property
     def baseline_label(self) -> str:
         return self.label(self.plain_recipe if self.compares_recipes else self.baseline)
 

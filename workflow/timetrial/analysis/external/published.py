@@ -51,7 +51,10 @@ def comparison_rows(
 ) -> Iterator[Row]:
     """Pair each typed time with ours: the time to quality if there is one, else the whole job."""
     cell = itemgetter("workload", "target", "recipe")
-    ours = {cell(row): (row, row.get("total_seconds"), "whole job") for row in speedup}
+    ours = {}
+    for row in speedup:
+        kind = "stopped run" if row.get("was_stopped") else "whole job"
+        ours[cell(row)] = row, row.get("total_seconds"), kind
     ours |= {cell(row): (row, row.get("seconds"), "time to quality") for row in to_quality}
     for row in (row for row in published if row["origin"] == "typed"):
         theirs = row["benchmark"].lower(), row["system"].lower()

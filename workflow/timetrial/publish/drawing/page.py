@@ -103,7 +103,8 @@ class Page:
         return _wrapped(self.xlabel, self.width) + _wrapped(self.caption, self.width)
 
     def _entry(self, name: str) -> str:
-        is_baseline = name in self.colours and name in set(self.table.baseline)
+        is_compared = name in self.colours and len(self.colours) > 1
+        is_baseline = is_compared and name in set(self.table.baseline)
         entry = f"{name} (baseline)" if is_baseline else name
         return shortened(entry, characters(self.width) - 8)
 
@@ -137,7 +138,7 @@ def aside() -> dict[str, Any]:
 
 def say_nothing_finished(axes: Axes) -> None:
     axes.set(xticks=[], yticks=[])
-    axes.text(0.5, 0.5, "no finished run", transform=axes.transAxes, ha="center", **aside())
+    axes.text(0.5, 0.5, "not measured", transform=axes.transAxes, ha="center", **aside())
 
 
 def save_figure(

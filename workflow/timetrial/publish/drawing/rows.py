@@ -12,7 +12,8 @@ from matplotlib.transforms import Transform, offset_copy
 
 from timetrial.common.messages import shortened
 from timetrial.publish.drawing.labels import MARKS, mark_of
-from timetrial.publish.drawing.page import COLUMN, Page, aside, label_rows
+from timetrial.publish.drawing.page import COLUMN, TALLEST, Page, aside, label_rows
+from timetrial.publish.drawing.scales import interval_columns
 from timetrial.publish.drawing.theme import line_inches, small_points, text_scale
 from timetrial.publish.text.wording import task_name, weak_scaling
 
@@ -21,7 +22,9 @@ ROOMY_LINE = 0.17  # inches
 TIGHTEST_LINE = 0.115  # inches
 ROOMY_DENSE_LINE = 0.4  # inches
 RUNS_BELOW = 0.3  # single runs are drawn this far below their mean, as a share of a line
+OWN_LABEL = 0.2  # inches
 MARK_POINTS = 9  # across, for each mark in the margin
+MEANS = " Markers: geometric mean."
 DOTS = " Dots: single runs."
 
 
@@ -35,11 +38,16 @@ class Rows(Page):
         tasks = table.task.nunique()
         self._lines = groups * (len(self.colours) + 0.5) + 1.3 * tasks
         self.is_dense = self._lines * TIGHTEST_LINE * text_scale() > self.room
+        is_repeated = (table.repeats > 1).any()
+        self._has_dots = is_repeated and not self.is_dense
+        if not is_repeated:
+            self.caption = self.caption.replace(MEANS, "")
+        if not self._has_dots:
+            self.caption = self.caption.replace(DOTS, "")
         if self.is_dense:
             key = "; ".join(
                 f"{k} {words}" for k, words in MARKS.items() if k in set(self.table.mark)
             )
-            self.caption = self.caption.replace(DOTS, "")
             if key:
                 self.caption += f"\nIn the margin: {key}."
             self._lines = groups + 0.7 * tasks
@@ -55,25 +63,29 @@ class Rows(Page):
         return self.subplots(self._lines * self._inches, 1, count)
 
     def single_runs(self, runs: pd.DataFrame) -> pd.DataFrame:
-        """The finished runs, each with a `y` and its own `speedup`. Dense rows show none."""
+        """The runs that get a dot, each with a `y` and its own `speedup`."""
         means = self.table[[*CELL, "y", "speedup", "samples_per_second", "total_seconds"]]
-        runs = runs[(runs.status == "ok") & (not self.is_dense)]
+        runs = runs[(runs.status == "ok") & self._has_dots]
         runs = runs.merge(means, on=CELL, suffixes=("", "_mean"))
         by_rate = runs.samples_per_second / runs.samples_per_second_mean
         to_mean = by_rate.fillna(runs.total_seconds_mean / runs.total_seconds)  # if timed whole
         return runs.assign(y=runs.y + RUNS_BELOW, speedup=runs.speedup * to_mean)
 
-    def draw_intervals(self, axes: Axes, colour: str | None = None) -> None:
+    def draw_intervals(
+        self, axes: Axes, colour: str | None = None, column: str = "speedup"
+    ) -> None:
         """Draw each interval to its ends, or to the edge of the axis and then with an arrow."""
         (left, right) = axes.get_xlim()
         cap = "" if self.is_dense else "|"
-        for row in self.table.dropna(subset="ci_low").itertuples():
+        lower, upper = interval_columns(column)
+        for row in self.table.dropna(subset=lower).itertuples():
+            low, high = getattr(row, lower), getattr(row, upper)
             look: dict[str, Any] = {"color": colour or self.colours[row.target], "clip_on": False}
-            ends = [max(row.ci_low, left), min(row.ci_high, right)]
+            ends = [max(low, left), min(high, right)]
             axes.plot(ends, [row.y] * 2, linewidth=0.7 if self.is_dense else 1.1, **look)
             caps = (
-                CARETLEFT if row.ci_low < left else cap,
-                CARETRIGHT if row.ci_high > right else cap,
+                CARETLEFT if low < left else cap,
+                CARETRIGHT if high > right else cap,
             )
             for end, marker in zip(ends, caps, strict=True):
                 if marker:
@@ -104,6 +116,10 @@ class Rows(Page):
             axes.grid(axis="x")
         if self.is_dense:
             self._marks_in_margin(self.figure.axes[-1])
+        if not self.xlabel:  # so each panel has its own, which must not squeeze the rows
+            self.figure.set_figheight(
+                min(TALLEST, self.figure.get_figheight() + OWN_LABEL * text_scale())
+            )
         return super().finish()
 
     def _place(self) -> None:

@@ -15,13 +15,23 @@ TICKS_PER_INCH = 1.3
 LONGEST_VALUE = 17
 
 
+def interval_columns(column: str) -> tuple[str, str]:
+    prefix = "ci" if column == "speedup" else column
+    return f"{prefix}_low", f"{prefix}_high"
+
+
 def log_axis(
-    axes: Axes, values: Iterable[float], unit: str = "", intervals: pd.DataFrame | None = None
+    axes: Axes,
+    values: Iterable[float],
+    unit: str = "",
+    intervals: pd.DataFrame | None = None,
+    column: str = "speedup",
 ) -> None:
-    """Make the x axis logarithmic, with room for the values and for the speedups' intervals."""
+    """Make the x axis logarithmic, with room for the values and for the intervals of a column."""
     if intervals is not None:
-        low = intervals.ci_low.clip(lower=intervals.speedup / WIDEST_INTERVAL)
-        high = intervals.ci_high.clip(upper=intervals.speedup * WIDEST_INTERVAL)
+        lower, upper = interval_columns(column)
+        low = intervals[lower].clip(lower=intervals[column] / WIDEST_INTERVAL)
+        high = intervals[upper].clip(upper=intervals[column] * WIDEST_INTERVAL)
         values = [*values, *low, *high]
     known = [value for value in values if pd.notna(value)] or [1.0]
     padding = max(1.08, (max(known) / min(known)) ** 0.05)

@@ -16,14 +16,31 @@ from timetrial.publish.text.wording import labels, number, weak_scaling
 
 ROOMY_LINE = 0.19  # inches
 TARGET_NAMES = 0.9  # inches
+MOST_UNLIKE = 8  # the longest step over the shortest, on an axis of milliseconds
 HEADING = 1.15  # lines
 DENSE_BAR = 0.88  # of the room for a target
 
 
 class Stacks(Page):
-    """A page with one `axes`, whose `table` has a `y`, a `left` and a `length` for each share."""
+    """A page with one `axes`, whose `table` has a `y`, a `left` and a `length` for each share.
 
-    def __init__(self, table: pd.DataFrame, width: float, caption: str, **options: Any) -> None:
+    With `of_a_step`, each bar is a training step and not a run. Its lengths are milliseconds,
+    unless the steps are too unlike for one axis.
+    """
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        width: float,
+        caption: str,
+        *,
+        of_a_step: bool = False,
+        **options: Any,
+    ) -> None:
+        self._of_a_step = of_a_step
+        if of_a_step:
+            table = table.assign(share=table.seconds_per_step / table.step_seconds)
+            options = {"xlabel": "Share of a step"} | options
         left = table.groupby(CELL).share.cumsum() - table.share
         super().__init__(
             table.assign(left=left, length=table.share, y=0.0), width, caption, **options
@@ -46,6 +63,15 @@ class Stacks(Page):
         y = 0.0
         ticks = dict[float, str]()
         several = parts.recipe.nunique() > 1
+        steps = 1000 * parts.step_seconds if self._of_a_step else pd.Series()
+        right = 1
+        if steps.max() <= MOST_UNLIKE * steps.min():
+            parts["left"] *= steps
+            parts["length"] *= steps
+            right = steps.max()
+            self.xlabel = "Milliseconds of a step"
+        else:
+            axes.xaxis.set_major_formatter(PercentFormatter(1))
         for workload, bars in parts.groupby("workload", sort=False):
             title = shortened(workload, characters(0.6 * self.width))
             axes.text(0, y + 0.2, title, weight="bold", va="center_baseline", in_layout=False)
@@ -57,24 +83,27 @@ class Stacks(Page):
                 added += labels(first)
                 ticks[y] = self._row_label(target, added, 1).replace("\n", " ")
                 total = f"{number(first.total_seconds)} s"
+                if self._of_a_step:
+                    total = f"{number(1000 * first.step_seconds)} ms"
                 if first.doubts:
                     total += f" {DOUBTED}"
-                axes.text(1.01, y, total, va="center_baseline")
+                axes.text(1.01 * right, y, total, va="center_baseline")
                 y += 1
         label_rows(axes, ticks, {})
-        axes.set(xlim=(0, 1), ylim=(max(y, 1) - 0.4, -0.4))
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.set(xlim=(0, right), ylim=(max(y, 1) - 0.4, -0.4))
 
     def _side_by_side(self, parts: pd.DataFrame) -> None:
         is_open = parts.division == "open"
         several = parts.recipe.nunique() > 1
         self.xlabel = ""
         self.caption = re.sub(r" Beside each bar:.*", "", self.caption)
-        self.caption += "\nEach bar is a whole job. Empty: no finished run."
-        if is_open.any():
-            self.caption += " O: open entry."
+        self.caption += f"\nEach bar is one {'step' if self._of_a_step else 'run'}, in shares."
         targets = _targets_in_order(parts)
         rows = parts.groupby(["workload", "recipe"], sort=False)
+        if parts.groupby(CELL).ngroups < rows.ngroups * len(targets):
+            self.caption += " Empty: not measured."
+        if is_open.any():
+            self.caption += " O: open entry."
         inches = min(2 * line_inches(), (self.room - TARGET_NAMES) / rows.ngroups)
         axes = self.axes = self.subplots(rows.ngroups * inches + TARGET_NAMES)
         place = parts.target.map(targets.index)

@@ -5,8 +5,9 @@ from typing import Any
 import pandas as pd
 
 from timetrial.analysis.external.graphcore import DGX, OLD
+from timetrial.analysis.rounding import times
 from timetrial.publish.tables.readable import Columns, text_table
-from timetrial.publish.text.wording import MISSING, number, percent, times, whole
+from timetrial.publish.text.wording import MISSING, number, percent, whole
 
 BENCHMARKS = {"resnet": "ResNet-50", "bert": "BERT", "efficientnet-b4": "EfficientNet-B4"}
 QUANTITIES = {

@@ -1,13 +1,17 @@
 """Format the tables as text for people to read, leaving out the columns that are empty."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
 
+from timetrial.analysis.breakdown import AFTER, BEFORE
+from timetrial.common.shares import percentage
 from timetrial.publish.contenders import (
     as_contenders,
     between_recipes,
+    is_alone,
     is_baseline,
     mean_rows,
     with_references,
@@ -51,11 +55,17 @@ TEXT_COLUMNS = {
     "Best",
     "Job",
 }
-PROSE_COLUMNS = {"Note", "Model", "Hardware"}
+PROSE_COLUMNS = {"Note", "Model", "Command", "Hardware"}
 
 
 def is_numeric(column: str) -> bool:
     return column not in TEXT_COLUMNS | PROSE_COLUMNS
+
+
+def has_intervals(table: pd.DataFrame) -> bool:
+    """Whether a formatted table shows any interval."""
+    columns = (table[column] for column in table if is_numeric(column))
+    return any(re.search(r"\d–\d", str(cell)) for cells in columns for cell in cells)
 
 
 def text_table(frame: pd.DataFrame, columns: Columns, keep: tuple[str, ...] = ()) -> pd.DataFrame:
@@ -83,6 +93,10 @@ def _unless_baseline(write: Callable[[Any], str], text: str = MISSING) -> Callab
     return lambda row: text if is_baseline(row) else write(row)
 
 
+def _speedup(frame: pd.DataFrame, write: Callable[[Any], str]) -> Callable[[Any], str]:
+    return _unless_baseline(write, "" if is_alone(frame) else "baseline")
+
+
 def _spanned(column: str, prefix: str = "", unit: str = "×") -> Callable[[Any], str]:
     return lambda row: wording.column_with_span(row, column, prefix, unit)
 
@@ -94,21 +108,29 @@ def _note(row: Any, *first: str) -> str:
 
 
 def speedup_table(speedup: pd.DataFrame) -> pd.DataFrame:
+    """With one target and recipe, the intervals are those of the throughputs or the times."""
+
+    def own_interval(column: str) -> Callable[[Any], str]:
+        return lambda row: wording.mean_interval(row, column) if alone else MISSING
+
+    alone = is_alone(speedup)
     columns: Columns = {
         "Runs": lambda row: whole(row.repeats),
         "Samples/s": lambda row: number(row.samples_per_second),
+        "Samples/s, 95% interval": own_interval("samples_per_second"),
         "Tokens/s": lambda row: number(row.tokens_per_second),
         "Audio s/s": lambda row: number(row.audio_seconds_per_second),
         "Padding": lambda row: wording.percent(row.padding_share),
-        "Speedup": _unless_baseline(ratio, "baseline"),
+        "Speedup": _speedup(speedup, ratio),
         "95% interval": interval,
         "Verdict": lambda row: row.verdict,
         "Total (s)": lambda row: number(row.total_seconds),
+        "Total, 95% interval": own_interval("total_seconds"),
         "Total speedup": _unless_baseline(lambda row: ratio(row, "speedup_total")),
         "Quality": lambda row: wording.quality(row.quality_metric, row.quality),
         "Note": _note,
     }
-    return _by_cell(speedup, columns, keep=("Samples/s", "95% interval"))
+    return _by_cell(speedup, columns)
 
 
 def narrow_speedup_table(speedup: pd.DataFrame, overall: pd.DataFrame) -> pd.DataFrame:
@@ -192,6 +214,18 @@ def efficiency_table(efficiency: pd.DataFrame) -> pd.DataFrame:
     return _by_cell(efficiency, columns)
 
 
+def overheads_table(breakdown: pd.DataFrame) -> pd.DataFrame:
+    """The seconds that an average run spends outside its training steps."""
+    seconds = {(row.cell, row.phase): row.seconds for row in breakdown.itertuples()}
+
+    def of(phase: str) -> Callable[[Any], str]:
+        return lambda row: number(seconds.get((row.cell, phase)) or None)
+
+    phases = (*BEFORE.values(), *AFTER.values())
+    columns = {f"{wording.capitalised(phase)} (s)": of(phase) for phase in phases}
+    return _by_cell(breakdown[breakdown.phase == phases[0]], columns)
+
+
 def sweep_table(sweep: pd.DataFrame) -> pd.DataFrame:
     def speedup(row: Any) -> str:
         is_first = row.point == row.baseline_point and row.repeats
@@ -245,7 +279,7 @@ def allocation_table(allocation: pd.DataFrame) -> pd.DataFrame:
 
 def scaling_table(scaling: pd.DataFrame) -> pd.DataFrame:
     columns: Columns = {
-        "Devices": lambda row: whole(row.devices),
+        "Devices": wording.devices,
         "Global batch": lambda row: whole(row.global_batch),
         "Samples/s": lambda row: number(row.samples_per_second),
         "Against": lambda row: row.reference,
@@ -274,11 +308,11 @@ def forecast_table(forecast: pd.DataFrame) -> pd.DataFrame:
     speedup = _spanned("projected_speedup", "projected_ci")
     columns: Columns = {
         "Stretches": lambda row: whole(row.repeats),
-        "Steps timed": lambda row: MISSING if pd.isna(row.share) else f"{row.share * 100:g}%",
+        "Steps timed": lambda row: MISSING if pd.isna(row.share) else percentage(row.share),
         "Projected samples/s": lambda row: number(row.projected_samples_per_second),
         "Projected hours": lambda row: number(row.projected_hours),
         "Projected cost": lambda row: number(row.projected_cost),
-        "Projected speedup": _unless_baseline(speedup, "baseline"),
+        "Projected speedup": _speedup(forecast, speedup),
         "Verdict": lambda row: row.verdict,
         "Error in hours": lambda row: wording.change(row.error),
         "Note": _note,
@@ -292,7 +326,7 @@ def time_to_quality_table(to_quality: pd.DataFrame) -> pd.DataFrame:
         "Reached": lambda row: f"{row.reached} of {row.runs}",
         "Seconds": lambda row: number(row.seconds),
         "Samples": lambda row: whole(row.samples),
-        "Speedup": _unless_baseline(_spanned("speedup", "ci"), "baseline"),
+        "Speedup": _speedup(to_quality, _spanned("speedup", "ci")),
         "Verdict": lambda row: row.verdict,
         "From samples": _unless_baseline(lambda row: ratio(row, "from_samples")),
         "From pace": _unless_baseline(lambda row: ratio(row, "from_pace")),

@@ -1,9 +1,11 @@
 """The tables that say what was run: systems, workloads and datasets."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import pandas as pd
 
+from timetrial.analysis.cells import finished
 from timetrial.common.messages import counted
 from timetrial.publish.text import wording
 from timetrial.records.format import Record
@@ -13,6 +15,8 @@ from timetrial.study.datasets import named_datasets
 from timetrial.study.modalities import Shape
 from timetrial.study.settings import Study
 from timetrial.study.workload import Workload
+
+WITH_CLASSES = ("labels", "boxes", "masks", "labelled-text")
 
 
 def systems_table(systems: pd.DataFrame) -> pd.DataFrame:
@@ -31,20 +35,31 @@ def systems_table(systems: pd.DataFrame) -> pd.DataFrame:
         }
         for row in systems.itertuples()
     )
-    return table.fillna(wording.MISSING).astype(str)
+    return _filled(table)
+
+
+def _filled(table: pd.DataFrame) -> pd.DataFrame:
+    """The table as text, without the columns that are empty."""
+    table = table.fillna(wording.MISSING).astype(str)
+    return table[[name for name in table if set(table[name]) - {"", wording.MISSING}]]
 
 
 def workloads_table(study: Study, records: Sequence[Record]) -> pd.DataFrame:
+    matching = matching_records(study, records, None)
+    batches = defaultdict[str, set[int | None]](set)
+    for (name, _, _), found in matching.items():
+        batches[name] |= {record.effective.global_batch for record in finished(found)}
     sizes = {
         name: record.effective.image_size
-        for (name, target, _), found in matching_records(study, records, None).items()
+        for (name, target, _), found in matching.items()
         for record in found
         if target not in study.workloads[name].open
     }
     rows = []
     for name, workload in study.workloads.items():
         if isinstance(workload, Command):
-            rows.append({"Workload": study.label(name), **_command(workload)})
+            own = _command(workload, batches[name])
+            rows.append({"Workload": study.label(name), **own})
             continue
         for target in ("", *workload.open):
             each = workload.on(target).without_paths()
@@ -59,19 +74,22 @@ def workloads_table(study: Study, records: Sequence[Record]) -> pd.DataFrame:
                 "Length": f"up to {length}" if each.quality_target else length,
             }
             rows.append(row)
-    return pd.DataFrame(rows)
+    table = _filled(pd.DataFrame(rows))
+    return table if study.built_in else table.rename(columns={"Model": "Command"})
 
 
 def _batch(samples: int, scaling: str) -> str:
     return f"{samples} a process" if scaling == "weak" else str(samples)
 
 
-def _command(command: Command) -> dict[str, str]:
-    batch = command.samples_per_step
+def _command(command: Command, recorded: set[int | None]) -> dict[str, str]:
+    batch = " or ".join(map(str, sorted(filter(None, recorded)))) or "its own"
+    if command.samples_per_step:
+        batch = _batch(command.samples_per_step, command.scaling)
     return {
         "Model": command.without_paths().command,
         **dict.fromkeys(["Dataset", "Sample"], wording.MISSING),
-        "Global batch": _batch(batch, command.scaling) if batch else "its own",
+        "Global batch": batch,
         "Length": counted(command.steps, "step") if command.steps else "to its end",
     }
 
@@ -106,9 +124,10 @@ def datasets_table(datasets: pd.DataFrame, study: Study) -> pd.DataFrame:
             "Dataset": name,
             "Training": f"{train.samples:,}",
             "Validation": f"{val.samples:,}",
-            "Classes": train.classes,
+            "Classes": str(train.classes) if train.annotation in WITH_CLASSES else None,
+            "Vocabulary": None if train.annotation in WITH_CLASSES else f"{train.classes:,}",
             "Skipped": train.skipped + val.skipped,
             "Note": f"{described} {train.note}".strip(),
         }
         rows.append(row)
-    return pd.DataFrame(rows).astype(str)
+    return _filled(pd.DataFrame(rows))

@@ -30,6 +30,9 @@ def allocation_paragraph(study: Study, allocation: pd.DataFrame) -> str:
     extras = "evaluation and checkpoints"
     if False in kinds:
         extras += " that did not fall within the timed steps"
+    cover = ""
+    if known.hours_low.notna().any():
+        cover = " The intervals cover only the variation between our runs."
     return " ".join(
         [
             *allocation_sentences(known),
@@ -37,7 +40,7 @@ def allocation_paragraph(study: Study, allocation: pd.DataFrame) -> str:
             f"The estimates leave out {left_out}, {extras}, the preparation of data, failed or "
             "repeated runs, and time in the queue.",
             "They assume that the whole job keeps the measured pace, and node-hours count each "
-            "node whole. The intervals cover only the variation between our runs.",
+            f"node whole.{cover}",
         ]
     )
 

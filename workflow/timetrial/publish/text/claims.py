@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from timetrial.common.shares import percentage
 from timetrial.publish.text.wording import interval, ratio
 
 
@@ -17,7 +18,7 @@ def claim(row: Any, before: str, after: str, digits: int = 3) -> str:
         return f"Inconclusive: {before} {ends} {after} (95% interval; the estimate is {value})"
     equal = ""
     if row.verdict == "equivalent":
-        equal = f"they are equivalent within {row.margin * 100:g}%"
+        equal = f"they are equivalent within {percentage(row.margin)}"
         if row.ci_low > 1 or row.ci_high < 1:
             equal = f"it is surely {'faster' if row.ci_low > 1 else 'slower'}, but {equal}"
         equal = f", so {equal}"

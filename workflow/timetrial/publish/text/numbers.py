@@ -3,16 +3,19 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
 
 from timetrial.analysis.columns import COLUMNS, ROW_NAMES, column_types
 from timetrial.analysis.tables import read_table
+from timetrial.common.shares import percentage
 from timetrial.publish.tables.latex import escaped
 from timetrial.publish.text import wording
 
 NOT_CITED = ("curves", "evaluations", "runs", "labels", "disturbed", "profiles", "operators")
+MEANS = ("samples_per_second", "total_seconds", "throughput")
 # These come from the row's own runs alone, so a doubt about the baseline does not touch them.
 OWN = {
     "samples_per_second",
@@ -35,24 +38,16 @@ OWN = {
     "peak_device_gib",
     "peak_host_gib",
     "throughput",
-    *(
-        f"{mean}_{end}"
-        for mean in ("samples_per_second", "total_seconds", "throughput")
-        for end in ("low", "high")
-    ),
+    *(f"{mean}_{end}" for mean in MEANS for end in ("low", "high", "interval")),
 }
 NOT_MEASURED = {"margin", "price_per_hour", "quality_target", "published_minutes", "job_length"}
+# The shares, with the decimals that their tables give them.
 PERCENTAGES = {
-    "share",
-    "utilisation",
-    "efficiency",
-    "error",
-    "difference",
-    "software_gain",
-    "scaling_efficiency",
-    "open_gain",
+    **dict.fromkeys(["utilisation", "efficiency", "padding_share"], 0),
+    **dict.fromkeys(["share", "error", "difference"], 1),
+    **dict.fromkeys(["software_gain", "scaling_efficiency", "open_gain"], 1),
 }
-AMOUNTS = ("throughput", "hours", "device_hours", "node_hours")
+AMOUNTS = ("hours", "device_hours", "node_hours")
 # Values with an interval, the prefix of its two columns, and the ratios that take the same digits.
 INTERVALS = {
     "speedup": ("ci", "speedup_total", "speedup_compute", "from_samples", "from_pace"),
@@ -116,6 +111,14 @@ def _of_table(frame: pd.DataFrame, table: str) -> Iterator[tuple[str, str]]:
                 texts = {key: text.removesuffix("×") for key, text in texts.items()}
                 if low in known:
                     texts[f"{column}_interval"] = f"{texts[low].removesuffix('%')}–{texts[high]}"
+        for column in (mean for mean in MEANS if f"{mean}_low" in known):
+            interval = wording.mean_interval(SimpleNamespace(**known), column)
+            texts[f"{column}_interval"] = interval
+            texts[f"{column}_low"], texts[f"{column}_high"] = interval.split("–")
+        for column in {"quality", "quality_target"} & set(known):
+            texts[column] = wording.score(row["quality_metric"], known[column])
+        if table == "forecast" and "share" in known:  # a setting, not a measurement
+            texts["share"] = percentage(known["share"])
         texts |= {"verdict": row["verdict"]} if row.get("verdict") else {}
         for column, text in texts.items():
             yield f"{table}/{name}/{column}", text
@@ -128,5 +131,6 @@ def _plain(column: str, kind: str, value: Any) -> str:
     if column == "job_length":
         return f"{value:,.15g}"
     if column in PERCENTAGES:
-        return f"{value:.1%}"
-    return wording.whole(value) if kind == "Int64" else wording.number(value)
+        return wording.percent(value, PERCENTAGES[column])
+    is_whole = kind == "Int64" or column == "samples"
+    return wording.whole(value) if is_whole else wording.number(value)

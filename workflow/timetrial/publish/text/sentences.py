@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from timetrial.analysis.rounding import supported
 from timetrial.analysis.statistics import geometric_mean
 from timetrial.common.messages import counted
 from timetrial.publish.contenders import as_contenders
@@ -14,7 +15,7 @@ from timetrial.publish.text import doubts, wording
 from timetrial.publish.text.allocation import allocation_sentences
 from timetrial.publish.text.claims import claim
 from timetrial.publish.text.sweeps import best_sentences, point_sentences
-from timetrial.publish.text.wording import number, quality, ratio, target_name, with_span
+from timetrial.publish.text.wording import number, quality, ratio, target_name
 
 
 def headlines(results: str | Path) -> list[str]:
@@ -59,9 +60,7 @@ def _answer(row: Any, speedup: pd.DataFrame) -> str:
         scope += f" with the {row.recipe} recipe"
     if row.scaling != "strong":
         scope += ", with weak scaling" if row.scaling == "weak" else ", some with weak scaling"
-    advice = ""
-    if pd.notna(row.repeats_needed):
-        advice = f" Up to {row.repeats_needed:,} repeats would settle it."
+    advice = f" {wording.capitalised(row.advice)}." if row.advice else ""
     text = claim(row, f"{row.target} trains", f"as fast as {row.baseline} {scope}")
     return f"{text}{doubts.likeness(row)}.{_differs(row)}{doubts.as_sentence(row.doubts)}{advice}"
 
@@ -76,11 +75,11 @@ def _alone(row: Any) -> str:
     """A workload's speed, in a study that has nothing to compare it with."""
     is_whole = pd.isna(row.samples_per_second)
     column, unit = ("total_seconds", "s") if is_whole else ("samples_per_second", "samples/s")
-    value, low, high = (getattr(row, column + end) for end in ("", "_low", "_high"))
-    write = wording.supported(value, low, high, "")
-    runs = counted(row.repeats, "run")
-    spread = runs if pd.isna(low) else f"95% interval {write(low, 2)}–{write(high, 2)}, {runs}"
-    speed = f"{'takes' if is_whole else 'trains at'} {write(value, 2)} {unit} on {row.target}"
+    spread = counted(row.repeats, "run")
+    if row.repeats > 1:
+        spread = f"95% interval {wording.mean_interval(row, column)}, {spread}"
+    value = number(getattr(row, column))
+    speed = f"{'takes' if is_whole else 'trains at'} {value} {unit} on {row.target}"
     return f"{row.workload} {speed} ({spread}).{doubts.as_sentence(row.own_doubts)}"
 
 
@@ -158,7 +157,7 @@ def forecast_sentences(forecast: pd.DataFrame) -> list[str]:
         doubted = list(rows.own_doubts)
         if len(alike) and target != (baseline := rows.baseline.iloc[0]):
             scope = "" if len(alike) == len(rows) else f" on {len(alike)} of them"
-            mean = with_span(geometric_mean(alike.projected_speedup), None, None)
+            mean = _mean(alike, "projected_speedup", "projected_ci", "×")
             text += f", and trains {mean} as fast as {baseline}{scope}"
             if unsettled := (alike.verdict == "inconclusive").sum():
                 text += f" (inconclusive for {counted(unsettled, 'workload')})"
@@ -191,10 +190,18 @@ def worth_sentences(scaling: pd.DataFrame) -> list[str]:
         scope += ", weak scaling" if "weak" in set(rows.scaling) else ""
         scope += ", not like for like" if "false" in set(rows.comparable) else ""
         sentences.append(
-            f"One {_short(first.hardware)} equals {number(geometric_mean(counts))} "
+            f"One {_short(first.hardware)} equals {_mean(rows, 'equals', 'equals', '')} "
             f"{_short(first.reference_hardware)}s ({scope}).{doubts.as_sentence(*rows.doubts)}"
         )
     return sentences
+
+
+def _mean(rows: pd.DataFrame, column: str, prefix: str, unit: str) -> str:
+    """The geometric mean of a column. That of one row has the digits that its table gives it."""
+    value = geometric_mean(rows[column])
+    ends = rows[[f"{prefix}_low", f"{prefix}_high"]].iloc[0] if len(rows) == 1 else (None, None)
+    low, high = ends
+    return supported(value, low, high, unit)(value)
 
 
 def _short(gpu: str) -> str:

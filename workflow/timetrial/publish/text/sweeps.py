@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from timetrial.common.messages import listed
+from timetrial.common.shares import percentage
 from timetrial.publish.contenders import as_contenders
 from timetrial.publish.text import doubts, wording
 from timetrial.publish.text.claims import claim
@@ -37,7 +38,7 @@ def _fastest(row: Any) -> str:
         gain = f"{wording.ratio(row)} as fast as {row.baseline_point}"
         return f"{text}, {gain} (95% interval {wording.interval(row)})."
     if row.verdict == "equivalent":
-        return f"{text}, but equivalent to {row.baseline_point} within {row.margin * 100:g}%."
+        return f"{text}, but equivalent to {row.baseline_point} within {percentage(row.margin)}."
     return f"{text}, but the runs cannot tell it from {row.baseline_point}."
 
 
@@ -51,7 +52,7 @@ def _levelling(rows: pd.DataFrame) -> list[str]:
         if is_one_line and is_numeric and finished.best[values.idxmax()] == "true":
             return ["It has not levelled off by the largest value that ran."]
         return []
-    margin = f"{knees.margin.iloc[0] * 100:g}%"
+    margin = percentage(knees.margin.iloc[0])
     places = listed((f"({each})" if "," in each else each for each in knees.point), MOST_NAMED)
     if (knees.levels_off == "surely").all():
         return [f"It levels off at {places}: no larger value gains over {margin}."]

@@ -1,65 +1,21 @@
 """Numbers and names as people read them, the same in figures, the report and the terminal."""
 
-import math
 import re
-from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
+from timetrial.analysis.rounding import MISSING, number, supported
 from timetrial.common.messages import counted, listed
+from timetrial.common.shares import percentage
 from timetrial.study.command import COMMAND
 from timetrial.study.tasks import METRICS, TASKS
 
-MISSING = "–"
-MOST_DECIMALS = 9
 MOST_DIFFERENCES = 6
 ADVICE = (
-    r"^up to [\d,]+ repeats would settle it$| \(set the .*\)|\. (Add|Check|Lower|Make|Set|Time) .*"
+    r"^up to [\d,]+ repeats would settle it$|, so [\d,]+ repeats may not settle it"
+    r"| \(set the .*\)|\. (Add|Check|Lower|Make|Set|Time) .*"
 )
-
-
-def number(value: Any) -> str:
-    """Three significant digits, and never an exponent."""
-    return MISSING if pd.isna(value) else _fixed(value, min(_decimals(value, 3), MOST_DECIMALS))
-
-
-def times(ratio: Any) -> str:
-    """Format a ratio that has no interval, such as one of published times."""
-    return MISSING if pd.isna(ratio) else f"{_fixed(ratio, _most_decimals(ratio))}×"
-
-
-def supported(
-    value: Any, low: Any, high: Any, unit: str = "×", digits: int = 3
-) -> Callable[..., str]:
-    """Return a function that formats numbers to the first digit that the interval makes uncertain.
-
-    That is the first digit of the interval's shorter side, or the second if the first is 1 or 2.
-    A value gets at most `digits` significant digits, and two if it has no interval.
-    """
-    if pd.isna(value):
-        return lambda *_: MISSING
-    scale = 100 if unit == "%" else 1
-    decimals = _decimals(value * scale, 2)
-    if pd.notna(low):
-        side = min(value - low, high - value) * scale
-        decimals = _most_decimals(value * scale) if unit == "×" else _decimals(value * scale, 3)
-        decimals += digits - 3
-        if side > 0:
-            decimals = min(decimals, _decimals(side, 2 if f"{side:e}"[0] in "12" else 1))
-    decimals = 0 if unit == "%" else decimals
-
-    def write(each: Any, fewest_digits: int = 1) -> str:
-        if pd.isna(each):
-            return MISSING
-        fewest, most = (_decimals(each * scale, count) for count in (fewest_digits, digits))
-        own = min(max(decimals, fewest), most)
-        # Which side of 1 an end lies on decides whether there is a difference.
-        while unit == "×" and each in (low, high) and round(each, own) == 1 != each and own < 4:
-            own += 1
-        return _fixed(each * scale, own) + unit
-
-    return write
 
 
 def ratio(row: Any, column: str = "speedup", digits: int = 3) -> str:
@@ -90,25 +46,26 @@ def _span(value: float, low: float, high: float, unit: str, digits: int = 3) -> 
     return f"{write(low).removesuffix(unit)}–{write(high)}"
 
 
-def _decimals(value: float, digits: int) -> int:
-    rounded = float(f"{value:.{digits}g}")
-    return digits - 1 - math.floor(math.log10(abs(rounded))) if rounded else 0
-
-
-def _most_decimals(ratio: float) -> int:
-    return 2 if 0.1 <= ratio < 1 else _decimals(ratio, 3)
-
-
-def _fixed(value: float, decimals: int) -> str:
-    return f"{round(value, decimals):,.{max(0, decimals)}f}"
-
-
-def percent(share: Any) -> str:
-    return MISSING if pd.isna(share) else f"{share:.0%}"
+def percent(share: Any, decimals: int = 0) -> str:
+    """A measured share. One that would round to zero gets two significant digits."""
+    if pd.isna(share):
+        return MISSING
+    if round(100 * share, decimals) == 0:
+        return percentage(float(f"{share:.2g}"))
+    return f"{share:.{decimals}%}"
 
 
 def change(share: Any) -> str:
-    return MISSING if pd.isna(share) else f"{share:+.1%}"
+    return MISSING if pd.isna(share) else f"{share:+z.1%}"
+
+
+def mean_interval(row: Any, column: str) -> str:
+    """The interval of a throughput or a time. The mean itself is always written by `number`."""
+    value, low, high = (getattr(row, column + end) for end in ("", "_low", "_high"))
+    if pd.isna(low):
+        return MISSING
+    write = supported(value, low, high, "")
+    return f"{write(low, 2)}–{write(high, 2)}"
 
 
 def whole(count: Any) -> str:
@@ -131,10 +88,11 @@ def devices(row: Any) -> str:
 
 
 def quality(metric: str, value: Any) -> str:
-    if pd.isna(value):
-        return MISSING
-    text = f"{value:.3f}" if METRICS[metric].is_fraction else number(value)
-    return f"{metric_name(metric)} {text}"
+    return MISSING if pd.isna(value) else f"{metric_name(metric)} {score(metric, value)}"
+
+
+def score(metric: str, value: float) -> str:
+    return f"{value:.3f}" if METRICS[metric].is_fraction else number(value)
 
 
 def metric_name(metric: str) -> str:

@@ -1,0 +1,33 @@
+"""What to do about a speedup that is inconclusive."""
+
+import math
+from statistics import stdev
+
+from timetrial.analysis.statistics import Pairs, Runs
+from timetrial.study.settings import Study
+
+WIDEST_MARGIN = 0.5  # a wider one is not worth suggesting
+
+
+def advice(study: Study, needed: int, rates: Pairs, workloads: list[str]) -> str:
+    """The repeats that would settle it or, beyond `max_repeats`, what is noisy and what helps."""
+    if needed <= study.max_repeats:
+        return f"up to {needed:,} repeats would settle it"
+    spreads = [(_spread(runs), _spread(base)) for runs, base in rates]
+    mine, theirs = noisiest = max(spreads, key=sum)
+    where = f" of {workloads[spreads.index(noisiest)]}" if len(workloads) > 1 else ""
+    remedies = "Make the runs longer, or use a quieter machine"
+    # The repeats that are needed fall with the square of the margin's logarithm.
+    margin = (1 + study.margin) ** math.sqrt(needed / study.max_repeats) - 1
+    if margin <= WIDEST_MARGIN:
+        wider = math.ceil(100 * margin) / 100
+        remedies = f"Make the runs longer, use a quieter machine, or set 'margin' to {wider:g}"
+    return (
+        f"the runs{where} vary by {mine:.1%} and the baseline's by {theirs:.1%}, so "
+        f"{study.max_repeats:,} repeats may not settle it. {remedies}"
+    )
+
+
+def _spread(runs: Runs) -> float:
+    """The standard deviation of the logarithms, which is about that of the runs as a share."""
+    return stdev(map(math.log, runs))
