@@ -39,7 +39,7 @@ def test_a_throughput_has_students_interval():
     ends = [float(row[f"samples_per_second_{end}"]) for end in ("low", "high")]
     assert ends == pytest.approx([100 / factor, 100 * factor], rel=1e-4)
     assert headlines(study.results) == [
-        "net trains at 100 samples/s on slow (95% interval 79–127, 3 runs)."
+        "net trains at 100 samples/s on slow (95% interval 78.9–127, 3 runs)."
     ]
 
 

@@ -71,13 +71,13 @@ HALF = {"forward": 1.5, "backward": 3, "optimizer": 0.5}
         (
             laps(input=0.4),
             [laps(3, **HALF)],
-            "2.0× on compute, 1.3× in training throughput: "
+            "2.00× on compute, 1.25× in training throughput: "
             "the GPU waits for input 38% of the time.",
         ),
         (
             laps(input=10),
             [laps(**HALF)],
-            "2.0× on compute, 4.0× in training throughput: "
+            "2.00× on compute, 4.00× in training throughput: "
             "the baseline's GPU waits for input 50% of the time.",
         ),
         (
@@ -88,7 +88,7 @@ HALF = {"forward": 1.5, "backward": 3, "optimizer": 0.5}
         (
             laps(),
             [laps(**HALF)],
-            "2.0× on compute, 2.0× in training throughput: compute takes 100% of the time.",
+            "2.00× on compute, 2.00× in training throughput: compute takes 100% of the time.",
         ),
         (
             laps(),
@@ -98,7 +98,7 @@ HALF = {"forward": 1.5, "backward": 3, "optimizer": 0.5}
         (
             laps(),
             [laps(communication=15, **HALF)] * 2,
-            "0.5× in training throughput: the GPUs wait for communication 75% of the time.",
+            "0.50× in training throughput: the GPUs wait for communication 75% of the time.",
         ),
         (
             laps(),
@@ -158,7 +158,7 @@ def test_another_gpu_is_read_off_the_baselines_scaling(rate, equals, basis):
     )
     assert (scaling["equals"]["gh200"], scaling.basis["gh200"]) == (pytest.approx(equals), basis)
     (sentence,) = worth_sentences(scaling.reset_index())
-    assert re.match(rf"One GH200 equals {equals:.2f}0? A100s", sentence)
+    assert re.match(rf"One GH200 equals {equals:.1f} A100s", sentence)
     assert ("assuming perfect scaling" in sentence) == (basis != "interpolated")
 
 

@@ -63,7 +63,7 @@ def test_no_difference_is_explained_that_the_verdict_does_not_show():
         profiled(study, target, {"aten::mm": 50 - sort, "aten::sort": sort}, busy=0.2)
     page = without_figures(publish(study))
     assert differences() == {}
-    assert "A step takes 50 ms, with 80% in aten::mm, and 20% in aten::sort." in page
+    assert "A step takes 50.0 ms, with 80% in aten::mm, and 20% in aten::sort." in page
     assert "The GPU is busy for only 20% of a step. The host is the limit" in page
 
 

@@ -169,14 +169,28 @@ def test_quality_is_flagged_when_it_differs_by_more_than_the_repeats(slow, fast,
     assert ("quality differs" in row["note"], row["comparable"]) == (is_flagged, "true")
 
 
-def test_an_inconclusive_interval_says_how_many_repeats_would_settle_it():
-    """2 × (0.05 × 2.776 / (ln 1.05 / 2))² is 64.7, where 2.776 is Student's t for 4 degrees."""
-    study = made_up.study()
+@pytest.mark.parametrize(
+    ("most", "advice"),
+    [
+        (65, "up to 65 repeats would settle it"),
+        (
+            12,
+            "the runs vary by 5% and the baseline's by 5%, so 12 repeats may not settle it. Make "
+            "the runs longer, use a quieter machine, or set 'margin' to 0.13",
+        ),
+    ],
+)
+def test_an_inconclusive_interval_says_what_would_settle_it(most, advice):
+    """2 × (0.05 × 2.776 / (ln 1.05 / 2))² is 64.7, where 2.776 is Student's t for 4 degrees.
+
+    With ln 1.13 it is 10.3, which is within 12 repeats.
+    """
+    study = made_up.study(max_repeats=most)
     for noise in (-0.05, 0, 0.05):
         made_up.record(study, rate=100 * np.exp(noise))
         made_up.record(study, target="fast", rate=100 * np.exp(0.05 + noise))
     row = aggregate(study)["fast"]
-    assert (row["verdict"], row["note"]) == ("inconclusive", "up to 65 repeats would settle it")
+    assert (row["verdict"], row["note"]) == ("inconclusive", advice)
     assert row["repeats_needed"] == table("made-up", "overall")[0]["repeats_needed"] == "65"
 
 

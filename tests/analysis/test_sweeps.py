@@ -200,7 +200,11 @@ def test_scaling_has_a_row_for_one_device_and_an_ideal_line():
     study = gpus({"a": 100, "ax2": 180, "ax4": 300})
     publish(study)
     lines = (study.results / "tables/scaling.md").read_text().splitlines()[4:]
-    assert [line.split(" | ")[1:3] for line in lines] == [["a", "1"], ["ax2", "2"], ["ax4", "4"]]
+    assert [line.split(" | ")[1:3] for line in lines] == [
+        ["a", "1 GPU"],
+        ["ax2", "2 GPUs"],
+        ["ax4", "4 GPUs"],
+    ]
     tables = (figures.shown_table(study.results, name) for name in ("speedup", "scaling"))
     (axes,) = figure_function("scaling")(*tables).axes
     measured, ideal = (line.get_xydata().round(3).tolist() for line in axes.lines[:2])

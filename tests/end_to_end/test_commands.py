@@ -89,7 +89,7 @@ def test_two_environments_are_compared_and_an_edit_measures_only_its_workload(mo
     )
     assert whole["samples_per_second"] == "" and "Add 'progress'" in whole["note"]
     assert float(table("s", "cost")[2]["cost"]) == pytest.approx(float(whole["total_seconds"]))
-    assert "timed steps are priced, not a trained model" in table("s", "cost")[0]["note"]
+    assert "timed steps are priced" in table("s", "cost")[0]["note"]
     assert "4 measured" in command("timetrial", "status", "--configfile", "study.yaml").stdout
     listing = command("timetrial", "archive", "--configfile", "study.yaml").stdout
     assert {"  MODE=quick", "  python train.py", "  sleep 0.3"} <= set(listing.splitlines())

@@ -100,7 +100,7 @@ def test_from_a_wheel_a_study_folder_runs_with_its_own_notebook_and_is_archived(
         == Path("results/small/tables/runs.csv").read_text()
     )
     command(python, "-m", "snakemake", "--report", "snakemake.html")
-    assert "The share of each phase" in Path("snakemake.html").read_text(encoding="utf-8")
+    assert "The milliseconds of each phase" in Path("snakemake.html").read_text(encoding="utf-8")
     command(python, "-m", "timetrial", "archive")
     shutil.unpack_archive("small-archive.zip", "..")
     monkeypatch.chdir("../small-archive")

@@ -85,14 +85,14 @@ def test_the_bars_are_grouped_by_task_and_as_tall_as_the_speedups():
     assert heights == {"Classification": [1, 2], "Detection": [1, 8]}
 
 
-def test_a_total_time_is_the_same_in_both_figures_and_an_invisible_phase_has_no_legend_entry():
+def test_the_figures_have_geometric_means_and_an_invisible_phase_has_no_legend_entry():
     study = made_up.study(repeats=2)
     for total in (20, 80):  # their arithmetic mean is 50
         phases = PHASES | {"forward": 4, "backward": 5.999, "copy": 0.001}
         made_up.record(study, clocks={"total": total}, phases=[phases])
     aggregate(study)
     breakdown = drawn(study, "breakdown", "breakdown")
-    assert "40.0 s" in texts(breakdown)
+    assert "320 ms" in texts(breakdown)  # for 32 samples, at 100 a second
     assert "40.0" in texts(drawn(study, "throughput", "speedup", "runs"))
     legend = set(texts(breakdown.legends[0]))
     assert {"forward", "backward"} <= legend
@@ -169,7 +169,7 @@ def test_the_papers_tables_have_a_narrow_form_and_hold_no_advice():
     study = two_workloads()
     made_up.record(study, "net", "fast", 20)
     aggregate(study)
-    assert "repeats would settle it" in pd.read_csv(study.results / "tables/speedup.csv").note[1]
+    assert "repeats may not settle it" in pd.read_csv(study.results / "tables/speedup.csv").note[1]
     files = documents(study, read_records(study.runs_dir).live, study.results)
     assert [name for name, text in files.items() if "settle" in text] == []
     rows = [line.split(" | ") for line in files["speedup-column.md"].splitlines()[4:]]
@@ -183,6 +183,11 @@ def test_the_papers_tables_have_a_narrow_form_and_hold_no_advice():
     ("note", "kept"),
     [
         ("up to 1,200 repeats would settle it; 2 of 3 runs", "2 of 3 runs"),
+        (
+            "the runs vary by 9% and the baseline's by 2%, so 12 repeats may not settle it. Make "
+            "the runs longer, or use a quieter machine",
+            "the runs vary by 9% and the baseline's by 2%",
+        ),
         ("runs had other cores (set the target's 'threads')", "runs had other cores"),
         (
             "no throughput, because it did not import torch. Add 'progress'",

@@ -57,7 +57,8 @@ def tables(study, *names):
         (
             {"slow": [50, 200], "fast": [150, 600]},
             "Inconclusive: fast trains 0.04–204× as fast as slow on net (95% interval; the "
-            "estimate is 3.0×). Up to 59,784 repeats would settle it.",
+            "estimate is 3.0×). The runs vary by 98% and the baseline's by 98%, so 12 repeats may "
+            "not settle it. Make the runs longer, or use a quieter machine.",
         ),
         ({"fast": [1]}, "There is no speedup yet: the baseline, slow, has no finished run."),
         ({"slow": [1]}, "no other target has finished a workload that slow has."),
@@ -135,7 +136,7 @@ def test_a_partial_study_is_published_with_its_gaps(rates):
 def test_the_report_is_one_page_that_opens_with_the_answer():
     page = publish(measured({"slow": [100], "fast": [200]}))
     assert re.search(r"<body>\s*<h1>Inconclusive: fast trains 2.0× as fast as slow", page)
-    assert re.findall(r'(?:src|srcset)="(.{10})', page) == ["data:image"] * 10
+    assert re.findall(r'(?:src|srcset)="(.{10})', page) == ["data:image"] * 8
     links = set(re.findall(r'href="(.*?)"', page))
     files = {link for link in links if not link.startswith("#")}
     assert {link[1:] for link in links - files} == set(re.findall(r'id="(.*?)"', page))
@@ -193,7 +194,7 @@ def test_scaling_and_what_others_published_are_in_the_report():
     study = gpus({"a100": 100, "a100x4": 324, "gh200": 180}).model_copy(update=more)
     page = without_figures(publish(study))
     for text in (
-        "One GH200 equals 2.00 A100s",
+        "One GH200 equals 2.0 A100s",
         "81%",
         "-33.3%",
         "&lt;b&gt;",

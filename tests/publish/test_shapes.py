@@ -172,9 +172,9 @@ def test_a_mean_has_the_same_digits_everywhere():
     for noise in (1 / 1.2, 1, 1.2):
         shapes.script_run(study, "train", "slow", 432.1 * noise)
     texts = written(study)
-    assert "trains at 432 samples/s on slow (95% interval 270–680, 3 runs)" in texts["terminal"]
-    assert "| 432 | 270–680 |" in texts["speedup.md"]
-    for macro in ("samples_per_second}{432}", "samples_per_second_interval}{270--680}"):
+    assert "trains at 432 samples/s on slow (95% interval 275–680, 3 runs)" in texts["terminal"]
+    assert "| 432 | 275–680 |" in texts["speedup.md"]
+    for macro in ("samples_per_second}{432}", "samples_per_second_interval}{275--680}"):
         assert f"speedup/train/slow/tuned/{macro}" in texts["numbers.tex"]
 
 

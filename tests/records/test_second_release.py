@@ -35,6 +35,9 @@ def test_its_records_give_the_same_tables(study):
     for path in (FIXTURE / "tables").iterdir():
         then = pd.read_csv(path, dtype=str)
         now = pd.read_csv(study.results / "tables" / path.name, dtype=str)
+        if path.stem == "speedup":  # apart from its advice on repeats
+            for table in (then, now):
+                table["note"] = table.note.str.replace("^[^;]*settle it[^;]*", "", regex=True)
         pd.testing.assert_frame_equal(now.iloc[:, : len(then.columns)], then, obj=path.name)
 
 

@@ -51,7 +51,7 @@ def one_script():
     targets = {"my-laptop": ONE_THREAD | {"price_per_hour": 2}}
     study = made_up.study(workloads={"train": SCRIPT}, targets=targets)
     for noise in NOISE:
-        script_run(study, "train", "my-laptop", 432.1 * noise)
+        script_run(study, "train", "my-laptop", 432.1 * noise, hardware={"lock_failed": True})
     return study
 
 
@@ -77,7 +77,8 @@ def sweep():
     workloads = {"net": RESNET | {"sweep": {"batch_size": [16, 32, 64]}}}
     study = made_up.study(workloads=workloads, targets={"here": ONE_THREAD})
     for (point, rate), noise in product(zip(study.workloads, (300, 415, 422), strict=True), NOISE):
-        loop_run(study, point, "here", rate * noise)
+        batch = {"global_batch": study.workloads[point].batch_size}
+        loop_run(study, point, "here", rate * noise, effective=batch)
     return study
 
 

@@ -64,7 +64,7 @@ def write_report(
     )
     embedded = Images(results).address
     environment.globals |= {"embedded": embedded, "counted": counted, "listed": listed}
-    environment.globals |= {"percentage": percentage}
+    environment.globals["percentage"] = percentage
     page = environment.get_template("report.html").render(
         study=study,
         baseline=study.baseline_label,
@@ -74,7 +74,6 @@ def write_report(
         sentences=sentences,
         answers=sentences.headlines(results),
         figures=[name for name in figures if is_reported(study, name)],
-        hidden=[name for name in figures if not is_reported(study, name)],
         alone=is_alone(tables["speedup"]),
         priced=what_is_priced(runs),
         stopped=was_stopped(runs),

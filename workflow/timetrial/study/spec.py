@@ -97,7 +97,9 @@ class Spec(Settings):
         which = self.purpose.label
         if self.purpose.is_timed:
             which += f" {self.repeat}"
-        return f"{self.workload_name} on {self.target_name} ({self.recipe}, {which})"
+        if not (isinstance(self.workload, Command) and self.recipe == "tuned"):  # which it ignores
+            which = f"{self.recipe}, {which}"
+        return f"{self.workload_name} on {self.target_name} ({which})"
 
     @cached_property
     def fingerprint(self) -> str:

@@ -80,7 +80,7 @@ class Page:
             entries = [found[name] for name in names], list(map(self._entry, names))
             place = {"loc": "outside upper center", "ncols": self._columns(names)}
             self.figure.legend(*entries, handlelength=1.6, **place)  # type: ignore[call-overload]
-        self.figure.supxlabel("\n".join(self._below))
+        self.figure.supxlabel("\n".join(self._below), linespacing=1.2)  # as `line_inches` counts
         self.figure.set_label(self.caption)
         return self.figure
 
@@ -138,7 +138,7 @@ def aside() -> dict[str, Any]:
 
 def say_nothing_finished(axes: Axes) -> None:
     axes.set(xticks=[], yticks=[])
-    axes.text(0.5, 0.5, "not measured", transform=axes.transAxes, ha="center", **aside())
+    axes.text(0.5, 0.5, "no result", transform=axes.transAxes, ha="center", **aside())
 
 
 def save_figure(

@@ -19,6 +19,9 @@ TARGET_NAMES = 0.9  # inches
 MOST_UNLIKE = 8  # the longest step over the shortest, on an axis of milliseconds
 HEADING = 1.15  # lines
 DENSE_BAR = 0.88  # of the room for a target
+BAR_WITH_TOTAL = 0.58
+WITH_TOTAL = 1.15  # inches for a target, if its bar is to have the step's time beside it
+WORKLOAD_NAMES = 2.2  # inches
 
 
 class Stacks(Page):
@@ -47,6 +50,8 @@ class Stacks(Page):
         )
         lines = max(2, table.groupby(CELL).ngroups + HEADING * table.workload.nunique())
         self.is_dense = lines * TIGHTEST_LINE * text_scale() > self.room
+        if self.is_dense or table.empty:
+            self.caption = re.sub(r" Beside each bar:.*", "", self.caption)
         if self.is_dense:
             self._side_by_side(self.table)
         else:
@@ -84,7 +89,7 @@ class Stacks(Page):
                 ticks[y] = self._row_label(target, added, 1).replace("\n", " ")
                 total = f"{number(first.total_seconds)} s"
                 if self._of_a_step:
-                    total = f"{number(1000 * first.step_seconds)} ms"
+                    total = _step(first)
                 if first.doubts:
                     total += f" {DOUBTED}"
                 axes.text(1.01 * right, y, total, va="center_baseline")
@@ -96,21 +101,23 @@ class Stacks(Page):
         is_open = parts.division == "open"
         several = parts.recipe.nunique() > 1
         self.xlabel = ""
-        self.caption = re.sub(r" Beside each bar:.*", "", self.caption)
         self.caption += f"\nEach bar is one {'step' if self._of_a_step else 'run'}, in shares."
         targets = _targets_in_order(parts)
         rows = parts.groupby(["workload", "recipe"], sort=False)
         if parts.groupby(CELL).ngroups < rows.ngroups * len(targets):
-            self.caption += " Empty: not measured."
+            self.caption += " Empty: no result."
         if is_open.any():
             self.caption += " O: open entry."
         inches = min(2 * line_inches(), (self.room - TARGET_NAMES) / rows.ngroups)
         axes = self.axes = self.subplots(rows.ngroups * inches + TARGET_NAMES)
         place = parts.target.map(targets.index)
-        middle = DENSE_BAR / 2
+        is_wide = self.width - WORKLOAD_NAMES >= WITH_TOTAL * text_scale() * len(targets)
+        has_totals = self._of_a_step and is_wide and inches >= TIGHTEST_LINE * text_scale()
+        bar = BAR_WITH_TOTAL if has_totals else DENSE_BAR
+        middle = bar / 2
         parts["y"] = rows.ngroup()
-        parts["left"] = place + DENSE_BAR * parts.left
-        parts["length"] *= DENSE_BAR
+        parts["left"] = place + bar * parts.left
+        parts["length"] *= bar
         marks = is_open.map({True: "O", False: ""}) + [
             DOUBTED if each else "" for each in parts.doubts
         ]
@@ -119,6 +126,9 @@ class Stacks(Page):
             if mark:
                 look = {"size": small_points(), "ha": "center", "va": "center_baseline"}
                 axes.text(x + middle, y, mark, bbox=box, **look)
+        for row in parts.drop_duplicates(CELL).itertuples() if has_totals else ():
+            x = targets.index(row.target) + bar + 0.02
+            axes.text(x, row.y, _step(row), size=small_points(), va="center_baseline")
         lines = max(1, int(inches / line_inches()))
         names = []
         for (workload, recipe), bars in rows:
@@ -132,6 +142,10 @@ class Stacks(Page):
         axes.tick_params(axis="x", length=0, labelrotation=90)
         axes.set(xlim=(0, len(targets)), ylim=(rows.ngroups - 0.5, -0.5))
         axes.spines["bottom"].set_visible(False)
+
+
+def _step(row: Any) -> str:
+    return f"{number(1000 * row.step_seconds)} ms"
 
 
 def _targets_in_order(parts: pd.DataFrame) -> list[str]:

@@ -307,7 +307,7 @@ def cost_table(cost: pd.DataFrame) -> pd.DataFrame:
 def forecast_table(forecast: pd.DataFrame) -> pd.DataFrame:
     speedup = _spanned("projected_speedup", "projected_ci")
     columns: Columns = {
-        "Stretches": lambda row: whole(row.repeats),
+        "Runs": lambda row: whole(row.repeats),
         "Steps timed": lambda row: MISSING if pd.isna(row.share) else percentage(row.share),
         "Projected samples/s": lambda row: number(row.projected_samples_per_second),
         "Projected hours": lambda row: number(row.projected_hours),

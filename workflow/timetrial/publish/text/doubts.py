@@ -51,5 +51,5 @@ def ratio_key(rows: pd.DataFrame) -> str:
     """The lines of a caption that explain both marks."""
     is_unlike = rows.comparable == "false"
     found = listed(kinds(rows.doubts[is_unlike]), MOST_IN_A_CAPTION)
-    unlike = f"\n{UNLIKE} not like for like: {found}" if is_unlike.any() else ""
+    unlike = f"\n{UNLIKE} not like for like, and in doubt: {found}" if is_unlike.any() else ""
     return unlike + key(rows.doubts[~is_unlike])

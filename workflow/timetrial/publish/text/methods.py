@@ -210,11 +210,13 @@ def _models(study: Study, runs: Sequence[Record]) -> Iterator[str]:
 
 
 def _model(workload: Workload) -> str:
-    facts = [f"{workload.backbone} backbone"] if workload.backbone else []
-    if workload.auto_model:
+    facts = []
+    if workload.backbone:
+        facts.append(f"{'pretrained ' if workload.weights else ''}{workload.backbone} backbone")
+    elif workload.auto_model:
         facts.append("pretrained" if workload.pretrained else "random weights")
     elif workload.weights:
-        facts.append(f"weights from {workload.weights}")
+        facts.append("pretrained")
     if workload.lora:
         facts.append(f"LoRA of rank {workload.lora.rank}")
     if workload.packing:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
@@ -111,10 +110,8 @@ def _of_table(frame: pd.DataFrame, table: str) -> Iterator[tuple[str, str]]:
                 texts = {key: text.removesuffix("×") for key, text in texts.items()}
                 if low in known:
                     texts[f"{column}_interval"] = f"{texts[low].removesuffix('%')}–{texts[high]}"
-        for column in (mean for mean in MEANS if f"{mean}_low" in known):
-            interval = wording.mean_interval(SimpleNamespace(**known), column)
-            texts[f"{column}_interval"] = interval
-            texts[f"{column}_low"], texts[f"{column}_high"] = interval.split("–")
+        for mean in (mean for mean in MEANS if f"{mean}_low" in known):
+            texts[f"{mean}_interval"] = f"{texts[f'{mean}_low']}–{texts[f'{mean}_high']}"
         for column in {"quality", "quality_target"} & set(known):
             texts[column] = wording.score(row["quality_metric"], known[column])
         if table == "forecast" and "share" in known:  # a setting, not a measurement

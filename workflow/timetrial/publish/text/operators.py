@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from timetrial.analysis.rounding import number
 from timetrial.publish.text import doubts
 from timetrial.traces import kinds
 
@@ -149,7 +150,7 @@ def _own_step(rows: pd.DataFrame) -> str:
         return f"{first.note}."
     parts = rows[rows.kind != kinds.REST].head(MOST_NAMED)
     shares = _joined([f"{row.share:.0%} {_place(row)}" for row in parts.itertuples()])
-    sentences = [f"A step takes {duration(first.step_seconds)}, with {shares}."]
+    sentences = [f"A step takes {number(1000 * first.step_seconds)} ms, with {shares}."]
     if first.device_busy < HOST_BOUND:
         sentences.append(_host_is_the_limit(first.device_busy))
     sentences.append(f"Against the timed steps, the profiled ones took {first.overhead:+.0%}.")

@@ -51,7 +51,7 @@ def percent(share: Any, decimals: int = 0) -> str:
     if pd.isna(share):
         return MISSING
     if round(100 * share, decimals) == 0:
-        return percentage(float(f"{share:.2g}"))
+        return percentage(share, 2)
     return f"{share:.{decimals}%}"
 
 
@@ -60,12 +60,9 @@ def change(share: Any) -> str:
 
 
 def mean_interval(row: Any, column: str) -> str:
-    """The interval of a throughput or a time. The mean itself is always written by `number`."""
-    value, low, high = (getattr(row, column + end) for end in ("", "_low", "_high"))
-    if pd.isna(low):
-        return MISSING
-    write = supported(value, low, high, "")
-    return f"{write(low, 2)}–{write(high, 2)}"
+    """The interval of a throughput or a time, with the digits that `number` gives its mean."""
+    low, high = (getattr(row, f"{column}_{end}") for end in ("low", "high"))
+    return MISSING if pd.isna(low) else f"{number(low)}–{number(high)}"
 
 
 def whole(count: Any) -> str:
