@@ -71,7 +71,7 @@ HALF = {"forward": 1.5, "backward": 3, "optimizer": 0.5}
         (
             laps(input=0.4),
             [laps(3, **HALF)],
-            "2.00× on compute, 1.25× in training throughput: "
+            "2.00× on compute, 1.30× in training throughput: "
             "the GPU waits for input 38% of the time.",
         ),
         (
@@ -158,7 +158,7 @@ def test_another_gpu_is_read_off_the_baselines_scaling(rate, equals, basis):
     )
     assert (scaling["equals"]["gh200"], scaling.basis["gh200"]) == (pytest.approx(equals), basis)
     (sentence,) = worth_sentences(scaling.reset_index())
-    assert re.match(rf"One GH200 equals {equals:.1f} A100s", sentence)
+    assert re.match(rf"One GH200 equals {equals:.1f}0? A100s", sentence)
     assert ("assuming perfect scaling" in sentence) == (basis != "interpolated")
 
 

@@ -253,9 +253,8 @@ def footnotes(cells: Sequence[str]) -> tuple[list[str], list[str]]:
         for text in filter(None, cell.split("; ")):
             note = text.removeprefix(OF_THE_BASELINE).removesuffix(", on both sides")
             number = numbers.setdefault(note, len(numbers) + 1)
-            own.append(
-                f"[baseline: {number}]" if text.startswith(OF_THE_BASELINE) else f"[{number}]"
-            )
+            whose = OF_THE_BASELINE if text.startswith(OF_THE_BASELINE) else ""
+            own.append(f"[{whose}{number}]")
         marks.append(" ".join(own))
     return marks, [f"[{number}] {note}" for note, number in numbers.items()]
 

@@ -27,8 +27,9 @@ from timetrial.publish.shown import shown_table
 from timetrial.publish.tables import readable
 from timetrial.publish.text import sentences, wording
 from timetrial.publish.text.allocation import allocation_paragraph
-from timetrial.publish.text.methods import has_local_batch_norm, methods
+from timetrial.publish.text.methods import methods
 from timetrial.publish.text.operators import profile_sentences
+from timetrial.publish.text.setup import has_local_batch_norm
 from timetrial.records.format import Record
 from timetrial.records.matching import all_matching
 from timetrial.records.store import read_records

@@ -38,7 +38,7 @@ class Rows(Page):
         tasks = table.task.nunique()
         self._lines = groups * (len(self.colours) + 0.5) + 1.3 * tasks
         self.is_dense = self._lines * TIGHTEST_LINE * text_scale() > self.room
-        is_repeated = (table.repeats > 1).any()
+        is_repeated = "repeats" not in table or (table.repeats > 1).any()
         self._has_dots = is_repeated and not self.is_dense
         if not is_repeated:
             self.caption = self.caption.replace(MEANS, "")

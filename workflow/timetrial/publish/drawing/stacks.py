@@ -68,9 +68,9 @@ class Stacks(Page):
         y = 0.0
         ticks = dict[float, str]()
         several = parts.recipe.nunique() > 1
-        steps = 1000 * parts.step_seconds if self._of_a_step else pd.Series()
         right = 1
-        if steps.max() <= MOST_UNLIKE * steps.min():
+        if self._of_a_step and parts.step_seconds.max() <= MOST_UNLIKE * parts.step_seconds.min():
+            steps = 1000 * parts.step_seconds
             parts["left"] *= steps
             parts["length"] *= steps
             right = steps.max()
@@ -126,9 +126,10 @@ class Stacks(Page):
             if mark:
                 look = {"size": small_points(), "ha": "center", "va": "center_baseline"}
                 axes.text(x + middle, y, mark, bbox=box, **look)
-        for row in parts.drop_duplicates(CELL).itertuples() if has_totals else ():
-            x = targets.index(row.target) + bar + 0.02
-            axes.text(x, row.y, _step(row), size=small_points(), va="center_baseline")
+        if has_totals:
+            for row in parts.drop_duplicates(CELL).itertuples():
+                x = targets.index(row.target) + bar + 0.02
+                axes.text(x, row.y, _step(row), size=small_points(), va="center_baseline")
         lines = max(1, int(inches / line_inches()))
         names = []
         for (workload, recipe), bars in rows:

@@ -199,8 +199,9 @@ def worth_sentences(scaling: pd.DataFrame) -> list[str]:
 def _mean(rows: pd.DataFrame, column: str, prefix: str, unit: str) -> str:
     """The geometric mean of a column. That of one row has the digits that its table gives it."""
     value = geometric_mean(rows[column])
-    ends = rows[[f"{prefix}_low", f"{prefix}_high"]].iloc[0] if len(rows) == 1 else (None, None)
-    low, high = ends
+    low = high = None
+    if len(rows) == 1:
+        low, high = rows[[f"{prefix}_low", f"{prefix}_high"]].iloc[0]
     return supported(value, low, high, unit)(value)
 
 

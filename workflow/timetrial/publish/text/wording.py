@@ -1,6 +1,7 @@
 """Numbers and names as people read them, the same in figures, the report and the terminal."""
 
 import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import pandas as pd
@@ -125,3 +126,15 @@ def weak_scaling(rows: pd.DataFrame) -> list[str]:
 def target_name(row: Any, recipe: bool = False) -> str:
     added = [*([row.recipe] if recipe else []), *labels(row)]
     return f"{row.target} ({', '.join(added)})" if added else row.target
+
+
+def value_range(values: Iterable[Any], write: Callable[[Any], str] = "{:,}".format) -> str:
+    """The least and the greatest value, such as `3 to 5`, or the only one."""
+    ends = sorted(set(values))
+    return " to ".join(map(write, dict.fromkeys([*ends[:1], *ends[-1:]])))
+
+
+def joined(texts: Iterable[str], word: str = "and") -> str:
+    """The different texts as a list in a sentence."""
+    *others, last = dict.fromkeys(texts)
+    return f"{', '.join(others)} {word} {last}" if others else last

@@ -1,0 +1,197 @@
+"""The sentences of the methods paragraph that say what ran: hardware, models and software."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from timetrial.analysis.cells import was_stopped
+from timetrial.common.messages import counted
+from timetrial.publish.text.wording import joined, value_range
+from timetrial.records.format import Record
+from timetrial.study.settings import Study
+from timetrial.study.workload import Workload
+
+LIBRARIES = {
+    **{"torch": "PyTorch", "jax": "JAX", "tensorflow": "TensorFlow", "cuda": "CUDA"},
+    **{"timm": "timm", "transformers": "transformers"},
+}
+OWN_FORWARD = {
+    "masked-lm": "For BERT, timetrial calls the layers itself in place of the "
+    "library's forward pass, and applies the output head to the masked tokens only.",
+    "causal-lm": "For GPT-2, timetrial calls the layers itself in place of the "
+    "library's forward pass, with PyTorch's fused attention and no mask or cache.",
+}
+
+
+def setup_sentences(study: Study, runs: Sequence[Record], is_compared: bool) -> list[str]:
+    return [
+        _scope(study, runs),
+        *_models(study, runs),
+        *_software(study, runs),
+        *_commands([run for run in runs if run.script], is_compared),
+        *_work(study, [run for run in runs if not run.script], is_compared),
+    ]
+
+
+def has_local_batch_norm(study: Study, runs: Iterable[Record]) -> bool:
+    """Whether a built-in model of images, which may have BatchNorm, ran in several processes."""
+    several = {run.workload for run in runs if not run.script and has_processes(run)}
+    return any(study.built_in[name].modality.has_pixels for name in several)
+
+
+def has_processes(run: Record) -> bool:
+    return (run.effective.processes or 1) > 1
+
+
+def _scope(study: Study, runs: Sequence[Record]) -> str:
+    systems = []
+    for target in dict.fromkeys(run.target for run in runs):
+        kinds = joined((_hardware(run) for run in runs if run.target == target), "or")
+        systems.append(f"{study.label(target)} ({kinds})")
+    count = len({study.typed_name(run.workload) for run in runs})
+    work = f"the training of {counted(count, 'workload')}"
+    if all(run.script for run in runs):
+        work = counted(count, "training command")
+    return f"We timed {work} with timetrial on {joined(systems)}."
+
+
+def _models(study: Study, runs: Sequence[Record]) -> Iterator[str]:
+    """Name each built-in model once, with the datasets that it was trained on."""
+    datasets = defaultdict[str, list[str]](list)
+    for name, target in dict.fromkeys(run.cell[:2] for run in runs if not run.script):
+        workload = study.built_in[name].on(target).without_paths()
+        datasets[_model(workload)].append(workload.dataset)
+    models = defaultdict[str, list[str]](list)
+    for model, names in datasets.items():
+        models[joined(names)].append(model)
+    if models:
+        parts = (f"{joined(each)} on {names}" for names, each in models.items())
+        yield f"We trained {'; '.join(parts)}."
+
+
+def _model(workload: Workload) -> str:
+    facts = []
+    if workload.backbone:
+        facts.append(f"{'pretrained ' if workload.weights else ''}{workload.backbone} backbone")
+    elif workload.auto_model:
+        facts.append("pretrained" if workload.pretrained else "random weights")
+    elif workload.weights:
+        facts.append("pretrained")
+    if workload.lora:
+        facts.append(f"LoRA of rank {workload.lora.rank}")
+    if workload.packing:
+        facts.append("packed sequences")
+    return f"{workload.model} ({', '.join(facts)})" if facts else workload.model
+
+
+def _hardware(run: Record) -> str:
+    hardware = run.hardware
+    processes = run.effective.processes or 1
+    if hardware.gpus:
+        return f"{processes} × {hardware.gpus[0]}, hosted by {hardware.cpu}"
+    threads = counted(run.effective.threads or 1, "thread")
+    return f"{hardware.cpu}, {f'{processes} processes of ' if processes > 1 else ''}{threads}"
+
+
+def _software(study: Study, runs: Sequence[Record]) -> Iterator[str]:
+    """The libraries, and the recipes of the runs that follow one."""
+    versions = _versions(runs)
+    following = [run for run in runs if not run.script or study.has_recipes_for_commands]
+    if len(following) == len(runs):
+        libraries = f"{joined(versions)}, with " if versions else ""
+        yield f"The runs used {libraries}{_recipes(study, runs)}."
+        return
+    if versions:
+        yield f"The runs used {joined(versions)}."
+    if following:
+        yield f"The built-in workloads ran with {_recipes(study, following)}."
+
+
+def _recipes(study: Study, runs: Sequence[Record]) -> str:
+    recipes = []
+    for recipe in dict.fromkeys(run.recipe for run in runs):
+        mine = [run.effective for run in runs if run.recipe == recipe]
+        compiled = sum(bool(each.compile) for each in mine)
+        precisions = sorted({each.precision for each in mine if each.precision})
+        facts = [joined(precisions, "or")] if precisions else []
+        if any(each.tf32_matmul or each.tf32_cudnn for each in mine):
+            facts.append("TF32 allowed")
+        if any(each.fast_layers for each in mine):
+            facts.append("faster forms of some layers")
+        if any(each.shard for each in mine):
+            facts.append("sharded")
+        if any(each.offload for each in mine):
+            facts.append("offloaded to host memory")
+        facts += sorted({f"{each.weights_dtype} weights" for each in mine if each.weights_dtype})
+        facts += sorted({f"frozen weights in {e.frozen_dtype}" for e in mine if e.frozen_dtype})
+        facts += sorted({f"{each.attention} attention" for each in mine if each.attention})
+        if any(each.activation_checkpointing for each in mine):
+            facts.append("activation checkpointing")
+        if any(each.compile is not None for each in mine):
+            some = f"compiled in {compiled} of {len(mine)} runs"
+            facts.append({0: "not compiled", len(mine): "compiled"}.get(compiled, some))
+        if study.recipes[recipe].python:
+            facts += _versions([run for run in runs if run.recipe == recipe])
+        facts += [
+            f"{name}={value}" for name, value in study.recipes[recipe].recorded()["env"].items()
+        ]
+        label = study.label(recipe)
+        recipes.append(f"{label} ({', '.join(facts)})" if facts else label)
+    noun = "recipes" if len(recipes) > 1 else "recipe"
+    return f"the {noun} {joined(recipes)}"
+
+
+def _versions(runs: Sequence[Record]) -> list[str]:
+    return [
+        f"{title} {joined(found, 'or')}"
+        for name, title in LIBRARIES.items()
+        if (found := sorted({run.libraries[name] for run in runs if name in run.libraries}))
+    ]
+
+
+def _work(study: Study, runs: Sequence[Record], is_compared: bool) -> Iterator[str]:
+    """What timetrial's own loop did in these runs."""
+    workloads = [study.built_in[name] for name in {run.workload for run in runs}]
+    exceptions = []
+    if any(workload.open for workload in workloads):
+        exceptions.append("open entries")
+    if any(workload.scaling == "weak" for workload in workloads):
+        exceptions.append("weak scaling")
+    if len(study.built_in) < len(study.workloads):
+        exceptions.append("commands")
+    every = f"Apart from {joined(exceptions)}, every" if exceptions else "Every"
+    if runs and is_compared:
+        yield (
+            f"{every} {'recipe' if study.compares_recipes else 'target'} was given the same "
+            "initial weights, samples, order and global batch; each comparison was checked for "
+            "that, and any difference is noted with its result."
+        )
+    built_in = {
+        workload.task
+        for workload in workloads
+        if not (workload.has_model_file or workload.auto_model)
+    }
+    yield from (sentence for task, sentence in OWN_FORWARD.items() if task in built_in)
+    if several := [run.effective for run in runs if has_processes(run)]:
+        ways = ("FSDP2" if each.shard else "DistributedDataParallel" for each in several)
+        local = "; any batch normalisation was local" if has_local_batch_norm(study, runs) else ""
+        yield f"Several processes used {joined(ways, 'or')}{local}."
+
+
+def _commands(runs: Sequence[Record], is_compared: bool) -> Iterator[str]:
+    if not runs:
+        return
+    ways = {
+        "optimizer": "by its optimiser steps",
+        "progress": "by the step numbers that it printed",
+        "whole": "as a whole, with its start-up",
+    }
+    used = joined((ways[run.script.timed_by] for run in runs if run.script), "or")
+    which = "Each" if len({run.workload for run in runs}) > 1 else "The"
+    precisions = sorted({run.effective.precision for run in runs if run.effective.precision})
+    precision = f" in {joined(precisions, 'or')}" if precisions else ""
+    unchecked = "; its data was not checked" if is_compared else ""
+    yield f"{which} command ran unmodified{precision}, and was timed {used}{unchecked}."
+    stopped = [run for run in runs if was_stopped([run])]
+    if steps := value_range(filter(None, (run.effective.steps for run in stopped))):
+        some = "It was" if len(stopped) == len(runs) else "Some runs were"
+        yield f"{some} stopped after {steps} timed steps."
