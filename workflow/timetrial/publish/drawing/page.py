@@ -80,7 +80,7 @@ class Page:
             entries = [found[name] for name in names], list(map(self._entry, names))
             place = {"loc": "outside upper center", "ncols": self._columns(names)}
             self.figure.legend(*entries, handlelength=1.6, **place)  # type: ignore[call-overload]
-        self.figure.supxlabel("\n".join(self._below))
+        self.figure.supxlabel("\n".join(self._below), linespacing=1.2)  # as `line_inches` counts
         self.figure.set_label(self.caption)
         return self.figure
 
@@ -103,7 +103,8 @@ class Page:
         return _wrapped(self.xlabel, self.width) + _wrapped(self.caption, self.width)
 
     def _entry(self, name: str) -> str:
-        is_baseline = name in self.colours and name in set(self.table.baseline)
+        is_compared = name in self.colours and len(self.colours) > 1
+        is_baseline = is_compared and name in set(self.table.baseline)
         entry = f"{name} (baseline)" if is_baseline else name
         return shortened(entry, characters(self.width) - 8)
 
@@ -137,7 +138,7 @@ def aside() -> dict[str, Any]:
 
 def say_nothing_finished(axes: Axes) -> None:
     axes.set(xticks=[], yticks=[])
-    axes.text(0.5, 0.5, "no finished run", transform=axes.transAxes, ha="center", **aside())
+    axes.text(0.5, 0.5, "no result", transform=axes.transAxes, ha="center", **aside())
 
 
 def save_figure(
