@@ -13,7 +13,7 @@ import shapes
 from made_up import ONE_THREAD, RESNET
 from studies import aggregate, publish, run_code_of, without_figures
 from timetrial import figures
-from timetrial.pipeline.console import summary
+from timetrial.pipeline.terminal_tables import summary
 from timetrial.planning.targets import with_targets
 from timetrial.publish.contents import figure_notebooks, is_reported
 from timetrial.publish.documents import documents

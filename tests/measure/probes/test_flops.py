@@ -86,3 +86,18 @@ def test_the_table_says_why_it_has_no_utilisation(changes, forward, note):
     (row,) = table(study.name, "efficiency")
     assert (row["forward_flops_per_sample"], row["utilisation"]) == (forward, "")
     assert note in row["note"]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "rules", "is_noted"),
+    [("AMD EPYC", 2, True), ("AMD EPYC", flops.FLOP_RULES, False), ("Intel Xeon", 2, False)],
+)
+def test_a_peak_that_mkl_alone_gave_on_amd_is_noted(cpu, rules, is_noted):
+    study = made_up.study(targets={"slow": ONE_THREAD}, repeats=1)
+    probes = {"forward_flops_per_sample": 5, "matmul_flops_per_second": 1e6, "flop_rules": rules}
+    hardware = {"cpu": cpu, "instruction_set": "AVX512"}
+    made_up.record(study, probes=probes, hardware=hardware, effective={"precision": "fp32"})
+    aggregate(study)
+    (row,) = table(study.name, "efficiency")
+    assert row["utilisation"]
+    assert ("with MKL alone" in row["note"]) == is_noted

@@ -13,6 +13,7 @@ USUAL_BACKWARD = 2  # forward passes; assumed for records in which it was not co
 FLOOR = "a limit of torch or of the search set the largest batch, and memory would allow more"
 IMPOSSIBLE = "no utilisation, since the FLOPs would exceed the measured peak"
 ASSUMED = "utilisation assumes that no weights are frozen"
+LOW_PEAK = "utilisation may be twice too high, since these records measured the peak with MKL alone"
 RECOMPUTED = "no utilisation, since these records count recomputation as the model's FLOPs"
 
 
@@ -38,6 +39,8 @@ def efficiency_rows(evidence: Evidence, batch_probes: Cells) -> Iterator[Row]:
                 row |= {"utilisation": None, "flops_per_second": None, "remarks": [reason]}
             elif is_assumed and evidence.study.built_in[cell[0]].has_model_file:
                 row["remarks"] = [ASSUMED]
+            if row["utilisation"] and all(map(_has_a_low_peak, runs)):
+                row["remarks"] = [*row.get("remarks", []), LOW_PEAK]
         if any(probe.probes.largest_batch_is_a_floor for probe in probes):
             row["remarks"] = [*row.get("remarks", []), FLOOR]
         if runs or probes:
@@ -67,6 +70,14 @@ def _counted_recomputation(runs: list[Record]) -> bool:
         and not run.probes.flop_rules
         for run in runs
     )
+
+
+def _has_a_low_peak(run: Record) -> bool:
+    """On AMD with AVX-512, MKL has about half the rate of the oneDNN that convolutions use."""
+    is_fp32_on_a_cpu = (run.effective.device, run.effective.precision) == ("cpu", "fp32")
+    is_wide = (run.hardware.instruction_set or "").startswith("AVX512")
+    is_early = (run.probes.flop_rules or 1) < 3
+    return is_fp32_on_a_cpu and is_wide and is_early and "AMD" in run.hardware.cpu
 
 
 def _peak_key(run: Record) -> str:

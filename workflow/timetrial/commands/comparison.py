@@ -14,7 +14,7 @@ from timetrial.analysis.tables import as_csv
 from timetrial.common.files import write_output
 from timetrial.common.messages import counted
 from timetrial.common.shares import percentage
-from timetrial.pipeline.console import aligned
+from timetrial.pipeline.terminal_tables import aligned
 from timetrial.publish.documents import as_markdown, markdown_table
 from timetrial.publish.text import wording
 from timetrial.publish.text.claims import claim

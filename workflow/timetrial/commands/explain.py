@@ -10,7 +10,7 @@ from timetrial.analysis.tables import as_csv, frame_of
 from timetrial.common.errors import InputError
 from timetrial.common.files import require_output, write_output
 from timetrial.common.messages import shortened
-from timetrial.pipeline.console import aligned
+from timetrial.pipeline.terminal_tables import aligned
 from timetrial.publish.text.operators import difference_sentences, unit_for
 from timetrial.traces import kinds
 from timetrial.traces.profile import profile_of

@@ -1,15 +1,11 @@
 """`timetrial fit`: predict each combination's memory, with no GPU, no weights and no data."""
 
-import json
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pandas as pd
 
@@ -19,13 +15,12 @@ from timetrial.common.errors import InputError
 from timetrial.common.files import require_output, write_output
 from timetrial.common.machine import this_machine
 from timetrial.common.messages import counted, say
-from timetrial.common.plain_json import to_json
 from timetrial.data.fetch.models import download_model
 from timetrial.data.source import Source
 from timetrial.launch.config import RunConfig
-from timetrial.launch.environment import own_environment
 from timetrial.launch.resolve import run_config
-from timetrial.pipeline.console import aligned, footnotes
+from timetrial.pipeline.prediction import Predictor, start_predictor
+from timetrial.pipeline.terminal_tables import aligned, footnotes
 from timetrial.planning.capacity import GIB, RESERVED_GIB, RESERVED_SHARE, device_capacity, host_gib
 from timetrial.planning.plan import selected_cells
 from timetrial.planning.targets import with_targets
@@ -106,41 +101,10 @@ def fit_table(typed: Study, chosen: Sequence[str], only_gpus: bool = False) -> p
     rows = []
     if cells:
         say(f"Predicting the memory of {counted(len(cells), 'combination')}")
-        with _predictor() as process:
+        with start_predictor() as process:
             rows = [names(cell) | _row(study, cell, stored.live, process) for cell in cells]
     table = pd.DataFrame(rows, columns=COLUMNS.split())
     return table.fillna(dict.fromkeys(["fits", "change", "note"], ""))
-
-
-class Predictor:
-    def __init__(self, process: subprocess.Popen[str], log: IO[str]) -> None:
-        self._process = process
-        self._log = log
-
-    def ask(self, config: RunConfig, room: float | None) -> dict[str, Any]:
-        assert self._process.stdin and self._process.stdout
-        with suppress(BrokenPipeError):
-            print(
-                f'{{"room": {json.dumps(room)}, "config": {to_json(config)}}}',
-                file=self._process.stdin,
-                flush=True,
-            )
-        if answer := self._process.stdout.readline():
-            return json.loads(answer)
-        self._log.seek(0)
-        cause = self._log.read().strip().rpartition("\n")[2] or "it was killed"
-        raise InputError(f"the memory of {config.workload_name} could not be predicted ({cause}).")
-
-
-@contextmanager
-def _predictor() -> Iterator[Predictor]:
-    words = [sys.executable, "-m", "timetrial.measure.memory"]
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with (
-        tempfile.TemporaryFile("w+") as log,
-        subprocess.Popen(words, stderr=log, env=own_environment(), **pipes) as process,
-    ):
-        yield Predictor(process, log)
 
 
 def _row(study: Study, cell: Cell, records: Sequence[Record], predictor: Predictor) -> Row:

@@ -7,9 +7,9 @@ from timetrial.analysis.run_checks import FAILURES
 from timetrial.common.machine import this_machine
 from timetrial.common.messages import counted
 from timetrial.data.source import sources_of
-from timetrial.pipeline import console
 from timetrial.pipeline.freshness import caveats, find_stale
 from timetrial.pipeline.receipts import last_receipt, read_crash
+from timetrial.pipeline.terminal_tables import aligned
 from timetrial.planning.memory import why_not_tried
 from timetrial.planning.plan import plan_runs
 from timetrial.planning.repeats import missing_runs, wanted_runs
@@ -44,7 +44,7 @@ def status(typed: Study) -> str:
         wanted = wanted_runs(study, cell[0], study.purposes[0], records)
         runs = f"{len(counted_runs(study, records))} of {wanted}"
         rows.append([*cell, runs, findings[0][0], reasons])
-    table = console.aligned(["Workload", "Target", "Recipe", "Runs", "State", "Why"], rows)
+    table = aligned(["Workload", "Target", "Recipe", "Runs", "State", "Why"], rows)
     states = Counter(row[4] for row in rows)
     tally = ", ".join(f"{count} {state}" for state, count in states.items())
     changed = (source.name for source in sources.values() if source.has_changed_files())

@@ -62,6 +62,13 @@ class RunConfig:
     stall_minutes: float = 60
     packing: bool = False
     is_padded: bool = False  # the samples differ in length, and so the batches in shape
+    predicted: tuple[int | None, int] | None = None  # as in the spec
+
+    @property
+    def predicts_memory(self) -> bool:
+        """Whether its probes include that. A detector's would need real steps on the CPU."""
+        has_probes = self.probes and self.mode in ("throughput", "time_to_quality")
+        return has_probes and self.is_first_repeat and self.task != "detection"
 
     @property
     def info(self) -> TaskInfo:

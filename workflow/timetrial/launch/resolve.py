@@ -38,6 +38,7 @@ def run_config(spec: Spec) -> RunConfig:
         checkpoint_minutes=spec.checkpoint_minutes,
         stall_minutes=spec.stall_minutes,
         packing=work.packing,
+        predicted=spec.predicted,
     )
 
 

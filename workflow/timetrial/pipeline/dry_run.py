@@ -12,6 +12,7 @@ from timetrial.data.source import Source
 from timetrial.pipeline import console
 from timetrial.pipeline.inputs import originals_for
 from timetrial.pipeline.scratch import Work
+from timetrial.pipeline.terminal_tables import aligned
 from timetrial.pipeline.time_left import time_left
 from timetrial.study.datasets import named_datasets
 
@@ -32,7 +33,7 @@ def _describe_runs(work: Work) -> None:
     runs = Counter(spec.cell for spec in work.runs)
     in_order = product(study.workloads, study.targets or (), study.recipes)
     table = [[*cell, f"{runs[cell]:,}"] for cell in in_order if cell in runs]
-    say(console.aligned(["Workload", "Target", "Recipe", "Runs"], table))
+    say(aligned(["Workload", "Target", "Recipe", "Runs"], table))
     total = f"{counted(len(work.runs), 'run')} to do"
     if left := time_left(work.runs, work.seconds):
         total += f" ({left})"

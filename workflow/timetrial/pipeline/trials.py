@@ -9,6 +9,7 @@ from timetrial.analysis.projection import projected_seconds
 from timetrial.common.messages import counted, say
 from timetrial.pipeline import console
 from timetrial.pipeline.scratch import Scratch, Work
+from timetrial.pipeline.terminal_tables import aligned, footnotes
 from timetrial.records.crash import Crash
 from timetrial.records.format import Record
 from timetrial.records.store import read_records
@@ -54,9 +55,9 @@ def conclude(work: Work, crashes: Sequence[Crash]) -> None:
             rows.append([*spec.cell, str(left), console.duration(seconds), note])
     if rows:
         header = ["Workload", "Target", "Recipe", "Runs left", "Each", "Note"]
-        marks, notes = console.footnotes([row[-1] for row in rows])
+        marks, notes = footnotes([row[-1] for row in rows])
         marked = [[*row[:-1], mark] for row, mark in zip(rows, marks, strict=True)]
-        say("\n".join(["", console.aligned(header, marked), *notes, ""]))
+        say("\n".join(["", aligned(header, marked), *notes, ""]))
     for target, seconds in totals.items():
         if math.isnan(seconds):
             say(

@@ -60,6 +60,7 @@ class Spec(Settings):
     stall_minutes: Minutes = STALL_MINUTES
     purpose: Purpose = MEASUREMENT
     probes: bool = True
+    predicted: tuple[int | None, int] | None = None  # the peak and the host's bytes, if known ahead
     trial: bool = False  # a few steps for `timetrial check`; its record never joins a study
 
     @model_validator(mode="after")

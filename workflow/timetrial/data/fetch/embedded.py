@@ -7,6 +7,7 @@ and NumPy's frozen RandomState are used, so every machine makes the same pixels.
 import json
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,10 +27,10 @@ class Scene(NamedTuple):
 
 
 def _digits() -> dict[str, list[tuple[np.ndarray, int]]]:
-    from sklearn.datasets import load_digits
-
-    loaded = load_digits()
-    pairs = list(zip(loaded.images.astype(np.int64), loaded.target.tolist(), strict=True))
+    """Read scikit-learn's file directly, since importing that library takes most of the time."""
+    file = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+    rows = np.loadtxt(str(file), np.int64, delimiter=",")
+    pairs = [(row[:-1].reshape(DIGIT_SIDE, DIGIT_SIDE), int(row[-1])) for row in rows]
     return {"train": [pair for index, pair in enumerate(pairs) if index % 5], "val": pairs[::5]}
 
 

@@ -16,7 +16,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from timetrial.measure.distributed import with_divisors
 from timetrial.tasks.base import Content, Task
 
-FLOP_RULES = 2  # the first edition took recomputation for work, and unknown operators for none
+# The first edition took recomputation for work, and unknown operators for none. The first two
+# measured a CPU's peak in fp32 with MKL alone.
+FLOP_RULES = 3
 # Operators that may do far more arithmetic than they have inputs: these of torch's own, ...
 HEAVY = re.compile(
     r"aten::(.*_)?(\w?\w?mm|addbmm|matmul|(tri)?linear|conv\w*|attention|rnn|lstm|gru|fft|linalg)(_|$)"

@@ -151,15 +151,17 @@ def _host_to_device(loop: Loop, probes: Probes) -> None:
 def _predicted_memory(loop: Loop, probes: Probes) -> None:
     """What `timetrial fit` would have said, so that every real run tests it."""
     run = loop.run
-    if run.world.rank or not run.config.is_first_repeat:
-        return
-    if run.config.task == "detection":  # its prediction needs real steps on the CPU
+    if run.world.rank or not run.config.predicts_memory:
         return
     is_gpu = not run.world.device.is_cpu
-    memory = predict(run.config, loop.trainer.choices, is_gpu)
-    if memory.peak is not None:
-        probes.predicted_device_bytes = memory.peak if is_gpu else None
-        probes.predicted_host_bytes = memory.host
+    if run.config.predicted:
+        peak, host = run.config.predicted
+    else:
+        memory = predict(run.config, loop.trainer.choices, is_gpu)
+        peak, host = memory.peak, memory.host
+    if peak is not None:
+        probes.predicted_device_bytes = peak if is_gpu else None
+        probes.predicted_host_bytes = host
 
 
 PROBES = (

@@ -3,6 +3,7 @@
 from timetrial.common.files import write_atomically
 from timetrial.data.source import sources_of
 from timetrial.pipeline.inputs import inputs_for, make_inputs, with_store
+from timetrial.pipeline.prediction import with_predictions
 from timetrial.pipeline.preflight import check_models
 from timetrial.pipeline.receipts import run_names
 from timetrial.pipeline.scratch import Scratch
@@ -18,6 +19,8 @@ def freeze(scratch: Scratch) -> None:
         if spec.workload_name in sources:
             specs[run] = with_store(spec, sources[spec.workload_name])
     check_models(specs.values(), scratch.checked_folder, on_cluster=bool(work.scheduler))
+    if work.scheduler:
+        specs = with_predictions(specs)
     for run, spec in specs.items():
         write_atomically(scratch.spec_file(run), spec.model_dump_json(indent=1))
 

@@ -1,10 +1,10 @@
 """Write report.html, and its summary for the terminal."""
 
 from timetrial.common.files import write_atomically
-from timetrial.pipeline.console import summary
 from timetrial.pipeline.drawn import users_files
 from timetrial.pipeline.scratch import Scratch
 from timetrial.pipeline.stages import run_stage
+from timetrial.pipeline.terminal_tables import summary
 from timetrial.publish.report import write_report
 
 
