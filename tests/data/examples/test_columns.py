@@ -25,6 +25,12 @@ CELLS = {  # of row n
     "spelled": lambda n: f"k e t t l e | {n} |",
     "paragraph": lambda n: f"Long ago and far away, the kettle {n} stood on a stove.",
     "quote": lambda n: f"kettle {n}",
+    "order": lambda n: ["Go.", "Run!"][n % 2],
+    "login": lambda n: ["theo", "lucas"][n % 2],
+    "digit": lambda n: ["Zero", "One", "Two"][n % 3],
+    "time": lambda n: f"Mon Apr 06 22:19:{n:02} PDT 2009",
+    "address": lambda n: f"http://example.org/{n}",
+    "formula": lambda n: f"C1=C{'C' * n}(O)C1",
 }
 
 
@@ -75,6 +81,13 @@ def test_a_bare_table_of_numbers_texts_and_labels_needs_no_setting():
         ("text-classification", "speaker text mood", "author|text|feeling", "text mood"),
         ("seq2seq", "number text number other", "", "text other"),
         ("seq2seq", "code chinese text", "", "chinese text"),
+        ("seq2seq", "order other paragraph", "", "order other"),
+        ("seq2seq", "number text other", "id|question|reply", "text other"),
+        ("text-classification", "class number time text", "", "text class"),
+        ("causal-lm", "number text", "|body", "text"),
+        ("causal-lm", "number text", "id|article", "text"),
+        ("speech-recognition", "clip login digit", "", "clip digit"),
+        ("speech-recognition", "clip login command", "", "clip command"),
         ("causal-lm", "number code text", "id|origin|body", "text"),
         ("question-answering", "quote text paragraph", "a|q|passage", "text quote paragraph"),
         ("speech-recognition", "stem text speaker", "", "stem text"),
@@ -104,6 +117,8 @@ def test_the_obvious_columns_are_read_with_no_hint(task, kinds, header, read):
         ("seq2seq", "number text other", "n|english|german", "text other"),
         ("causal-lm", "speaker text mood", "speaker|prompt|reply", "text mood"),
         ("causal-lm", "number text other", "n|ask|reply", "text other"),
+        ("seq2seq", "mood text other", "", "text other"),
+        ("speech-recognition", "clip command login", "", "clip command"),
         ("speech-recognition", "clip speaker text other", "wav|who|en|de", "clip text"),
     ],
 )
@@ -142,6 +157,28 @@ def test_columns_that_do_not_suit_are_refused(task, kinds, header, columns, mess
     given = {"columns": dict(zip(("input", "output"), columns, strict=True))} if columns else {}
     with pytest.raises(InputError, match=message):
         found(task, **given)
+
+
+@pytest.mark.parametrize("kind", ["address", "formula"])
+def test_a_given_column_of_addresses_or_formulas_is_read(kind):
+    table(f"{kind} text class", "item|about|label")
+    result = found("text-classification", columns={"input": "item", "output": "label"})
+    assert rows(result) == expected(f"{kind} class")
+
+
+@pytest.mark.parametrize(
+    ("task", "more"),
+    [
+        ("causal-lm", {}),
+        ("seq2seq", {"title": "text"}),
+        ("seq2seq", {"title": "mood", "context": "paragraph"}),
+    ],
+)
+def test_answers_in_a_list_are_not_silently_passed_over(task, more):
+    cells = ({k: CELLS[v](n) for k, v in (more | {"question": "other"}).items()} for n in range(24))
+    jsonl("set/a.jsonl", [row | {"answers": ["yes"]} for row in cells])
+    with pytest.raises(InputError, match="Say which to read"):
+        found(task)
 
 
 def test_a_column_of_chats_is_found_under_any_name():

@@ -399,6 +399,12 @@ def test_a_large_table_is_not_passed_over_for_a_few_notes():
     assert source_for(GPT, "d", format="table").prepare().facts.layout == "jsonl"
 
 
+def test_a_large_vocabulary_beside_the_corpus_needs_no_setting():
+    save("d/input.txt", "to be or not to be\n" * 400)
+    save("d/encoder.json", {f"word{n}": n for n in range(20_000)})
+    assert source_for(GPT, "d").prepare().facts.layout == "text"
+
+
 def test_a_stray_text_file_is_not_taken_for_the_corpus():
     save("d/notes.txt", "to do " * 500)
     for split, count in {"train": 40, "test": 20}.items():

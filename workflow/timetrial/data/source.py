@@ -40,6 +40,7 @@ READ_BY = {
 }
 FEW_IMAGES = 10  # such as a logo; with more, a table is taken for the labels of images
 MUCH_LARGER = 10  # times
+PROSE = rb'(?: [^\s,"]+){5}|[\x80-\xff]{60}'  # five words, or a script that has no spaces
 ANY_TABLE = "a CSV, TSV, JSON, JSONL or Parquet file"
 EXPECTED = {
     "speech": "a metadata.csv or metadata.jsonl with the columns file_name and transcription",
@@ -260,7 +261,8 @@ def _are_tables(folder: Folder, annotation: str, *, is_one_file: bool) -> bool:
 
 
 def _require_no_larger_table(folder: Folder, texts: list[File], tables: list[File]) -> None:
-    """Refuse to take some stray notes for the corpus."""
+    """Refuse to take some stray notes for the corpus. A vocabulary or a table of counts is none."""
+    tables = [f for f in tables if f.suffix == ".parquet" or folder.starts_with(f, PROSE, 2**16)]
     paths = {file: folder.root / file for file in texts + tables}
     sizes = {file: path.stat().st_size if path.exists() else 0 for file, path in paths.items()}
     largest = max(tables, key=lambda file: sizes[file], default=None)

@@ -16,7 +16,10 @@ LONGEST_CLASS = 60  # characters
 WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{2}|[^\W\d_]{2}\S*")
 LETTER = re.compile(r"[^\W\d_]")
 NUMBER = re.compile(r"[-+]?\d[\d.,:/ -]*(e[-+]?\d+)?", re.I)
-IDENTIFIER = re.compile(r"[!-~]*\d[!-~]*|https?://\S+")
+CODE = re.compile(r"[\w#.:-]*\d[\w.:-]*", re.ASCII)
+# A code, a formula, an address, or a time such as "Mon Apr 06 22:19:45 PDT 2009".
+NO_WORDS = re.compile(r"[!-~]*\d[!-~]*|https?://\S+|\w{3},? .{6,11} \d\d:\d\d:\d\d.{0,12}")
+SENTENCE_END = re.compile(r"[.!?\u3002\uff01\uff1f]$")
 CHAT = re.compile(r"""\[\s*\{.{0,40}?["'](role|from|content|value)["']|USER:.*\nASSISTANT:""", re.S)
 ABOUT_A_ROW = re.compile(  # names of columns that describe an example, and are no part of it
     r"(.*[\W_])?(id|idx|index|speaker|spk|author|reader|gender|sex|age|accents?|locale|lang"
@@ -47,9 +50,13 @@ class Column:
         return bool(ABOUT_A_ROW.fullmatch(self.name))
 
     @property
+    def is_codes(self) -> bool:
+        """Such as `17` or `q17`. Formulas and addresses are none, since a model may learn them."""
+        return self.is_numbers or self._mostly(CODE.fullmatch)
+
+    @property
     def is_identifiers(self) -> bool:
-        """Row numbers, or codes such as `q17`."""
-        return len(set(self.texts)) == len(self.texts) > 1 and self._mostly(IDENTIFIER.fullmatch)
+        return len(set(self.texts)) == len(self.texts) > 1 and self.is_codes
 
     @property
     def is_numbers(self) -> bool:
@@ -67,14 +74,15 @@ class Column:
     @property
     def is_words(self) -> bool:
         """Any words, even a few that recur."""
-        is_coded = self._mostly(IDENTIFIER.fullmatch) or self.is_audio or self.is_chats
+        is_coded = self._mostly(NO_WORDS.fullmatch) or self.is_audio or self.is_chats
         has_letters = self._mostly(LETTER.search) or self.words >= 1
         return self._is_plain and has_letters and not is_coded and not self.is_about_the_row
 
     @property
     def is_text(self) -> bool:
         """Words that differ from row to row, or whole sentences."""
-        return self.is_words and (2 * len(set(self.texts)) > len(self.texts) or self.words > 3)
+        differ = 2 * len(set(self.texts)) > len(self.texts)
+        return self.is_words and (differ or self.words > 3 or self._mostly(SENTENCE_END.search))
 
     @property
     def is_chats(self) -> bool:

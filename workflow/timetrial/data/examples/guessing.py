@@ -29,6 +29,9 @@ def guess(columns: list[Column], kind: str, known: Roles) -> Guess:
             return Guess({"input": chats[0].name}, len(chats) == 1)
         case "text" if (known or len(texts) > 1) and "output" in _pair(free, known).roles:
             return Guess(_pair(free, known).roles, is_clear=False)  # perhaps instructions
+        case "text" if known:  # a prompt, whose answers may be in a form that is not read
+            documents = _filled({}, ["input"], _longest_first(_texts(columns, 1)))
+            return Guess(documents.roles, is_clear=len(_with_content(columns)) == 1)
         case "text" | "plain-text":
             return _filled(known, ["input"], _longest_first(texts))
     return _pair(free, known)
@@ -41,6 +44,10 @@ def _texts(columns: list[Column], needed: int) -> list[Column]:
     return sentences if len(sentences) >= needed else texts
 
 
+def _with_content(columns: list[Column]) -> list[Column]:
+    return [each for each in columns if not each.is_about_the_row and not each.is_identifiers]
+
+
 def _pair(free: list[Column], known: Roles) -> Guess:
     """Named columns may stand in any order, but a file with no header starts with its inputs."""
     is_bare = _has_no_header(free)
@@ -48,12 +55,16 @@ def _pair(free: list[Column], known: Roles) -> Guess:
         first, second, *rest = free
         if (first.is_text and second.is_text) or not (first.is_numbers or _texts(rest, 1)):
             return Guess({"input": first.name, "output": second.name}, is_clear=True)
-    texts = _texts(free, 2 - len(known))
+    missing = len({"input", "output"} - known.keys())
+    texts = _texts(free, missing)
     others = [each for each in free if each not in texts and not each.is_about_the_row]
     short = [each for each in others if each.is_words or each.is_classes]
     pair = _filled(known, ["input", "output"], texts + short)
-    is_clear = len(texts) + len(known) == 2 and (is_bare or bool(known))
-    return Guess(pair.roles, is_clear)
+    if known:
+        is_clear = _with_content(free) == texts
+    else:  # anything but a code in the first column may be the input
+        is_clear = is_bare and bool(free) and free[0].is_codes
+    return Guess(pair.roles, is_clear and len(texts) == missing)
 
 
 def _filled(known: Roles, roles: list[str], candidates: list[Column]) -> Guess:
@@ -83,14 +94,34 @@ def _speech(free: list[Column], texts: list[Column], known: Roles) -> Guess:
     others = [each for each in free if each.name != roles.get("input")]
     if _has_no_header(free) and len(others) == 1:
         return _filled(roles, ["output"], others)
-    if not texts:  # a few spoken commands recur, but so do speakers, whose names have capitals
-        short = [e for e in others if e.is_words and not all(map(str.istitle, e.texts))]
-        return _filled(roles, ["output"], sorted(short, key=lambda each: -len(set(each.texts))))
+    if not texts:
+        return _commands(others, roles)
     most = max(each.words for each in texts)
     texts = [each for each in texts if each.words >= ABOUT_AS_LONG * most]
     if _has_no_header(free):
         texts = texts[-1:]  # LJSpeech's normalised text follows the raw one
     return _filled(roles, ["output"], texts)
+
+
+def _commands(columns: list[Column], known: Roles) -> Guess:
+    """A few spoken commands recur, but so do speakers. Two of three signs must tell them apart."""
+    recurring = [each for each in _with_content(columns) if each.is_words or each.is_classes]
+
+    def signs(column: Column) -> int:
+        rivals = [each for each in recurring if each is not column]
+        is_last = _has_no_header(columns) and column is columns[-1]
+        has_most_values = all(len(set(column.texts)) > len(set(each.texts)) for each in rivals)
+        return is_last + has_most_values + all(map(_are_names, rivals))
+
+    words = [each for each in recurring if each.is_words]
+    if "output" in known or all(map(_are_names, words)):
+        return _filled(known, ["output"], [])
+    best = max(words, key=signs)
+    return Guess(known | {"output": best.name}, is_clear=signs(best) >= 2)
+
+
+def _are_names(column: Column) -> bool:
+    return all(map(str.istitle, column.texts))
 
 
 def _questions(columns: list[Column], known: Roles) -> Guess:

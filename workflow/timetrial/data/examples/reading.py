@@ -185,7 +185,8 @@ def _titles(lines: list[Row], kind: str) -> int:
     if not any(is_full):  # one column
         return usual.index(max(usual))
     is_a_table = 2 * sum(is_full) > len(lines) and any(is_full[: tables.MOST_TITLES])
-    return is_full.index(True) if is_a_table and not usual[0] else 0
+    is_header = usual[0] or not lines[0][1][0]  # pandas gives its row numbers no name
+    return is_full.index(True) if is_a_table and not is_header else 0
 
 
 def _given(folder: Folder) -> Roles:
