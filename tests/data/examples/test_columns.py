@@ -1,6 +1,7 @@
 """Columns that are found by what they hold, and aligned files that are found by their names."""
 
 import re
+from pathlib import Path
 
 import pytest
 import yaml
@@ -230,3 +231,10 @@ def test_aligned_files_keep_their_splits():
     result = found("seq2seq")
     assert [len(split) for split in result.splits.values()] == [9, 4]
     assert result.roles == {"input": "src", "output": "tgt"}
+
+
+def test_a_first_row_with_an_empty_cell_is_no_title_where_there_is_no_header():
+    table("text other", header="the kettle is gone|", name="a.tsv")
+    save("set/a.csv", Path("set/a.tsv").read_text().replace(",", "").replace("\t", ","))
+    Path("set/a.tsv").unlink()
+    assert rows(found("seq2seq"))[0] == ["the kettle is gone", ""]

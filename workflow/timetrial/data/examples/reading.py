@@ -150,7 +150,8 @@ def _delimited(folder: Folder, file: File, kind: str) -> Table:
     lines = tables.delimited_lines(folder, file)
     if kind in ("text", columns.PLAIN_TEXT) and _is_one_column(lines, kind):
         lines = tables.delimited_lines(folder, file, one_column=True)
-    lines = lines[_titles(lines, kind) :]
+    titles = _titles(lines, kind)
+    above, lines = lines[:titles], lines[titles:]
     first = lines[0][1] if lines else []
     names = [str(place) for place in range(1, len(first) + 1)]
     if len(first) > 1 and first == [str(place) for place in range(len(first))]:
@@ -160,7 +161,8 @@ def _delimited(folder: Folder, file: File, kind: str) -> Table:
         if twice := [name for name in filter(None, first) if first.count(name) > 1]:
             raise InputError(f"{file} has two columns named '{twice[0]}'. Rename one.")
         return Table(list(filter(None, first)), tables.named(file, lines[1:], first))
-    return Table(names, tables.named(file, lines, names))
+    unfinished = [row for row in above if len(row[1]) == len(names)]  # no titles, without a header
+    return Table(names, tables.named(file, unfinished + lines, names))
 
 
 def _is_one_column(lines: list[Row], kind: str) -> bool:
