@@ -15,6 +15,7 @@ from benchmarks.peers import Options
 from benchmarks.turns import Train, gain, mean, race
 from timetrial.launch.launcher import Launcher
 from timetrial.measure.device import DEVICES
+from timetrial.records.parts import Probes
 from timetrial.records.store import read_record
 from timetrial.study.spec import Spec
 
@@ -47,9 +48,10 @@ def measure(bench: Bench) -> None:
         "tuned over best",
         "the peer's best settings",
         "tuned over compiled",
-        "tuned's share of the peak",
     )
     ratios = {"image models": [], "all models": []}
+    achieved = {}
+    peaks = []
     for name, specs, peer in _contests(bench):
         work = specs["tuned"].work
         has_images = work.modality.has_pixels
@@ -61,23 +63,28 @@ def measure(bench: Bench) -> None:
         tuned = seconds["tuned"]
         rates = [f"{work.batch_size / mean(seconds[k]):,.1f}" for k in (*RECIPES, "default")]
         compiled = [gain(seconds[key], tuned) for key in variants if variants[key].compile] or [""]
-        share = _share_of_peak(specs["tuned"], work.batch_size / mean(tuned), bench.rounds)
         gains = [gain(seconds[key], tuned) for key in ("default", best)]
-        row(name, *rates, *gains, best, *compiled, share)
+        row(name, *rates, *gains, best, *compiled)
+        probes = _probes(specs["tuned"], bench.rounds)
+        flops = probes.forward_flops_per_sample + probes.backward_flops_per_sample
+        achieved[name] = flops * work.batch_size / mean(tuned)
+        peaks.append(probes.matmul_flops_per_second)
         for group in ratios if has_images else ["all models"]:
             ratios[group].append([seconds["default"] / tuned, seconds[best] / tuned])
     for group, of_models in ratios.items():
         means = [gain(of_rounds, 1) for of_rounds in np.exp(np.log(of_models).mean(axis=0))]
-        row(f"geometric mean of {group}", *[""] * (len(RECIPES) + 1), *means, "", "", "")
+        row(f"geometric mean of {group}", *[""] * (len(RECIPES) + 1), *means, "", "")
+    peak = max(peaks)  # a short probe can only fall short of it
+    print()
+    header("model", f"tuned's share of the peak of {peak / 1e9:,.0f} GFLOP/s")
+    for name, rate in achieved.items():
+        row(name, f"{rate / peak:.1%}")
 
 
-def _share_of_peak(spec: Spec, samples_per_second: float, steps: int) -> str:
+def _probes(spec: Spec, steps: int) -> Probes:
     """A short run's probes give the model's FLOPs, and the peak rate of matrix products."""
     short = spec.model_copy(update={"workload": spec.work.model_copy(update={"steps": steps})})
-    probes = read_record(Launcher(short, sys.stderr).launch()).probes
-    flops = probes.forward_flops_per_sample + probes.backward_flops_per_sample
-    peak = probes.matmul_flops_per_second
-    return f"{samples_per_second * flops / peak:.1%} of {peak / 1e9:,.0f} GFLOP/s"
+    return read_record(Launcher(short, sys.stderr).launch()).probes
 
 
 def _contests(bench: Bench) -> Iterator[tuple[str, dict[str, Spec], Callable[[Options], Train]]]:
