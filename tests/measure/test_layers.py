@@ -1,6 +1,7 @@
 """`fast_layers` against the libraries' own layers: the same outputs and gradients."""
 
 from copy import deepcopy
+from functools import partial
 
 import pytest
 import segmentation_models_pytorch as smp
@@ -107,6 +108,15 @@ def by_onednn(monkeypatch):
 def test_a_linear_layer_by_onednn(shape, bias, by_onednn):
     used = assert_same_values(nn.Linear(6, 7, bias), [torch.randn(shape)])
     assert "mkldnn::_linear_pointwise" in used
+
+
+@pytest.mark.parametrize(
+    "transform", [torch.vmap, partial(torch.compile, backend="eager", fullgraph=True)]
+)
+def test_a_transformed_linear_layer_keeps_torchs_own_product(transform, by_onednn):
+    use_fast_layers(layer := nn.Linear(6, 7), on_cpu=True, rules=RULES)
+    rows = torch.randn(5, 6)
+    torch.testing.assert_close(transform(layer)(rows), rows @ layer.weight.T + layer.bias)
 
 
 def test_a_gradient_penalty_by_onednn(by_onednn):

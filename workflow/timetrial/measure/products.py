@@ -23,12 +23,18 @@ def prefers_onednn() -> bool:
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """As `functional.linear`, on the CPU."""
-    is_fp32 = input.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    is_large = not input.is_nested and input.numel() * len(weight) >= FEWEST_MULTIPLICATIONS
-    if not (is_fp32 and is_large and prefers_onednn() and torch.backends.mkldnn.enabled):
+    if not _suits_onednn(input, weight):
         return functional.linear(input, weight, bias)
     rows = input.reshape(-1, input.shape[-1])
     return _Linear.apply(rows, weight, bias).view(*input.shape[:-1], -1)
+
+
+def _suits_onednn(input: Tensor, weight: Tensor) -> bool:
+    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
+        return False  # they need torch's own operator
+    is_fp32 = input.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    is_large = not input.is_nested and input.numel() * len(weight) >= FEWEST_MULTIPLICATIONS
+    return is_fp32 and is_large and prefers_onednn() and bool(torch.backends.mkldnn.enabled)
 
 
 class _Linear(torch.autograd.Function):
