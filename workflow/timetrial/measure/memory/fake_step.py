@@ -29,7 +29,7 @@ from timetrial.measure.weights import cast_statistics, held_dtype, set_attention
 from timetrial.measure.world import World
 from timetrial.tasks.base import Content, ExampleTask, as_tensors, load_task
 
-IN_FP32_ON_A_GPU = ("layer_norm", "group_norm", "softmax")  # under autocast
+IN_FP32_ON_A_GPU = ("layer_norm", "group_norm", "softmax", "interpolate")  # under autocast
 
 
 def outline_of(config: RunConfig, *, has_values: bool = False) -> nn.Module:
