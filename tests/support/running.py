@@ -143,7 +143,8 @@ def in_every_python(code):
     folder.mkdir()
     PLANTED[folder / "planted"] = code
     (folder / "sitecustomize.py").write_text(HOOK_PRELUDE + code)
-    return {"PYTHONPATH": str(folder)}
+    others = filter(None, [os.environ.get("PYTHONPATH")])  # in the kit, these hold timetrial
+    return {"PYTHONPATH": os.pathsep.join([str(folder), *others])}
 
 
 def in_each_rank(code):
