@@ -1,6 +1,8 @@
 """What all parts share: the options, the workloads, and how results are printed."""
 
 import os
+import subprocess
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +55,12 @@ def samples_folder() -> Path | None:
         return Path(folder).resolve()
     print("Skipped what needs real data: set TIMETRIAL_SAMPLES to the folder of sample datasets.")
     return None
+
+
+def seconds_of(command: list[Any], folder: Path, variables: dict[str, str] | None = None) -> float:
+    start = time.monotonic()
+    subprocess.run(command, cwd=folder, env=variables, check=True, capture_output=True)
+    return time.monotonic() - start
 
 
 def header(*names: str) -> None:

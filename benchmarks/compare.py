@@ -1,13 +1,10 @@
 """`timetrial compare` on scripts that train for ten seconds, against the same runs by hand."""
 
 import shlex
-import subprocess
 import sys
-import time
 from collections import Counter
-from pathlib import Path
 
-from benchmarks.bench import Bench, header, row
+from benchmarks.bench import Bench, header, row, seconds_of
 from timetrial.records.store import read_records
 
 # Each step waits, as for a GPU, so that a drift in the CPU's speed cannot bend the ratio.
@@ -30,19 +27,13 @@ def measure(bench: Bench) -> None:
     (folder / "train.py").write_text(SCRIPT)
     sides = [[sys.executable, "train.py", str(seconds)] for seconds in SECONDS_A_STEP]
     compare = [sys.executable, "-m", "timetrial", "compare", "--device=cpu"]
-    ours = _seconds([*compare, *map(shlex.join, sides)], folder)
+    ours = seconds_of([*compare, *map(shlex.join, sides)], folder)
     (runs_dir,) = folder.glob("results/*/runs")
     runs = Counter(record.workload for record in read_records(runs_dir).live)
     by_hand = sum(
-        _seconds(side, folder)
+        seconds_of(side, folder)
         for side, name in zip(sides, sorted(runs), strict=True)
         for _ in range(runs[name])
     )
     header("runs", "compare", "by hand", "compare over by hand")
     row(runs.total(), f"{ours:.1f} s", f"{by_hand:.1f} s", f"{ours / by_hand:.2f}")
-
-
-def _seconds(command: list[str], folder: Path) -> float:
-    start = time.monotonic()
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return time.monotonic() - start

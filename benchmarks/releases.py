@@ -4,9 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
+from benchmarks.bench import seconds_of
 from timetrial.common.files import PROJECT
 
 FIRST = "2215569f8c955a18d881f0405c872e3487ae9da5"
@@ -28,6 +28,4 @@ def snakemake_seconds(project: Path, folder: Path, *words: str | Path) -> float:
     command = [sys.executable, "-m", "snakemake", "-s", project / "Snakefile", "--cores=all"]
     variables = {name: value for name, value in os.environ.items() if name != "TIMETRIAL_SAMPLES"}
     variables["PYTHONPATH"] = str(project / "workflow")
-    start = time.monotonic()
-    subprocess.run([*command, *words], cwd=folder, env=variables, check=True, capture_output=True)
-    return time.monotonic() - start
+    return seconds_of([*command, *words], folder, variables)

@@ -118,14 +118,17 @@ def _arithmetic_row(runs: list[Record], peak: float) -> Row:
     }
 
 
+def _most_gib(sizes: Iterable[int | None]) -> float | None:
+    return max(size or 0 for size in sizes) / GIB or None
+
+
 def usage_row(runs: list[Record]) -> Row:
     usages = [run.usage for run in runs]
     return {
-        "peak_device_gib": max(usage.peak_device_bytes or 0 for usage in usages) / GIB or None,
-        "peak_host_gib": max(usage.peak_host_bytes or 0 for usage in usages) / GIB or None,
-        "predicted_device_gib": max(r.probes.predicted_device_bytes or 0 for r in runs) / GIB
-        or None,
-        "predicted_host_gib": max(r.probes.predicted_host_bytes or 0 for r in runs) / GIB or None,
+        "peak_device_gib": _most_gib(usage.peak_device_bytes for usage in usages),
+        "peak_host_gib": _most_gib(usage.peak_host_bytes for usage in usages),
+        "predicted_device_gib": _most_gib(run.probes.predicted_device_bytes for run in runs),
+        "predicted_host_gib": _most_gib(run.probes.predicted_host_bytes for run in runs),
         "joules": mean_of(usage.joules for usage in usages),
         "energy_scope": next(filter(None, (usage.energy_scope for usage in usages)), None),
     }

@@ -5,6 +5,7 @@ from collections import Counter
 from timetrial.common.files import write_atomically
 from timetrial.common.machine import this_machine
 from timetrial.common.messages import counted, say
+from timetrial.common.shares import percentage
 from timetrial.pipeline.receipts import read_crash, run_names
 from timetrial.pipeline.scratch import Scratch
 from timetrial.pipeline.stages import run_stage
@@ -39,7 +40,8 @@ def replan(scratch: Scratch, wave: str) -> None:
     if again:
         say(f"Measuring {counted(again, 'run')} again.")
     if len(new) > again:
-        say(f"Adding {counted(len(new) - again, 'run')}, for a margin of {study.margin * 100:g}%.")
+        margin = percentage(study.margin)
+        say(f"Adding {counted(len(new) - again, 'run')}, for a margin of {margin}.")
     write_atomically(scratch.work_file, work.model_dump_json())
     write_atomically(scratch.wave_file(wave), "\n".join(new))
 
