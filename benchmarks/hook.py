@@ -53,7 +53,7 @@ def measure(bench: Bench) -> None:
     command = f"python steps.py {{device}} {50 * bench.rounds}"
     spec = {
         "workload_name": "hook",
-        "workload": {"command": command, "folder": bench.folder},
+        "workload": {"command": command, "folder": bench.folder, "writes": "real"},
         "target_name": "here",
         "target": {"device": bench.device},
         "recipe": "this-python",

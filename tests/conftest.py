@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from protected import Machine
 from running import PLANTED
+from systems import SYSTEMS
 from timetrial.common.machine import this_machine
 
 # Resolved now, because every test runs in a folder of its own.
@@ -66,3 +68,9 @@ def every_fault_was_planted():
 def apart_from_other_workers(tmp_path_factory):
     """The lock that lets one run at a time use a machine is kept in this folder."""
     os.environ["TIMETRIAL_LOCK_DIR"] = str(tmp_path_factory.mktemp("locks"))
+
+
+@pytest.fixture(params=SYSTEMS)
+def machine(request, tmp_path):
+    """A user's files on each kind of system: as root or not, and with or without namespaces."""
+    return Machine(request.param, tmp_path)

@@ -100,25 +100,47 @@ def test_one_revision_is_compared_with_the_work_tree_at_steps_that_a_trial_choos
     assert float(row["speedup"]) == pytest.approx(2, rel=0.15)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_comparison_leaves_nothing(tmp_path, number):
-    repository = tmp_path / "repository"
-    started = tmp_path / "started"
-    two_commits(repository)
-    commit({"train.py": f"open({str(started)!r}, 'w')\n{PACED}"}, folder=repository)
-    before = contents(repository)
-    (temporary := tmp_path / "tmp").mkdir()
-    words = ["timetrial", "compare", *QUICK, "--revisions=HEAD,HEAD", "--", "python", "train.py"]
+def interrupted(number, log, text, *options):
+    """Signal `compare` once a log holds the text. The sides outlast their steps, and ignore it."""
+    stubborn = "import signal\nfor each in (2, 15): signal.signal(each, signal.SIG_IGN)\n"
+    save("train.py", stubborn + PACED.replace("from settings import PACE", "PACE = 0.02"))
+    (temporary := Path("tmp").absolute()).mkdir()
+    words = ["timetrial", "compare", *QUICK, *options, "python train.py", "python train.py 2"]
     variables = environment({"TMPDIR": str(temporary)})
-    with subprocess.Popen(words, cwd=repository, env=variables, start_new_session=True) as process:
-        while not started.exists() and process.poll() is None:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(words, env=variables, start_new_session=True, **pipes) as process:
+        while not any(text in file.read_text() for file in Path().glob(f"results/*/logs/{log}")):
+            assert process.poll() is None
             time.sleep(0.01)
         os.killpg(process.pid, number)
-    assert process.returncode == 130
-    assert contents(repository) == before
-    assert not (repository / "results").exists()
+        output = process.stdout.read()
+    assert process.returncode == 130, output
     assert not list(temporary.iterdir())
+    return output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_after_a_runs_last_step_stops_the_comparison_and_keeps_that_run(number):
+    output = interrupted(number, "*.log", "step 45\n")
+    assert output.count("Round ") == 1 and "Interrupted. These are the runs" in output
+    assert len(read_records(Path("results")).live) == 1
+
+
+@pytest.mark.slow
+def test_ctrl_c_in_a_later_round_gives_the_table_so_far_and_no_verdict_of_the_gate():
+    output = interrupted(signal.SIGINT, "*-r2.log", "step 5\n", "--fail-if-slower=50%")
+    (results,) = Path("results").iterdir()
+    (row,) = rows(results / "compare.csv")
+    assert (row["repeats"], row["baseline_repeats"], row["gate"]) == ("1", "1", "")
+    assert float(row["speedup"]) == pytest.approx(1, rel=0.1) and "Speedup" in output
+    assert (results / "study.yaml").exists()
+
+
+@pytest.mark.slow
+def test_ctrl_c_before_any_run_has_finished_leaves_nothing():
+    interrupted(signal.SIGINT, "*.log", "step 5\n")
+    assert not Path("results").exists()
 
 
 @pytest.mark.parametrize(

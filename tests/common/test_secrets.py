@@ -1,8 +1,12 @@
 """What is hidden in commands and variables, and what is not."""
 
+import re
+import shlex
+
 import pytest
 
-from timetrial.common.secrets import is_secret, public_variables, without_secrets
+from timetrial.common.secrets import Redactor, is_secret, public_variables, without_secrets
+from timetrial.study.command import HELD_SECRET, held_words
 
 
 @pytest.mark.parametrize(
@@ -35,6 +39,10 @@ from timetrial.common.secrets import is_secret, public_variables, without_secret
 )
 def test_a_secret_in_a_command_is_hidden(typed, shown):
     assert without_secrets(typed) == without_secrets(shown) == shown
+    held, values = held_words(shlex.split(typed))
+    assert [re.sub(HELD_SECRET, "(hidden)", word) for word in held] == shlex.split(shown)
+    filled = [re.sub(HELD_SECRET, lambda found: values[found[1]], word) for word in held]
+    assert filled == shlex.split(typed) and held_words(held) == (held, {})
 
 
 @pytest.mark.parametrize(
@@ -63,3 +71,12 @@ def test_variables_are_told_apart_by_name_and_value():
     settings = "TOKENIZERS_PARALLELISM MAX_TOKENS PATH PWD KEYPOINTS MAX_TOKEN_LENGTH KEY_FRAMES"
     assert [name for name in settings.split() if is_secret(name, "8")] == []
     assert is_secret("MAX_KEY", "0123456789abcdef01234567")
+
+
+@pytest.mark.parametrize("size", [1, 3, 99])
+def test_a_known_value_is_hidden_wherever_the_output_is_cut(size):
+    redactor = Redactor(['p"ss\\word/1', "first line\nsecond line", "7", ""])
+    text = 'p"ss\\word/1 "p\\"ss\\\\word/1" ?k=p%22ss%5Cword%2F1\nsecond line, seed 7 of 100'
+    pieces = [redactor.hide_in_piece(text[at : at + size]) for at in range(0, len(text), size)]
+    expected = '(hidden) "(hidden)" ?k=(hidden)\n(hidden), seed (hidden) of 100'
+    assert "".join(pieces) + redactor.rest() == expected

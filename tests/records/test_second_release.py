@@ -57,3 +57,9 @@ def test_a_setting_that_it_took_for_a_secret_is_noted_so_that_a_change_measures_
     assert matching(MAX_TOKEN_LENGTH="9") == matching() == 0
     assert matching(MAX_TOKEN_LENGTH="8", NUM_KEY_VALUE_HEADS="2") == 0
     assert {path: path.read_bytes() for path in study.runs_dir.rglob("*.json")} == before
+
+
+def test_its_commands_records_count_whether_writes_are_real_or_not(study):
+    real = study.workloads | {"mine": study.workloads["mine"].model_copy(update={"writes": "real"})}
+    changed = study.model_copy(update={"workloads": real})
+    assert plan_runs(changed, read_records(study.runs_dir), LAPTOP).runs == []

@@ -112,7 +112,7 @@ def test_deepspeeds_update_is_one_step_however_often_it_calls_the_optimiser():
         while True:
             backward(); note(); engine._take_model_step()
         """)
-    record = timed(steps=10)
+    record = timed(steps=10, writes="real")
     assert (len(own_log()), record.samples) == (2 + 10, 80)
 
 
@@ -143,7 +143,7 @@ def test_compiled_models_are_counted_and_compile_as_often_as_without_the_hook():
             sum(f(x) for f in (whole, by_blocks, in_place, with_a_break)).mean().backward()
             optimizer.step(); print(len(graphs), file=own_log)
         """)
-    record = timed()
+    record = timed(writes="real")
     with_hook = Path("own.log").read_text()
     Path("own.log").unlink()
     command("python", "train.py")
@@ -164,7 +164,7 @@ def test_the_clocks_divide_the_run_and_the_record_has_the_scripts_own_settings()
         finally:
             open("left", "w").close()
         """)
-    record, log = timed(steps=20), own_log()
+    record, log = timed(steps=20, writes="real"), own_log()
     clocks, effective = record.clocks, record.effective
     assert clocks.train == pytest.approx(log[-1][0] - log[1][0], rel=0.05)
     assert min(clocks.startup - 0.5, clocks.warmup - 0.7) > 0
@@ -192,7 +192,7 @@ def test_samples_come_from_the_loader_with_accumulation_short_batches_and_evalua
             for _ in DataLoader(TensorDataset(torch.ones(500, 4)), 100):
                 time.sleep(0.1)
         """)
-    record = timed(steps=8)
+    record = timed(steps=8, writes="real")
     assert record.samples == sum(samples for _, samples in own_log()[2:]) == 3 * 11 + 5 * 16
     assert (record.effective.global_batch, record.script.samples_from) == (16, "loader")
     assert record.script.pauses >= 3 and record.phases[0]["pauses"] > 3 * 0.45
@@ -203,7 +203,7 @@ def test_samples_come_from_the_loader_with_accumulation_short_batches_and_evalua
 @needs_two_cores
 def test_under_torchrun_the_samples_of_all_ranks_count_and_all_leave_cleanly():
     torch_script(DDP)
-    record = timed("torchrun train.py", TWO_PROCESSES, steps=10, samples_per_step=8)
+    record = timed("torchrun train.py", TWO_PROCESSES, steps=10, samples_per_step=8, writes="real")
     assert len(own_log()) == 2 * 12
     assert (record.samples, record.effective.global_batch, len(record.phases)) == (160, 16, 2)
     assert doubts(record) <= {"long pauses"}

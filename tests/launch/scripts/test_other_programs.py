@@ -1,5 +1,6 @@
 """Commands with no torch in them: `progress`, whole commands, their environment, and faults."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -23,23 +24,20 @@ STEP = r"step (\d+)"
 WITH_A_CHILD = """
 import os, subprocess, time
 child = subprocess.Popen(["sleep", "999"], start_new_session=True)
-open("pids", "w").write(f"{os.getpid()} {child.pid}")
+print("pids", os.getpid(), child.pid)
 """
 
 
 def survivors():
-    processes = (
-        psutil.Process(int(p))
-        for p in Path("pids").read_text().split()
-        if psutil.pid_exists(int(p))
-    )
+    pids = re.search(r"pids (\d+) (\d+)", Path("output.log").read_text()).groups()
+    processes = (psutil.Process(int(pid)) for pid in pids if psutil.pid_exists(int(pid)))
     return [each for each in processes if each.status() != psutil.STATUS_ZOMBIE]
 
 
 def test_progress_times_a_program_and_then_stops_it():
     save("train.py", WITH_A_CHILD + COUNTING.replace("print(", "print(time.time(), "))
     record = timed("python train.py 9999", progress=STEP, steps=100, samples_per_step=4)
-    lines = (line.split() for line in Path("output.log").read_text().splitlines())
+    lines = (line.split() for line in Path("output.log").read_text().splitlines()[1:])
     printed = {int(step): float(time) for time, _, step in lines}
     first, steps = record.effective.warmup_steps, record.effective.steps
     assert steps >= 100 and record.samples == 4 * steps  # more, if two lines arrived together
@@ -110,7 +108,8 @@ def test_another_interpreter_has_its_own_libraries_and_no_path_or_secret_is_reco
         """
 import importlib.util, os, lib
 assert not importlib.util.find_spec("timetrial") and "HF_HUB_OFFLINE" not in os.environ
-print(os.environ["MODE"], os.environ["HF_TOKEN"], os.environ["TOKENIZERS_PARALLELISM"])
+token = os.environ["HF_TOKEN"]
+print(os.environ["MODE"], token, token[::-1], os.environ["TOKENIZERS_PARALLELISM"])
 """,
     )
     monkeypatch.setenv("MY_TOKEN", "s3cr3t")
@@ -120,7 +119,10 @@ print(os.environ["MODE"], os.environ["HF_TOKEN"], os.environ["TOKENIZERS_PARALLE
         "env": env | {"PYTHONPATH": "own"},
     }
     record = timed("python train.py --api-key 0123456789abcdef --data /opt/sets/a", recipe=recipe)
-    assert Path("output.log").read_text() == "the user has one too\n/opt/modes/fast s3cr3t 0\n"
+    assert Path("output.log").read_text().splitlines() == [
+        "the user has one too",
+        "/opt/modes/fast (hidden) t3rc3s 0",
+    ]
     assert record.libraries == {"python": sys.version.split()[0], "lib": "1.2"}
     assert {name: record.environment[name] for name in env} == {
         "MODE": "fast",
@@ -135,9 +137,12 @@ print(os.environ["MODE"], os.environ["HF_TOKEN"], os.environ["TOKENIZERS_PARALLE
 
 def test_a_value_from_the_environment_reaches_the_program_and_is_never_stored(monkeypatch):
     monkeypatch.setenv("MINE", "a b/{device}")
-    save("train.py", "import sys; print(sys.argv[1]); sys.argv[2:] and sys.exit(sys.argv[1])")
+    save(
+        "train.py",
+        "from sys import argv; print(argv[1], argv[1].upper()); argv[2:] and exit(argv[1])",
+    )
     record = timed("python train.py --code={env:MINE}")
-    assert Path("output.log").read_text() == "--code=a b/{device}\n"
+    assert Path("output.log").read_text() == "--code=(hidden) --CODE=A B/{DEVICE}\n"
     assert record.settings["workload"]["command"] == "python train.py --code={env:MINE}"
     assert "a b" not in record.model_dump_json()
     with pytest.raises(CrashError, match=r"code 1: --code=\(hidden\)$"):
@@ -194,14 +199,17 @@ def test_an_interrupted_command_is_no_measurement_even_if_it_exits_with_zero(num
         "train.py",
         WITH_A_CHILD
         + """
-import signal; signal.signal(signal.SIGTERM, signal.default_int_handler); open("ready", "w")
+import signal; signal.signal(signal.SIGTERM, signal.default_int_handler); print("ready")
 try: time.sleep(999)
 except KeyboardInterrupt: pass
 """,
     )
     spec = write_spec({"command": "python train.py"}, {"device": "cpu"})
-    with subprocess.Popen(["timetrial", "run", spec], env=environment()) as launcher:
-        wait_for(Path("ready").exists)
+    with (
+        Path("output.log").open("w") as log,
+        subprocess.Popen(["timetrial", "run", spec], env=environment(), stderr=log) as launcher,
+    ):
+        wait_for(lambda: "ready" in Path("output.log").read_text())
         launcher.send_signal(number)
     wait_for(lambda: not survivors())
     assert launcher.returncode and not list(Path("runs").rglob("*.json"))
@@ -242,7 +250,7 @@ def test_a_command_sees_only_its_targets_gpus_and_must_use_them(two_gpus):
     with pytest.raises(CrashError, match=r"trained on 'cpu', but target 't' has device 'cuda'"):
         timed("sleep 0.6", {"device": "cuda"})
     start = time.time()
-    record = timed(f"sh -c '{show}; touch on-gpu; sleep 1'", {"device": "cuda"})
+    record = timed(f"sh -c '{show}; touch on-gpu; sleep 1'", {"device": "cuda"}, writes="real")
     assert Path("output.log").read_text() == "[0]\n"
     assert (record.effective.device, record.hardware.gpus) == ("cuda", ["Made-up GPU"])
     assert 100 <= record.usage.joules <= 100 * (time.time() - start)
@@ -254,7 +262,7 @@ def test_on_a_gpu_a_command_keeps_the_users_threads_unless_the_target_has_its_ow
     monkeypatch.setenv("OMP_NUM_THREADS", "7")
     show = "sh -c 'echo $OMP_NUM_THREADS; touch on-gpu; sleep 0.7; rm on-gpu'"
     for target, threads in [({}, 7), ({"threads": 1}, 1)]:
-        record = timed(show, {"device": "cuda"} | target)
+        record = timed(show, {"device": "cuda"} | target, writes="real")
         assert (Path("output.log").read_text(), record.effective.threads) == (
             f"{threads}\n",
             threads,
@@ -286,6 +294,6 @@ def test_on_a_gpu_the_clock_waits_for_the_device(steps):
         for _ in range(22):
             step(); optimizer.step()
         """)
-    record, log = timed(target={"device": "cuda"}, steps=steps), own_log()
+    record, log = timed(target={"device": "cuda"}, steps=steps, writes="real"), own_log()
     assert record.clocks.train == pytest.approx(log[2][0] - log[1][0], rel=0.2)
     assert record.usage.peak_device_bytes > 4 * 8192**2

@@ -35,6 +35,10 @@ SamplesPerStep = Annotated[
 Progress = Annotated[
     str | None, typer.Option(metavar="PATTERN", help="For the step number in its output.")
 ]
+Writes = Annotated[
+    str | None,
+    typer.Option(metavar="real", help="Let it change your files. By default, it cannot."),
+]
 Device = Annotated[str | None, typer.Option(help="By default, a GPU if there is one.")]
 Processes = Annotated[int | None, typer.Option(min=1, help="How many it trains in.")]
 Explain = Annotated[
@@ -71,6 +75,7 @@ def time(
     warmup_steps: WarmupSteps = None,
     samples_per_step: SamplesPerStep = None,
     progress: Progress = None,
+    writes: Writes = None,
     device: Device = None,
     processes: Processes = None,
     repeats: Annotated[str | None, typer.Option(help="A number, or auto. By default, 3.")] = None,
@@ -83,6 +88,7 @@ def time(
     keys = _given(
         samples_per_step=samples_per_step, warmup_steps=warmup_steps, steps=steps, progress=progress
     )
+    keys |= _given(writes=writes)
     hardware = _given(device=device, processes=processes)
     time_command(command, keys, hardware, repeats, config or [], explain)
 
@@ -109,6 +115,7 @@ def compare(
     warmup_steps: WarmupSteps = None,
     samples_per_step: SamplesPerStep = None,
     progress: Progress = None,
+    writes: Writes = None,
     tag: Annotated[str | None, typer.Option(help="The TensorBoard scalar to time by.")] = None,
     device: Device = None,
     processes: Processes = None,
@@ -121,7 +128,7 @@ def compare(
 
     options = _given(revisions=revisions, steps=steps, warmup_steps=warmup_steps, tag=tag)
     options |= _given(samples_per_step=samples_per_step, progress=progress, repeats=repeats)
-    options |= _given(device=device, processes=processes, explain=explain or None)
+    options |= _given(device=device, processes=processes, writes=writes, explain=explain or None)
     status = compare_command(
         sides,
         options,

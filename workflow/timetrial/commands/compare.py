@@ -20,7 +20,7 @@ from timetrial.analysis.gate import EARLY_CONFIDENCE, FEWEST_ROUNDS, MOST_ROUNDS
 from timetrial.analysis.operators import OVERHEAD, UNLIKE
 from timetrial.analysis.sweeps import Sweep
 from timetrial.analysis.tables import build_tables, write_tables
-from timetrial.commands.comparison import Comparison, Side, Wishes, conclude
+from timetrial.commands.comparison import INTERRUPTED, Comparison, Side, Wishes, conclude
 from timetrial.commands.typed_command import (
     as_line,
     run_here,
@@ -30,7 +30,7 @@ from timetrial.commands.typed_command import (
     try_command,
 )
 from timetrial.common.errors import InputError, about
-from timetrial.common.files import write_atomically
+from timetrial.common.files import remove_folder, write_atomically
 from timetrial.common.git import commit_of
 from timetrial.common.machine import this_machine, why_not
 from timetrial.common.messages import listed, say
@@ -46,10 +46,12 @@ from timetrial.records.matching import edited_imports, matching_records
 from timetrial.records.store import StoredRecords, read_records, require_writable
 from timetrial.study.command import WORK_TREE, Command
 from timetrial.study.fields import validated
+from timetrial.study.held_secrets import held_command
 from timetrial.study.settings import Study, Target
-from timetrial.study.spec import Spec
+from timetrial.study.spec import Spec, downloads_folder
 
 MOST_SIDES = 20
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 MORE_RUNS = "Allow more runs with --config max_repeats={most}, or use a quieter machine"
 
 
@@ -64,6 +66,7 @@ def compare(
     """`keys` are the workloads', `hardware` is the target's, and `overrides` are the study's."""
     key = "command" if revisions is None else "revision"
     sides = _commands(words, keys) if revisions is None else _revisions(revisions, words, keys)
+    sides = {label: held_command(side) for label, side in sides.items()}
     if len(sides) > MOST_SIDES:
         raise InputError(
             f"there are over {MOST_SIDES} sides. Write a study with a `sweep` instead."
@@ -84,20 +87,31 @@ def compare(
         )
     check_commands(plan_runs(study, StoredRecords(), this_machine()).runs, this_machine())
 
+    is_interrupted = False
+    explained = None
     with _results_folder(study.results):
-        if not first.steps:
-            log = study.results / "logs" / "trial.log"
-            trial = try_command(name, first, target_name, target, log)
-            # If the first side has ended by itself, the others are stopped at its length.
-            steps = {"steps": steps_for(trial).get("steps", trial.effective.steps)}
-            sides = {label: side.model_copy(update=steps) for label, side in sides.items()}
-            study = _study(name, key, sides, settings)
-        sweep = _measure(study.model_copy(update={"explain": False}), name, wishes.limit)
-        comparison = _comparison(sweep)
-        study = sweep.study.model_copy(update={"explain": study.explain})
-        if study.explain:
-            _explain(study, sweep, comparison)
+        try:
+            if not first.steps:
+                log = study.results / "logs" / "trial.log"
+                trial = try_command(name, first, target_name, target, study.results, log)
+                # If the first side has ended by itself, the others are stopped at its length.
+                steps = {"steps": steps_for(trial).get("steps", trial.effective.steps)}
+                sides = {label: side.model_copy(update=steps) for label, side in sides.items()}
+                study = _study(name, key, sides, settings)
+            _measure(study.model_copy(update={"explain": False}), name, wishes.limit)
+            if study.explain:
+                explained = _explained(_as_measured(study), name)
+        except KeyboardInterrupt:
+            is_interrupted = True
+        _ignore_stop_signals()  # what is left takes a moment, and keeps the finished runs
+    if not read_records(study.runs_dir).live:
+        _remove(study.results)
+        say("\nInterrupted before the first run had finished.")
+        return INTERRUPTED
+    study = _as_measured(study)
     _write_study(study)
+    comparison = explained or _comparison(_sweep(study, name))
+    comparison.is_interrupted = is_interrupted
     status = conclude(comparison, wishes, study.results)
     report = rerun_command([study.results / "study.yaml"], ["measure=none"])
     say(
@@ -174,35 +188,48 @@ def _study(name: str, key: str, sides: dict[str, Command], settings: dict[str, A
 
 @contextmanager
 def _results_folder(folder: Path) -> Iterator[None]:
-    """Make a folder that git ignores. An interrupted comparison is of no use, so it is removed."""
+    """Make a folder that git ignores, and take every stop signal as Ctrl-C meanwhile."""
     require_writable(folder)
-    is_first = not folder.parent.exists()
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:  # as by nohup
+            signal.signal(number, signal.default_int_handler)
     try:
         write_atomically(folder / ".gitignore", "*\n")
         yield
-    except KeyboardInterrupt:
-        shutil.rmtree(folder, ignore_errors=True)
-        if is_first:
-            with suppress(OSError):
-                folder.parent.rmdir()
-        say("\nInterrupted. Nothing was kept.")
-        raise
     finally:
-        shutil.rmtree(folder / "checkpoints", ignore_errors=True)  # a command leaves only folders
+        remove_folder(folder / "checkpoints")  # a command leaves only folders
+        remove_folder(downloads_folder(folder / "runs"))
 
 
-def _measure(study: Study, name: str, limit: float | None) -> Sweep:
+def _ignore_stop_signals() -> None:
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def _remove(folder: Path) -> None:
+    remove_folder(folder)
+    with suppress(OSError):  # unless it holds other results
+        folder.parent.rmdir()
+
+
+def _as_measured(study: Study) -> Study:
+    """The study with as many repeats as it has had rounds."""
+    rounds = max(record.repeat for record in read_records(study.runs_dir).live)
+    return study.model_copy(update={"repeats": rounds})
+
+
+def _sweep(study: Study, name: str) -> Sweep:
+    return Sweep(Evidence(study, matching_records(study, read_records(study.runs_dir).live)), name)
+
+
+def _measure(study: Study, name: str, limit: float | None) -> None:
     """Add rounds until the answer is clear, unless the number of repeats is fixed."""
     is_fixed = isinstance(study.repeats, int)
     most = study.repeats if isinstance(study.repeats, int) else study.max_repeats
     for rounds in range(1, most + 1):
         study = study.model_copy(update={"repeats": rounds})
         _do_missing_runs(study, f"Round {rounds} of {most if is_fixed else f'at most {most}'}")
-        sweep = Sweep(
-            Evidence(study, matching_records(study, read_records(study.runs_dir).live)), name
-        )
+        sweep = _sweep(study, name)
         first, *others = sweep.evidence.records
         if not all(map(sweep.evidence.runs, [first, *others])):
             break
@@ -210,7 +237,6 @@ def _measure(study: Study, name: str, limit: float | None) -> Sweep:
         may_stop = rounds >= FEWEST_ROUNDS and not is_fixed
         if may_stop and all(is_settled(ratio, study.margin, limit) for ratio in strict):
             break
-    return sweep
 
 
 def _do_missing_runs(study: Study, title: str) -> None:
@@ -235,8 +261,10 @@ def _run(study: Study, spec: Spec, title: str) -> None:
         display.finish(run_result(run_here(spec, display, log)))
 
 
-def _explain(study: Study, sweep: Sweep, comparison: Comparison) -> None:
+def _explained(study: Study, name: str) -> Comparison:
     """Profile each side once, after all timed runs. Their result stands whatever happens here."""
+    sweep = _sweep(study, name)
+    comparison = _comparison(sweep)
     for spec in plan_runs(study, read_records(study.runs_dir), this_machine()).runs:
         if spec.purpose.explain and sweep.evidence.runs(spec.cell):
             try:
@@ -244,9 +272,6 @@ def _explain(study: Study, sweep: Sweep, comparison: Comparison) -> None:
             except InputError as error:
                 say(str(error))
                 comparison.notes.append("a profiled run failed, so its side is not explained")
-            except KeyboardInterrupt:
-                comparison.notes.append("the profiling was interrupted")
-                break
     write_tables(build_tables(study, read_records(study.runs_dir).live), study.results)
     operators, profiles = (shown_table(study.results, name) for name in ("operators", "profiles"))
     labels = dict(zip(map(study.label, sweep.points), comparison.sides, strict=True))
@@ -260,6 +285,7 @@ def _explain(study: Study, sweep: Sweep, comparison: Comparison) -> None:
         labels[row.workload].remarks.append(row.note)
     if operators.empty and profiles[profiles.operator != ""].workload.nunique() == len(labels):
         comparison.notes.append("no side is shown to be faster or slower, so none is explained")
+    return comparison
 
 
 def _write_study(study: Study) -> None:

@@ -16,7 +16,7 @@ from timetrial.study.settings import Study
 
 SETTINGS = ("margin", "max_repeats", "disturbed", "order_seed", "stall_minutes", "name")
 FOR_LOGS = {"progress", "steps", "warmup_steps", "tag", "margin"}
-OF_A_COMMAND = ("samples_per_step", "warmup_steps", "steps", "progress")
+OF_A_COMMAND = ("samples_per_step", "warmup_steps", "steps", "progress", "writes")
 
 
 def compare_command(

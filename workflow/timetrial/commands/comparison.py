@@ -20,6 +20,7 @@ from timetrial.publish.text import wording
 from timetrial.publish.text.claims import claim
 
 EXIT_CODES = {"passed": 0, "failed": 3, "undecided": 4}
+INTERRUPTED = 130  # as shells report Ctrl-C
 DIGITS = 4  # a gate may turn on a difference of a percent
 # Public, as the tables' columns are.
 COLUMNS = (
@@ -48,6 +49,7 @@ class Comparison:
     notes: list[str] = field(default_factory=list)
     causes: list[str] = field(default_factory=list)  # sentences on why the sides differ
     more_runs: str = "Add runs to both sides"  # the advice if the runs cannot tell
+    is_interrupted: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ def conclude(comparison: Comparison, wishes: Wishes, folder: Path | None = None)
     table = _table(comparison, rows)
     sentences = [_sentence(row, comparison, wishes.limit) for row in rows.itertuples()]
     sentences += comparison.causes
+    if comparison.is_interrupted:
+        sentences.insert(0, "Interrupted. These are the runs that had finished.")
     notes = _notes(comparison)
     print(f"\n{aligned(list(table), table.values.tolist())}\n")
     print(*sentences, *(f"Note: {note}." for note in notes), sep="\n")
@@ -78,6 +82,8 @@ def conclude(comparison: Comparison, wishes: Wishes, folder: Path | None = None)
         write_output(wishes.markdown, summary)
     if wishes.csv:
         write_output(wishes.csv, as_csv(rows))
+    if comparison.is_interrupted:
+        return INTERRUPTED
     outcomes = set(rows.gate)
     if "failed" in outcomes:
         return EXIT_CODES["failed"]
@@ -105,7 +111,7 @@ def _rows(comparison: Comparison, wishes: Wishes) -> list[dict[str, Any]]:
         if side.ratio:
             row |= side.ratio.named("speedup", "ci")
             row["verdict"] = verdict(side.ratio, wishes.margin)
-        if side.ratio and wishes.limit is not None:
+        if side.ratio and wishes.limit is not None and not comparison.is_interrupted:
             is_miscounted = any(doubt.kind == "different counting" for doubt in side.doubts)
             row["gate"] = "undecided" if is_miscounted else gate(side.ratio, wishes.limit)
         rows.append(row | doubt_columns(side.doubts, side.remarks, is_ratio=bool(side.ratio)))
@@ -137,6 +143,8 @@ def _sentence(row: Any, comparison: Comparison, limit: float | None) -> str:
     text = claim(row, f"{row.side} trains", f"as fast as {row.baseline}", DIGITS)
     if row.comparable == "false":
         text += ", but the runs were not like for like"
+    if comparison.is_interrupted:
+        return f"{text}."
     if limit is None:
         return f"{text}. {comparison.more_runs}." if row.verdict == "inconclusive" else f"{text}."
     slower = f"over {percentage(limit)} slower" if limit else "slower"

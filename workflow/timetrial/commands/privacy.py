@@ -9,12 +9,10 @@ from pathlib import Path
 from timetrial.common.errors import InputError
 from timetrial.common.files import shown
 from timetrial.common.messages import say
-from timetrial.common.secrets import HIDDEN, is_secret, without_secrets
+from timetrial.common.secrets import HIDDEN, SHORTEST_SECRET, is_secret, without_secrets
 from timetrial.records.store import read_records
 from timetrial.study.command import Command
 from timetrial.study.settings import Study
-
-SHORTEST_SECRET = 8
 
 
 def require_nothing_private(name: str, content: bytes) -> None:

@@ -24,7 +24,9 @@ from timetrial.common.messages import say
 from timetrial.pipeline.console import study_arguments
 from timetrial.study.command import Command
 from timetrial.study.fields import validated
+from timetrial.study.held_secrets import held_command
 from timetrial.study.loading import load_study, parsed_overrides
+from timetrial.study.settings import Study
 
 HEADER = """\
 # A timetrial study. Edit it, and run the same `timetrial time` line to measure what is missing.
@@ -41,15 +43,15 @@ def time_command(
     explain: bool = False,
 ) -> None:
     """`keys` are the workload's, and `hardware` the target's, as far as options have set them."""
-    line = as_line(words)
-    command = validated(Command, {"command": line, **keys})
+    typed = validated(Command, {"command": as_line(words), **keys})
+    command = held_command(typed)
     name, file = _study_for(command)
     yaml = YAML()  # it keeps the user's comments and layout
     yaml.width = 1000
     study = yaml.load(file if file.exists() else f"{HEADER}name: '{name}'\nworkloads: {{}}\n")
     target_name, target = this_target(words, this_machine(), **hardware)
     if not file.exists():
-        study["workloads"] = {name: {"command": line}}
+        study["workloads"] = {name: {"command": command.command}}
         study["targets"] = {}
     elif not hardware and _is_served(file):
         target_name = ""
@@ -60,23 +62,25 @@ def time_command(
         study["repeats"] = int(repeats) if repeats.isdigit() else repeats
     if explain:
         study["explain"] = True
-    _require_valid(yaml, study, settings)
+    results = _validated(yaml, study, settings).results
     if not file.exists() and not command.steps:
-        trial = try_command(name, command, target_name, target, Path("logs", name, "trial.log"))
+        log = Path("logs", name, "trial.log")
+        trial = try_command(name, command, target_name, target, results, log)
         study["workloads"][name].update(steps_for(trial))
     text = io.StringIO()
     yaml.dump(study, text)
     write_atomically(file, text.getvalue())
-    say(f"The study file is {file}.")
+    about_secrets = "" if command == typed else " It does not hold the command's secrets."
+    say(f"The study file is {file}.{about_secrets}")
     snakemake = ["-m", "snakemake", f"--snakefile={PROJECT / 'Snakefile'}", "--cores=all"]
     os.execv(sys.executable, [sys.executable, *snakemake, *study_arguments([file], settings)])
 
 
-def _require_valid(yaml: YAML, study: Any, settings: Sequence[str]) -> None:
+def _validated(yaml: YAML, study: Any, settings: Sequence[str]) -> Study:
     """Read a copy of the study, so that a wrong option cannot spoil the file."""
     with tempfile.NamedTemporaryFile(prefix="timetrial-", suffix=".yaml", dir=Path()) as copy:
         yaml.dump(study, Path(copy.name))
-        load_study([Path(copy.name)], parsed_overrides(settings))
+        return load_study([Path(copy.name)], parsed_overrides(settings))
 
 
 def _study_for(command: Command) -> tuple[str, Path]:
@@ -87,7 +91,7 @@ def _study_for(command: Command) -> tuple[str, Path]:
         if not file.exists():
             return name, file
         theirs = load_study([file]).workloads.get(name)
-        if isinstance(theirs, Command) and theirs.words == command.words:
+        if isinstance(theirs, Command) and held_command(theirs).words == command.words:
             return name, file
     raise AssertionError
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-import shlex
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -12,15 +11,15 @@ from timetrial.common.machine import Machine
 from timetrial.launch.channel import InterruptedRunError
 from timetrial.launch.launcher import Launcher
 from timetrial.launch.recording import CrashError
-from timetrial.pipeline.console import RunDisplay
+from timetrial.pipeline.console import RunDisplay, written_files
 from timetrial.pipeline.locks import this_hardware
 from timetrial.planning.targets import short_name
 from timetrial.records.format import Record
 from timetrial.records.store import read_record
-from timetrial.study.command import Command
+from timetrial.study.command import Command, joined
 from timetrial.study.fields import validated
 from timetrial.study.settings import Target
-from timetrial.study.spec import Spec
+from timetrial.study.spec import Spec, downloads_folder
 
 SECONDS_TO_TIME = 10
 FEWEST_STEPS = 10
@@ -32,7 +31,7 @@ def as_line(words: list[str]) -> str:
         return words[0]
     home = re.escape(str(Path.home()))
     typed = (re.sub(rf"^(--?[\w.-]+=)?{home}(?=/)", r"\1~", word) for word in words)
-    return " ".join(w if re.fullmatch(r"[\w{}~=/.,:+@-]+", w) else shlex.quote(w) for w in typed)
+    return joined(list(typed))
 
 
 def script_name(command: Command) -> str:
@@ -85,11 +84,17 @@ def run_here(spec: Spec, display: RunDisplay, log: Path) -> Record:
     return read_record(path)
 
 
-def try_command(name: str, command: Command, target_name: str, target: Target, log: Path) -> Record:
-    """Run the command for a few seconds, to see that it works and how long a step takes."""
+def try_command(
+    name: str, command: Command, target_name: str, target: Target, results: Path, log: Path
+) -> Record:
+    """Run the command for a few seconds, to see that it works and how long a step takes.
+
+    Its record is not kept, but the study in `results` gets what it downloads.
+    """
     with tempfile.TemporaryDirectory() as folder:
         names = {"workload_name": name, "target_name": target_name}
         spec = {**names, "workload": command, "target": target, "runs_dir": Path(folder, "runs")}
+        spec["downloads_dir"] = downloads_folder(results / "runs")
         display = RunDisplay(f"Trying {name} on {target_name}")
         trial = run_here(validated(Spec, spec | {"trial": True}), display, log)
     if trial.status == "oom":
@@ -99,7 +104,8 @@ def try_command(name: str, command: Command, target_name: str, target: Target, l
             f"no step was seen, because {trial.script.why_whole}, with --progress. To time it as "
             "a whole, write a study file without 'steps'."
         )
-    display.finish("it runs")
+    has_downloaded = trial.script and trial.script.kept
+    display.finish(f"it runs\n  {written_files(trial)}" if has_downloaded else "it runs")
     return trial
 
 

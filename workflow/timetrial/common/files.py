@@ -135,6 +135,17 @@ def discard(path: Path) -> None:
         path.unlink()
 
 
+def remove_folder(folder: Path) -> None:
+    """Delete a folder of ours as far as that is possible, with any read-only folders in it."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for above, subfolders, _ in os.walk(folder):
+        for path in (Path(above, name) for name in subfolders):
+            if not path.is_symlink():
+                with suppress(OSError):
+                    path.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
 def _rename_unless_taken(partial: Path, path: Path) -> None:
     try:
         os.link(partial, path)

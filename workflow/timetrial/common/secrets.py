@@ -1,11 +1,14 @@
 """Recognise passwords and tokens by their names and values, so that they are never stored."""
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from urllib.parse import quote
 
 HIDDEN = "(hidden)"
 SECRET_RULES = 2  # the first edition went by names alone; records/old_variables.py has it
-HOLDER = "TIMETRIAL_SECRET_"  # how the variables begin through which jobs get a recipe's secrets
+HOLDER = "TIMETRIAL_SECRET_"  # how the variables begin through which jobs get a study's secrets
+SHORTEST_SECRET = 8  # a shorter value may be part of any text by chance
 
 # A name is read as words, so that `--wandbKey` and WANDB_KEY are alike.
 ALWAYS_SECRET = re.compile(
@@ -98,3 +101,36 @@ def public_variables(variables: Mapping[str, str]) -> dict[str, str]:
         shown = re.sub(r"[^\s:,=]*/", "", without_secrets(value))
         public[name] = HIDDEN if is_secret(name, value) else shown
     return public
+
+
+class Redactor:
+    """Hides known values in a program's output, also as Python, JSON or a URL would write them."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        lines = {line.strip() for value in values for line in value.splitlines()} - {""}
+        forms = set(lines)
+        for line in lines:
+            in_url = quote(line, safe="", errors="surrogateescape")
+            forms |= {repr(line)[1:-1], json.dumps(line)[1:-1], in_url}
+        patterns = [
+            re.escape(form) if len(form) >= SHORTEST_SECRET else rf"(?<!\w){re.escape(form)}(?!\w)"
+            for form in sorted(forms, key=len, reverse=True)
+        ]
+        self._pattern = re.compile("|".join(patterns)) if forms else None
+        self._longest = max(map(len, forms), default=0)
+        self._waiting = ""
+
+    def hide(self, text: str) -> str:
+        return self._pattern.sub(HIDDEN, text) if self._pattern else text
+
+    def hide_in_piece(self, piece: str) -> str:
+        """The end of an unfinished line waits for the next piece, since a value may span both."""
+        text = self.hide(self._waiting + piece)
+        end = max(text.rfind("\n") + 1, len(text) - self._longest)
+        self._waiting = text[end:]
+        return text[:end]
+
+    def rest(self) -> str:
+        text = self._waiting
+        self._waiting = ""
+        return text

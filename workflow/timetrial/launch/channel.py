@@ -7,8 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from timetrial.common.files import discard, remove_folder
 from timetrial.common.plain_json import from_plain, to_json
 from timetrial.launch.config import RunConfig
+from timetrial.launch.protection.system import short_link
 from timetrial.records.parts import Measurement
 
 CHANNEL_VARIABLE = "TIMETRIAL_CHANNEL"  # the folder; it also marks every process of the run
@@ -89,3 +91,8 @@ class Channel:
 
     def was_interrupted(self) -> bool:
         return self._interrupted.exists()
+
+
+def remove_channel(folder: Path) -> None:
+    discard(short_link(folder))
+    remove_folder(folder)

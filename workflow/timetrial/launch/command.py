@@ -40,7 +40,8 @@ class Program(NamedTuple):
     variables: dict[str, str]
     folder: Path | None = None
     cores: list[int] | None = None  # the only ones that it may use
-    seconds_to_leave: float = math.inf  # once it has finished, or has been told to stop
+    seconds_to_leave: float = math.inf  # once it has finished
+    seconds_after_signal: float = math.inf  # such as Ctrl-C
 
 
 def measure_program(spec: Spec, node: Node | None, scratch: Path) -> Program:

@@ -13,6 +13,7 @@ from string import Template
 from timetrial.common.errors import InputError
 from timetrial.common.files import PACKAGE
 from timetrial.common.machine import this_machine
+from timetrial.common.secrets import SHORTEST_SECRET, is_secret
 from timetrial.records.environment import COMPILER_CACHES
 from timetrial.study.command import Command
 from timetrial.study.recipe import Recipe
@@ -46,6 +47,16 @@ def environment(spec: Spec, scratch: Path) -> dict[str, str]:
     # With a shared cache, only the first repeat would pay for compiling.
     variables |= dict.fromkeys(COMPILER_CACHES, str(scratch / "compiled"))
     return with_recipe(variables, spec.recipe, spec.software)
+
+
+def secrets_of(spec: Spec, variables: Mapping[str, str]) -> list[str]:
+    """The values that must not reach a run's log."""
+    names = list(spec.software.secrets)
+    if isinstance(spec.workload, Command):
+        names += spec.workload.variables
+        long = {name: value for name, value in variables.items() if len(value) >= SHORTEST_SECRET}
+        names += [name for name, value in long.items() if is_secret(name, value)]
+    return [variables[name] for name in names]
 
 
 def note_users_threads() -> None:

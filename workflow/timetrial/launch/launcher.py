@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -25,11 +25,14 @@ from timetrial.launch.channel import (
     Channel,
     InterruptedRunError,
     Progress,
+    remove_channel,
 )
 from timetrial.launch.command import Node, measure_program
 from timetrial.launch.config import RunConfig
+from timetrial.launch.environment import secrets_of
 from timetrial.launch.recording import CrashError, Draft, reserve_file
 from timetrial.launch.resolve import run_config
+from timetrial.launch.scripts.output import Output
 from timetrial.launch.scripts.run import ScriptRun
 from timetrial.launch.supervisor import Ending, shorten_log, supervise, watchdog
 from timetrial.records.parts import DatasetFacts, Hashes
@@ -61,8 +64,16 @@ class Launcher:
         if self.node:
             raise InputError("--rendezvous: on several nodes, a command needs Slurm.")
         with self._recording(Hashes(data="", code=CODE), facts=None) as (channel, draft):
-            ScriptRun(self.spec, command, channel, self.log, self.on_progress).run()
-            return draft.save(channel)
+            run = ScriptRun(self.spec, command, channel, self.log, self.on_progress)
+            try:
+                run.run()
+            except KeyboardInterrupt:
+                draft.save(channel)  # if its timed steps were over
+                raise
+            path = draft.save(channel)
+            if run.was_signalled:
+                raise InterruptedRunError("stopped after its timed steps, which are recorded")
+            return path
 
     def _train(self, stack: ExitStack) -> Path | None:
         spec = self.spec
@@ -96,8 +107,11 @@ class Launcher:
         with self._recording(config.hashes, facts) as (channel, draft):
             program = measure_program(self.spec, self.node, channel.folder)
             poll = partial(self._poll, channel, draft)
-            channel.send_config(replace(config, launched=time.time()))  # start-up begins here
-            ending = supervise(program, channel, self.log, poll, stall_minutes)
+            secrets = secrets_of(self.spec, program.variables)
+            output = Output(self.log, None, secrets=secrets)
+            with output.reading() if secrets else nullcontext(self.log) as log:
+                channel.send_config(replace(config, launched=time.time()))  # start-up begins here
+                ending = supervise(program, channel, log, poll, stall_minutes)
             shorten_log(self.log)
             if path := draft.save(channel):
                 return path
@@ -107,7 +121,7 @@ class Launcher:
                 raise InterruptedRunError("stopped")
             if is_further_node and ending.code == 0:
                 return None
-            raise CrashError(_why(ending, channel))
+            raise CrashError(output.redactor.hide(_why(ending, channel)))
 
     def _poll(self, channel: Channel, draft: Draft) -> Progress:
         """Show the progress. Save a finished run at once, in case its processes then hang."""
@@ -128,14 +142,15 @@ class Launcher:
         spec = self.spec
         # All nodes must reach the channel, and only the results are on a disk that they share.
         place = spec.checkpoint.parent.absolute() if spec.target.nodes > 1 else None
-        with tempfile.TemporaryDirectory(
-            prefix="timetrial-", dir=place, ignore_cleanup_errors=True
-        ) as folder:
-            channel = Channel(Path(folder))
+        folder = Path(tempfile.mkdtemp(prefix="timetrial-", dir=place)).resolve()
+        try:
+            channel = Channel(folder)
             draft = Draft.of(spec, hashes, facts, self.locked)
-            draft.write(channel.folder)
-            with watchdog(channel.folder):
+            draft.write(folder)
+            with watchdog(folder):
                 yield channel, draft
+        finally:
+            remove_channel(folder)
 
 
 def _reserve_space(spec: Spec, stack: ExitStack) -> None:

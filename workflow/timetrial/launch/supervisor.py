@@ -29,8 +29,8 @@ KEPT_BYTES = 2**20  # at each end of a larger log
 class Ending(NamedTuple):
     code: int
     stalled: bool
-    signalled: bool
-    time: float  # Unix time
+    signalled: float | None  # when a stop signal came. Both are in Unix time.
+    time: float
 
     def __str__(self) -> str:
         if self.code == -signal.SIGKILL:
@@ -61,18 +61,21 @@ def supervise(
     stall_minutes: float,
 ) -> Ending:
     """Run the program, calling `poll` twice a second, until it ends or stalls."""
-    process = _start(program, channel, output)
-    waiter = Waiter(process)
-    waiter.start()
     via_srun = program.words[0] == "srun"
+    process = None
 
     def ask_to_stop() -> None:
-        if not via_srun:  # Slurm signals the ranks itself, and srun would kill them
+        if process and not via_srun:  # Slurm signals the ranks itself, and srun would kill them
             process.terminate()
 
     with _on_stop_signals(ask_to_stop) as signals:
+        process = _start(program, channel, output)
+        waiter = Waiter(process)
+        waiter.start()
+        if signals:
+            ask_to_stop()
         try:
-            stalled = _follow(waiter, poll, stall_minutes, program.seconds_to_leave, signals)
+            stalled = _follow(waiter, poll, stall_minutes, program, signals)
         finally:
             if via_srun:
                 process.terminate()  # only srun can end the processes on other nodes
@@ -83,7 +86,9 @@ def supervise(
             process.kill()
             kill_processes_of(channel.folder)
             waiter.join()
-    return Ending(process.returncode, stalled, signalled=bool(signals), time=waiter.ended)
+    return Ending(
+        process.returncode, stalled, signalled=min(signals, default=None), time=waiter.ended
+    )
 
 
 def _start(program: Program, channel: Channel, output: IO[str] | int) -> subprocess.Popen[bytes]:
@@ -137,8 +142,8 @@ def _follow(
     waiter: Waiter,
     poll: Callable[[], Progress],
     stall_minutes: float,
-    grace_seconds: float,
-    signals: list[int],
+    program: Program,
+    signals: list[float],
 ) -> bool:
     """Wait until the process ends or is too slow to leave, or return True once it has stalled.
 
@@ -148,6 +153,7 @@ def _follow(
     seconds_unchanged = 0.0
     seconds_leaving = 0.0
     was_terminated = False
+    grace_seconds = program.seconds_to_leave
     while waiter.is_alive() and seconds_leaving < grace_seconds + SECONDS_AFTER_SIGTERM:
         progress = poll()
         seconds_unchanged = seconds_unchanged + POLL_SECONDS if progress == last else 0
@@ -157,6 +163,8 @@ def _follow(
             minutes = max(minutes, MINUTES_TO_START)
         if seconds_unchanged > minutes * 60:
             return True
+        if signals:
+            grace_seconds = min(grace_seconds, seconds_leaving + program.seconds_after_signal)
         if seconds_leaving >= grace_seconds and not was_terminated:
             waiter.process.terminate()
             was_terminated = True
@@ -167,14 +175,14 @@ def _follow(
 
 
 @contextmanager
-def _on_stop_signals(ask_to_stop: Callable[[], None]) -> Iterator[list[int]]:
-    """Survive SIGTERM and Ctrl-C, so that the run has time to save a checkpoint."""
-    received: list[int] = []
+def _on_stop_signals(ask_to_stop: Callable[[], None]) -> Iterator[list[float]]:
+    """Survive SIGTERM and Ctrl-C, so that the run can save a checkpoint. Yields their times."""
+    received: list[float] = []
 
     def note(number: int, _: object) -> None:
         if not received:
             ask_to_stop()
-        received.append(number)
+        received.append(time.time())
 
     before = {number: signal.signal(number, note) for number in (signal.SIGTERM, signal.SIGINT)}
     try:

@@ -1,10 +1,9 @@
 """Runs only if a launcher is killed: it ends the run's processes, and saves what they measured."""
 
-import shutil
 import sys
 from pathlib import Path
 
-from timetrial.launch.channel import Channel
+from timetrial.launch.channel import Channel, remove_channel
 from timetrial.launch.recording import Draft
 from timetrial.launch.supervisor import kill_processes_of
 
@@ -12,4 +11,4 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     kill_processes_of(folder)
     Draft.read(folder).save(Channel(folder))
-    shutil.rmtree(folder, ignore_errors=True)
+    remove_channel(folder)

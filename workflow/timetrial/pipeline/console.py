@@ -23,6 +23,7 @@ TO_SAVE_MEMORY = (
     "To make it fit, set 'micro_batch', or use a recipe with 'activation_checkpointing', 'shard' "
     "or 'offload'. `timetrial fit` says which is enough."
 )
+MOST_NAMED = 3
 CLEAR_LINE = "\r\x1b[K"
 
 
@@ -57,9 +58,26 @@ class RunDisplay:
 
 
 def run_result(record: Record) -> str:
+    """The first repeat of a command also says what it wrote."""
+    text = _result(record)
     if cause := disturbance(record):
-        return f"{_result(record)}; disturbed: {cause}"
-    return _result(record)
+        text += f"; disturbed: {cause}"
+    if record.repeat == 1 and record.purpose.is_timed and (files := written_files(record)):
+        text += f"\n  {files}"
+    return text
+
+
+def written_files(record: Record) -> str:
+    parts = []
+    if record.script and record.script.discarded:
+        parts.append(f"{_some(record.script.discarded)} (discarded; your files are unchanged)")
+    if record.script and record.script.kept:
+        parts.append(f"{_some(record.script.kept)} (kept until the last run)")
+    return f"It wrote {', and '.join(parts)}." if parts else ""
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:MOST_NAMED]) + (" and more" if len(names) > MOST_NAMED else "")
 
 
 def _result(record: Record) -> str:

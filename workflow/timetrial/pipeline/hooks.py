@@ -14,7 +14,7 @@ import psutil
 
 from timetrial.cluster.kubectl import delete_jobs_of
 from timetrial.common.errors import FULL_DISK, InputError, exit_on_input_error
-from timetrial.common.files import SUBMITTED
+from timetrial.common.files import SUBMITTED, remove_folder
 from timetrial.common.messages import say
 from timetrial.common.processes import signal_all
 from timetrial.pipeline import console, trials
@@ -47,6 +47,8 @@ def on_start(invocation: Invocation) -> None:
 
     atexit.register(_delete_kubernetes_jobs, invocation)
     atexit.register(_explain_a_full_disk)
+    for folder in {spec.downloads for spec in invocation.work.runs}:
+        atexit.register(remove_folder, folder)
     for number in (signal.SIGINT, signal.SIGTERM):
         # On a cluster, SIGTERM is as Ctrl-C. Snakemake would wait, be killed, and leave its jobs.
         handler = (

@@ -9,10 +9,10 @@ from typing import Any
 
 from timetrial.analysis.external.published import require_readable
 from timetrial.common.errors import InputError, about, exit_on_input_error
-from timetrial.common.files import CALL_VARIABLE, digest, write_atomically
+from timetrial.common.files import CALL_VARIABLE, write_atomically
 from timetrial.common.machine import this_machine
 from timetrial.common.messages import say
-from timetrial.common.secrets import HOLDER, REFERENCE
+from timetrial.common.secrets import without_secrets
 from timetrial.data.source import Source, sources_of
 from timetrial.launch.environment import note_users_threads
 from timetrial.pipeline import console, dry_run, trials
@@ -36,6 +36,7 @@ from timetrial.publish.themes import require_usable_theme
 from timetrial.records.matching import all_matching
 from timetrial.records.staleness import complete_old_records
 from timetrial.records.store import StoredRecords, read_records, require_writable
+from timetrial.study.held_secrets import with_held_secrets
 from timetrial.study.loading import load_study, require_no_variable
 from timetrial.study.settings import NO_RUNS, Study
 
@@ -55,7 +56,7 @@ def plan_invocation(workflow: Any, config: Mapping[str, Any]) -> Invocation:
 
 def plan_request(request: Request) -> Invocation:
     typed = load_study(request.files, request.overrides, alone=request.is_module)
-    typed = _with_secrets_in_environment(typed)
+    typed = with_held_secrets(typed)
     if not request.is_dry:
         claim_study(typed.name)
     stored = read_records(typed.runs_dir)
@@ -112,7 +113,7 @@ def _work_of(request: Request, study: Study, plan: Plan, scratch: Scratch) -> Wo
         scheduler=request.scheduler,
         slurm_extra=request.slurm_extra,
         files=[file.absolute() for file in request.files],
-        settings=request.settings,
+        settings=list(map(without_secrets, request.settings)),
     )
     if "check" in request.goals:
         work = trials.as_trials(work, scratch)
@@ -186,24 +187,3 @@ def _measured_with_unprepared_data(
             if (source.dataset.path or not source.needs_download) and not source.manifest():
                 names.append(name)
     return names
-
-
-def _with_secrets_in_environment(study: Study) -> Study:
-    """Move each secret into a variable of this process, which jobs inherit, and refer to that.
-
-    So no secret is in the files through which Snakemake talks to its jobs.
-    """
-    recipes = {}
-    for name, recipe in study.recipes.items():
-        env = dict(recipe.env)
-        for variable in recipe.secrets:
-            if not REFERENCE.fullmatch(env[variable]):
-                say(
-                    f"Note: recipes.{name}.env.{variable} is taken for a secret. It is not stored, "
-                    "and a change of it measures nothing again."
-                )
-                holder = f"{HOLDER}{digest([name, variable])}"
-                os.environ[holder] = env[variable]
-                env[variable] = f"${holder}"
-        recipes[name] = recipe.model_copy(update={"env": env})
-    return study.model_copy(update={"recipes": recipes})

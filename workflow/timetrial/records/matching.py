@@ -1,6 +1,8 @@
 """Which records belong to a study: those whose names, fingerprint, files and commit match."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import product
@@ -11,23 +13,23 @@ from timetrial.common.git import commit_of
 from timetrial.records import old_variables
 from timetrial.records.format import Record
 from timetrial.records.imports import hash_now
-from timetrial.study.command import WORK_TREE, Command
-from timetrial.study.settings import MEASUREMENT, Purpose, Study
+from timetrial.study.command import HELD_SECRET, Command
+from timetrial.study.recipe import Recipe
+from timetrial.study.settings import MEASUREMENT, Dataset, Purpose, Study, Target
 from timetrial.study.spec import Cell, fingerprint
 from timetrial.study.user_files import file_and_function
+from timetrial.study.workload import Workload
 
 
-def cell_fingerprint(
-    study: Study,
-    cell: Cell,
-    purpose: Purpose = MEASUREMENT,
-    variables: Mapping[str, str] | None = None,
-) -> str:
+def cell_fingerprint(study: Study, cell: Cell, purpose: Purpose = MEASUREMENT) -> str:
+    return fingerprint(*_settings_of(study, cell), purpose)
+
+
+def _settings_of(study: Study, cell: Cell) -> tuple[Workload | Command, Target, Recipe, Dataset]:
     workload_name, target_name, recipe_name = cell
     workload = study.workloads[workload_name].on(target_name)
     target = (study.targets or {})[target_name]
-    dataset = study.dataset(workload.dataset)
-    return fingerprint(workload, target, study.recipes[recipe_name], dataset, purpose, variables)
+    return workload, target, study.recipes[recipe_name], study.dataset(workload.dataset)
 
 
 def matching_records(
@@ -65,7 +67,7 @@ def _commits(study: Study, records: Iterable[Record]) -> dict[str, str]:
     for record in sorted(runs, key=lambda record: record.started):
         command = study.workloads[record.workload]
         assert isinstance(command, Command) and record.git
-        if command.revision and command.revision != WORK_TREE:
+        if command.needs_checkout:
             commits[record.workload] = record.git.commit
     for name in commits:
         command = study.workloads[name]
@@ -76,13 +78,32 @@ def _commits(study: Study, records: Iterable[Record]) -> dict[str, str]:
 
 
 def _has_fingerprint(study: Study, record: Record, expected: str) -> bool:
-    if record.variable_rules:
-        return record.fingerprint == expected
     recipe = study.recipes[record.recipe]
-    if record.fingerprint != expected and recipe.env:
-        variables = old_variables.in_old_fingerprint(recipe)
-        expected = cell_fingerprint(study, record.cell, record.purpose, variables)
-    return record.fingerprint == expected and old_variables.have_the_same_settings(record, recipe)
+    if record.fingerprint != expected and _is_older(record, recipe):
+        expected = _older_fingerprint(study, record)
+    has_the_variables = record.variable_rules or old_variables.have_the_same_settings(
+        record, recipe
+    )
+    return record.fingerprint == expected and bool(has_the_variables)
+
+
+def _is_older(record: Record, recipe: Recipe) -> bool:
+    is_before_writes = bool(record.script and not record.script.writes)
+    return is_before_writes or bool(recipe.env and not record.variable_rules)
+
+
+def _older_fingerprint(study: Study, record: Record) -> str:
+    """A command's had no `writes`, and held its secrets. So it counts under either setting."""
+    workload, target, recipe, dataset = _settings_of(study, record.cell)
+    variables = None if record.variable_rules else old_variables.in_old_fingerprint(recipe)
+    words = None
+    if isinstance(workload, Command):
+        workload = workload.model_copy(update={"writes": "private"})
+        words = [
+            re.sub(HELD_SECRET, lambda found: os.environ.get(found[1], ""), word)
+            for word in workload.words
+        ]
+    return fingerprint(workload, target, recipe, dataset, record.purpose, variables, words)
 
 
 def _edited_files(

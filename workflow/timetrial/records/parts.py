@@ -6,6 +6,8 @@ from typing import Any, Literal
 Status = Literal["ok", "oom", "diverged"]
 # Why a command's count of samples may be wrong. analysis/counts.py puts each into words.
 Uncertainty = Literal["sources", "no model", "views", "axis", "several models", "ranks", "stated"]
+# What kept a command from the user's files: an overlay, a ban outside a mirror, or nothing.
+Writes = Literal["redirected", "restricted", "real"]
 
 
 @dataclass
@@ -155,6 +157,9 @@ class Script:
     uncertainty: Uncertainty | None = None
     other_batch: int | None = None  # the global batch that may be the right one
     sequence_length: int | None = None  # if every timed input held tokens, and equally many
+    writes: Writes | None = None  # None before version 0.2, when they were real
+    discarded: list[str] | None = None  # the first few files and folders that it wrote
+    kept: list[str] | None = None  # those that were kept for the later runs
 
 
 @dataclass

@@ -2,19 +2,23 @@
 
 import re
 import shlex
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, field_validator
 
 from timetrial.common.errors import InputError, suggest
-from timetrial.common.secrets import without_secrets
+from timetrial.common.files import digest
+from timetrial.common.secrets import HIDDEN, HOLDER, without_secrets
 from timetrial.study.fields import Count, Settings, one_of
 from timetrial.study.job import Job
 
 COMMAND = "command"  # the task of such a workload, in the tables
 PLACEHOLDERS = ("device", "processes", "threads", "scratch")
 FROM_ENVIRONMENT = r"\{env:(\w+)\}"  # filled in as the command starts, so the value is never stored
+HELD_SECRET = rf"\{{env:({HOLDER}\w+)\}}"
 LONGEST_COMMAND = 10_000
 WORK_TREE = "."  # as a revision: the files as they are, with what is not committed
 QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
@@ -23,6 +27,42 @@ SHELL_SYNTAX = r"(?<!\S)(?:&&?|\|\|?|\d?[<>]\S*)(?!\S)|;(?!\S)|\$[\w{(]\S*|`"
 
 def without_folders(line: str) -> str:
     return re.sub(r"""(?<![^\s='"])/(?:[^\s/'"]+/)+""", ".../", line)
+
+
+def joined(words: Sequence[str]) -> str:
+    """A line of these words, in which placeholders and `~` are not quoted."""
+    return " ".join(w if re.fullmatch(r"[\w{}~=/.,:+@-]+", w) else shlex.quote(w) for w in words)
+
+
+def held_words(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The words with an `{env:NAME}` for each secret, and the values of those variables.
+
+    A name depends on its value, so a setting that is taken for a secret still tells commands apart.
+    """
+    held = []
+    secrets = {}
+    for before, word in zip(["", *words], words, strict=False):
+        first, *others = _between_secrets(before, word)
+        found = re.fullmatch("(.+)".join(map(re.escape, [first, *others])), word, re.S)
+        values = found.groups() if found else [word]
+        text, others = (first, others) if found else ("", [""])
+        for value, after in zip(values, others, strict=True):
+            name = f"{HOLDER}{digest(value)[:6]}"
+            secrets[name] = value
+            text += f"{{env:{name}}}{after}"
+        held.append(text)
+    return held, secrets
+
+
+def _between_secrets(before: str, word: str) -> list[str]:
+    """The parts of a word that are no secret. The word before it may be its option's name."""
+    name = before if re.fullmatch(r"[\w.-]+", before) else ""
+    hidden = without_secrets(f"{name} {joined([word])}")
+    if hidden.count(HIDDEN) == word.count(HIDDEN):
+        return [word]
+    with suppress(ValueError):  # the secret has taken a quotation mark with it
+        return shlex.split(hidden)[-1].split(HIDDEN)
+    return ["", ""]
 
 
 class Command(Settings):
@@ -41,7 +81,9 @@ class Command(Settings):
     scaling: Annotated[str, one_of("scaling", "strong", "weak")] = "weak"
     """With `strong`, `samples_per_step` is for all processes together."""
     revision: Annotated[str, Field(min_length=1, max_length=250)] | None = None
-    """A git revision of the folder, which is run from a temporary copy. `.` is the work tree."""
+    """A git revision of the folder to run, with your untracked files. `.` is the work tree."""
+    writes: Annotated[str, one_of("writes", "private", "real")] = "private"
+    """With `real`, the command may change your files. By default, what it writes is discarded."""
     job: Job | None = None
     """The real job, for the hours to ask for in an allocation request."""
 
@@ -120,12 +162,21 @@ class Command(Settings):
         """The names in its `{env:NAME}` placeholders."""
         return re.findall(FROM_ENVIRONMENT, self.command)
 
+    @property
+    def is_protected(self) -> bool:
+        """Whether it is kept from changing the user's files."""
+        return self.writes != "real"
+
+    @property
+    def needs_checkout(self) -> bool:
+        return self.revision not in (None, WORK_TREE)
+
     def on(self, target: str) -> Self:
         return self
 
     def without_paths(self) -> Self:
         """A copy with no secrets and no absolute folders, for records and reports."""
-        command = without_folders(without_secrets(self.command))
+        command = without_folders(re.sub(HELD_SECRET, HIDDEN, without_secrets(self.command)))
         return self.model_copy(update={"command": command, "folder": Path()})
 
     def global_batch(self, ranks: int) -> int | None:

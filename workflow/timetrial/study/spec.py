@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from timetrial.common.errors import InputError, about
 from timetrial.common.files import digest
-from timetrial.study.command import Command
+from timetrial.study.command import Command, held_words
 from timetrial.study.fields import Count, Minutes, Name, Settings, validated
 from timetrial.study.recipe import RULES, Recipe, built_in, require_unchanged_built_in
 from timetrial.study.settings import (
@@ -56,6 +56,7 @@ class Spec(Settings):
     runs_dir: Path
     data_dir: Path = Path("data")
     store: Path | None = None
+    downloads_dir: Path | None = None  # if it is not beside `runs_dir`
     checkpoint_minutes: Minutes = CHECKPOINT_MINUTES
     stall_minutes: Minutes = STALL_MINUTES
     purpose: Purpose = MEASUREMENT
@@ -116,6 +117,11 @@ class Spec(Settings):
         name = f"{self.fingerprint}-r{self.repeat}{edition}.pt"
         return checkpoint_folder(self.runs_dir, self.cell) / name
 
+    @property
+    def downloads(self) -> Path:
+        """Where a command's downloads are kept for the study's later runs."""
+        return self.downloads_dir or downloads_folder(self.runs_dir)
+
     def record_path(self, run_id: str) -> Path:
         return self.folder / f"{self.fingerprint}-r{self.repeat}-{run_id}.json"
 
@@ -130,6 +136,10 @@ class Spec(Settings):
 
 def checkpoint_folder(runs_dir: Path, cell: Cell) -> Path:
     return runs_dir.parent.joinpath("checkpoints", *cell)
+
+
+def downloads_folder(runs_dir: Path) -> Path:
+    return runs_dir.parent / ".downloads"
 
 
 def read_spec(path: Path) -> Spec:
@@ -148,10 +158,11 @@ def fingerprint(
     dataset: Dataset,
     purpose: Purpose = MEASUREMENT,
     variables: Mapping[str, str] | None = None,
+    words: list[str] | None = None,
 ) -> str:
     """A hash of what the user chose. Defaults are left out, so new keys keep old records valid.
 
-    `variables` replace those of the recipe, to give the hash that an earlier release gave.
+    `variables` replace the recipe's, and `words` the command's, to give an earlier release's hash.
     """
     software = recipe.chosen()
     if variables is not None:
@@ -160,7 +171,7 @@ def fingerprint(
         software["env"] = dict(variables)
     work = workload.without_paths().model_dump(mode="json", exclude_defaults=True, exclude={"job"})
     if isinstance(workload, Command):  # its files are checked by each record's `imports`
-        work["command"] = workload.words
+        work["command"] = words or held_words(workload.words)[0]
     elif file := read_model_file(workload.model):
         work["model"] = [file.function, file.text]
     chosen = {

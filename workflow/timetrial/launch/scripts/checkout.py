@@ -1,33 +1,33 @@
-"""A temporary copy of the user's repository at one revision, with their untracked files in it."""
+"""Write the files of one revision of the user's repository into a folder."""
 
 import json
 import os
+import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import distributions
-from itertools import islice
 from pathlib import Path
 
 from timetrial.common.errors import InputError, about
-from timetrial.common.git import changed_files, commit_of, git, top_folder
+from timetrial.common.git import SUBMODULE, commit_of, git, has_changes, top_folder
 from timetrial.common.messages import listed
 from timetrial.records.parts import GitState
-from timetrial.study.command import WORK_TREE, Command
+from timetrial.study.command import Command
 
-COPIED_BYTES = 500 * 10**6  # untracked files beyond this are linked
-MOST_ENTRIES = 1000  # an untracked folder with more is linked whole
-LEVELS_ABOVE = 3  # so that a path such as ../data still leads somewhere
-SUBMODULE = "160000"
+SHA256_LENGTH = 64
+LFS_POINTER = re.compile(rb"version https://git-lfs\S+\s+oid sha256:(\w{64})\s+size \d+\s*")
+LFS_POINTER_SIZES = range(120, 150)
+LEFT_BEHIND = (".git", "__pycache__")  # they alone are no reason for a folder to exist
 
 
 def git_state(command: Command) -> GitState | None:
     """The commit that a command will run. None outside git, unless it names a revision."""
     try:
-        if command.revision in (None, WORK_TREE):
+        if not command.needs_checkout:
             commit = commit_of(command.folder, "HEAD")
-            return GitState(commit, is_dirty=bool(changed_files(top_folder(command.folder))))
+            return GitState(commit, is_dirty=has_changes(top_folder(command.folder)))
         return GitState(commit_of(command.folder, str(command.revision)), is_dirty=False)
     except InputError as error:
         if command.revision:
@@ -38,30 +38,16 @@ def git_state(command: Command) -> GitState | None:
 @dataclass
 class Checkout:
     original: Path  # the top of the user's work tree
-    root: Path  # the copy lies some levels below this, among links to the work tree's neighbours
-    top: Path
-    committed: set[str] = field(default_factory=set)  # the files that came from the revision
-    tracked: set[str] = field(default_factory=set)  # in the user's index
+    committed: set[str]  # the revision's files
+    tracked: set[str]  # those in the user's index
+    absent: set[Path]  # the work tree's files and folders that the revision must not see
 
-    def moved(self, path: Path) -> Path:
-        """The place in the copy of a path in the work tree."""
-        return self.top / path.resolve().relative_to(self.original)
-
-    def own_files(self, hashes: dict[Path, str]) -> dict[Path, str]:
-        """Name a run's files as in the work tree, leaving out those that the commit settles."""
-        found = {}
-        for file, text in hashes.items():
-            path = Path(os.path.normpath(file))
-            if not path.is_relative_to(self.root):
-                found[file] = text
-                continue
-            name = os.path.relpath(path, self.top)
-            if name not in self.committed:
-                found[Path(os.path.normpath(self.original / name))] = text
-        return found
+    def settles(self, file: Path) -> bool:
+        """Whether the commit decides what this file of the work tree holds."""
+        return os.path.relpath(file, self.original) in self.committed
 
     def escaped_to(self, files: Iterable[Path]) -> str:
-        """The tracked files among these that lie in the work tree, and not in the copy."""
+        """The tracked files among these that lie in the work tree, and not in its mirror."""
         paths = (file.resolve() for file in files)
         names = (p.relative_to(self.original) for p in paths if p.is_relative_to(self.original))
         return listed(sorted(self.tracked.intersection(map(str, names))), 3)
@@ -78,119 +64,128 @@ class Checkout:
         return listed(sorted(own), 3)
 
 
-def check_out(command: Command, commit: str, scratch: Path) -> Checkout:
+def check_out(top: Path, commit: str, folder: Path) -> Checkout:
     """Only read the user's repository. `git worktree` would leave an entry in it if killed."""
-    original = top_folder(command.folder).resolve()
-    names = original.parts[1:][-LEVELS_ABOVE:] or ("root",)
-    root = scratch.resolve() / "checkout"
-    checkout = Checkout(original, root, root.joinpath(*names))
-    with about(f"revision '{command.revision}' could not be checked out: "):
-        committed = _extract(original, commit, checkout.top)
-        tracked = git(original, "ls-files", "-z", "--recurse-submodules")
-        checkout.tracked = set(tracked.split("\0")) - {""}
-        if command.revision == WORK_TREE:
-            _add_changes(original, checkout.top)
-        else:
-            checkout.committed = committed
-        _add_untracked(checkout)
-    for theirs, ours in zip(original.parents, checkout.top.parents[: len(names)], strict=False):
-        _link_entries(theirs, ours)
-    return checkout
+    with about(f"revision: {commit[:10]} could not be checked out: "):
+        committed = _extract(_git_folder(top), top, commit, folder)
+        tracked = set(git(top, "ls-files", "-z", "--recurse-submodules").split("\0")) - {""}
+    return Checkout(top, committed, tracked, _absent(top, tracked - committed, folder))
 
 
-def _extract(repository: Path, commit: str, folder: Path) -> set[str]:
-    """Write the commit's files, and its submodules'. In the folder, `git rev-parse HEAD` works."""
+def _extract(repository: Path, work_tree: Path, commit: str, folder: Path) -> set[str]:
+    """Write the commit's files and its submodules'. `repository` is the folder of git's own."""
     folder.mkdir(parents=True, exist_ok=True)
-    kind = git(repository, "rev-parse", "--show-object-format").strip()
-    git(folder, "init", "--quiet", "--template=", f"--object-format={kind}")
-    objects = repository / git(repository, "rev-parse", "--git-path", "objects").removesuffix("\n")
-    (folder / ".git/objects/info/alternates").write_bytes(os.fsencode(objects))
-    (folder / ".git/HEAD").write_text(f"{commit}\n")
-    # The user's repository writes the files, since its settings say how to get those of Git LFS.
-    options = ["-c", "core.splitIndex=false", "-c", "core.fsmonitor=false"]
-    options += ["-c", "core.sparseCheckout=false", "-c", f"core.hooksPath={os.devnull}"]
-    for words in (["read-tree", commit], ["checkout-index", "--all", "--index"]):
-        git(repository, *options, f"--work-tree={folder}", *words, index=folder / ".git/index")
+    # The user's repository writes the files, since its settings name filters such as Git LFS.
+    options = [f"--git-dir={repository}", f"--work-tree={folder}"]
+    for setting in (
+        "splitIndex=false",
+        "fsmonitor=",
+        "sparseCheckout=false",
+        "hooksPath=/dev/null",
+    ):
+        options += ["-c", f"core.{setting}"]
+
+    def ask(*words: str) -> str:
+        return git(folder, *options, *words, env={"GIT_INDEX_FILE": str(folder / ".git/index")})
+
+    common = folder / ask("rev-parse", "--git-common-dir").removesuffix("\n")
+    _start_repository(
+        folder, common, commit, ask("for-each-ref", "--format=%(objectname) %(refname)")
+    )
+    ask("read-tree", commit)
+    ask("checkout-index", "--all", "--index")
     files = set()
-    for entry in filter(None, git(repository, "ls-tree", "-rz", commit).split("\0")):
+    for entry in filter(None, ask("ls-tree", "-rlz", commit).split("\0")):
         facts, _, name = entry.partition("\t")
-        mode, _, its_commit = facts.split()
-        if mode != SUBMODULE:
-            files.add(name)
-        elif (repository / name / ".git").exists():
+        mode, _, its_commit, size = facts.split()
+        if mode == SUBMODULE:
             with about(f"submodule {name}: "):
-                inside = _extract(repository / name, its_commit, folder / name)
+                inner = _submodule(name, work_tree, folder, [repository, common])
+                inside = _extract(inner, work_tree / name, its_commit, folder / name)
             files |= {f"{name}/{file}" for file in inside}
+        else:
+            files.add(name)
+            if int(size) in LFS_POINTER_SIZES:
+                _replace_lfs_pointer(folder / name, work_tree / name, common)
     return files
 
 
-def _add_changes(original: Path, copy: Path) -> None:
-    for name in changed_files(original):
-        if (original / name / ".git").exists():
-            shutil.rmtree(copy / name, ignore_errors=True)
-            _extract(original / name, commit_of(original / name, "HEAD"), copy / name)
-            _add_changes(original / name, copy / name)
-            continue
-        if not (copy / name).is_dir() or (copy / name).is_symlink():
-            (copy / name).unlink(missing_ok=True)
-        if (original / name).is_file() or (original / name).is_symlink():
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(original / name, copy / name, follow_symlinks=False)
+def _start_repository(folder: Path, common: Path, commit: str, references: str) -> None:
+    """Let a script ask git for its commit, its tags and its history."""
+    kind = "sha256" if len(commit) == SHA256_LENGTH else "sha1"
+    formats = {
+        "GIT_DEFAULT_HASH": kind,
+        "GIT_DEFAULT_REF_FORMAT": "files",
+    }  # old git has no options
+    git(folder, "init", "--quiet", "--template=", env=formats)
+    ours = folder / ".git"
+    (ours / "HEAD").write_text(f"{commit}\n")
+    (ours / "packed-refs").write_bytes(os.fsencode(references))
+    alternates = os.fsencode(common / "objects") + b"\n"
+    with suppress(FileNotFoundError):  # under an overlay, our file hides this one
+        alternates += (common / "objects/info/alternates").read_bytes()
+    (ours / "objects/info/alternates").write_bytes(alternates)
+    if (common / "shallow").exists():
+        shutil.copy(common / "shallow", ours)
 
 
-def _add_untracked(checkout: Checkout) -> None:
-    """Copy the small files, so that a script that overwrites one leaves the user's alone."""
-    folders = {str(parent) for name in checkout.tracked for parent in Path(name).parents}
-    files = list(_untracked(checkout, checkout.original, folders))
-    room = COPIED_BYTES
-    for size, file in sorted((file.lstat().st_size, file) for file in files):
-        place = checkout.top / file.relative_to(checkout.original)
-        room -= size
-        with suppress(FileExistsError, NotADirectoryError, PermissionError):
-            if not os.path.lexists(place):  # the revision's own file comes first
-                place.parent.mkdir(parents=True, exist_ok=True)
-                if file.is_file() and not file.is_symlink() and room > 0:
-                    shutil.copy2(file, place)
-                else:
-                    place.symlink_to(file)
+def _submodule(name: str, work_tree: Path, folder: Path, repositories: list[Path]) -> Path:
+    """Its repository, which git keeps under the submodule's name if it has moved or gone."""
+    with suppress(InputError):
+        paths = git(folder, "config", "--file=.gitmodules", "-z", "--get-regexp", r"\.path$")
+        for key, _, path in (entry.partition("\n") for entry in paths.split("\0")):
+            known_as = key.removeprefix("submodule.").removesuffix(".path")
+            for repository in repositories:
+                if path == name and (repository / "modules" / known_as / "HEAD").exists():
+                    return repository / "modules" / known_as
+    if (work_tree / name / ".git").exists():
+        return _git_folder(work_tree / name)
+    raise InputError(
+        "this clone does not have it. Run `git submodule update --init --recursive` at that commit."
+    )
 
 
-def _untracked(checkout: Checkout, folder: Path, with_tracked: set[str]) -> Iterator[Path]:
-    """The untracked files, and the folders that are linked whole. Other folders are made."""
-    for path in folder.iterdir():
-        name = str(path.relative_to(checkout.original))
-        if name in checkout.tracked or path.name in (".git", "__pycache__"):
-            continue
-        if path == checkout.root.parent:  # the temporary folder may lie in the work tree
-            continue
-        place = checkout.top / name
-        if path.is_symlink() or not path.is_dir() or not os.access(path, os.R_OK):
-            yield path
-        elif name in with_tracked or place.is_dir() or _is_small(path):
-            if not place.is_symlink() and not place.is_file():
-                place.mkdir(exist_ok=True)
-                yield from _untracked(checkout, path, with_tracked)
-        elif not _is_environment(path) and not _has_too_many(path.iterdir()):
-            place.mkdir()  # so that a new entry, as in wandb/, is made in the copy
-            yield from path.iterdir()
-        else:
-            yield path
+def _git_folder(work_tree: Path) -> Path:
+    return Path(git(work_tree, "rev-parse", "--absolute-git-dir").removesuffix("\n"))
 
 
-def _is_small(folder: Path) -> bool:
-    return not _is_environment(folder) and not _has_too_many(folder.rglob("*"))
+def _replace_lfs_pointer(file: Path, users: Path, common: Path) -> None:
+    """Git writes a pointer if it was told to skip Git LFS. It may stay if the user has it too."""
+    if file.is_symlink() or file.stat().st_size not in LFS_POINTER_SIZES:
+        return
+    if found := LFS_POINTER.fullmatch(file.read_bytes()):
+        name = found[1].decode()
+        stored = common / "lfs/objects" / name[:2] / name[2:4] / name
+        if stored.exists():
+            shutil.copyfile(stored, file)
+        elif not users.is_file() or users.stat().st_size not in LFS_POINTER_SIZES:
+            raise InputError(
+                f"Git LFS has not fetched its {file.name}. Run `git lfs fetch origin` with that "
+                "commit."
+            )
 
 
-def _is_environment(folder: Path) -> bool:
-    return (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
+def _absent(top: Path, newer: set[str], folder: Path) -> set[Path]:
+    """The tracked files that the revision lacks, or their folder if it holds nothing else."""
 
+    def is_absent(path: Path) -> bool:
+        if str(path.relative_to(top)) in newer:
+            return True
+        is_candidate = path in folders and path.is_dir() and not path.is_symlink()
+        return is_candidate and all(
+            each.name in LEFT_BEHIND or is_absent(each) for each in path.iterdir()
+        )
 
-def _has_too_many(entries: Iterable[Path]) -> bool:
-    return len(list(islice(entries, MOST_ENTRIES + 1))) > MOST_ENTRIES
-
-
-def _link_entries(theirs: Path, ours: Path) -> None:
-    with suppress(PermissionError):
-        for path in islice(theirs.iterdir(), 10 * MOST_ENTRIES):
-            if path.name != ".git" and not os.path.lexists(ours / path.name):
-                (ours / path.name).symlink_to(path)
+    folders = {top / parent for name in newer for parent in Path(name).parents[:-1]}
+    absent = set()
+    decided = set()
+    for name in newer:
+        for part in [*reversed(Path(name).parents[:-1]), Path(name)]:
+            place = folder / part
+            if top / part in absent or place.is_symlink() or place.is_file():
+                break
+            if part not in decided and not place.exists() and is_absent(top / part):
+                absent.add(top / part)
+                break
+            decided.add(part)
+    return absent

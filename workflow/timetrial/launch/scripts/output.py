@@ -1,4 +1,4 @@
-"""Copy a command's output to its log, and keep the end of it to explain a crash."""
+"""Copy a command's output to its log, less its secrets, and keep the end to explain a crash."""
 
 import codecs
 import os
@@ -6,13 +6,14 @@ import re
 import select
 import termios
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from threading import Thread
 from typing import IO
 
 from timetrial.common.messages import ESCAPES
+from timetrial.common.secrets import Redactor
 from timetrial.launch.supervisor import shorten_log
 
 KEPT_CHARACTERS = 2**16
@@ -26,12 +27,19 @@ OnLines = Callable[[list[str], float], None]  # lines that arrived together, and
 
 
 class Output:
-    def __init__(self, log: IO[str], on_lines: OnLines | None, folder: Path = Path()) -> None:
+    def __init__(
+        self,
+        log: IO[str],
+        on_lines: OnLines | None,
+        folder: Path = Path(),
+        secrets: Iterable[str] = (),
+    ) -> None:
+        self.redactor = Redactor(secrets)
         self._log = log
         self._on_lines = on_lines
         self._folder = folder
         self.characters = 0
-        self._tail = ""
+        self.tail = ""
         self._unfinished = ""
         self._unfinished_at = 0.0
         self._second_began = 0.0
@@ -56,7 +64,7 @@ class Output:
 
     def errors(self) -> list[str]:
         """The exceptions at the end of the output, or else its last line."""
-        text = ESCAPES.sub("", self._tail).replace("\r", "\n")
+        text = ESCAPES.sub("", self.tail).replace("\r", "\n")
         found = [line for line in EXCEPTION.findall(text) if "ChildFailedError" not in line]
         return [line.strip() for line in found or text.strip().splitlines()[-1:]]
 
@@ -69,11 +77,15 @@ class Output:
                 text = text.replace("\r\n", "\n")
             self._pass_on(text, now)
             self.characters += len(text)
-            self._tail = (self._tail + text)[-KEPT_CHARACTERS:]
-            with suppress(OSError, UnicodeError):  # a full disk must not block the command
-                print(text, end="", file=self._log, flush=True)
-            shorten_log(self._log)
+            self._write(self.redactor.hide_in_piece(text))
+        self._write(self.redactor.rest())
         self._pass_on("\n", time.time())
+
+    def _write(self, text: str) -> None:
+        self.tail = (self.tail + text)[-KEPT_CHARACTERS:]
+        with suppress(OSError, UnicodeError):  # a full disk must not block the command
+            print(text, end="", file=self._log, flush=True)
+        shorten_log(self._log)
 
     def _pieces(self, first: int) -> Iterator[bytes]:
         """All that the command writes. A terminal is slow, so a loud command also gets a pipe."""

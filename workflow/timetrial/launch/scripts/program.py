@@ -10,12 +10,14 @@ from pathlib import Path
 from timetrial.common.errors import InputError, about
 from timetrial.common.files import PACKAGE, shown
 from timetrial.common.machine import Machine
+from timetrial.common.secrets import HOLDER
 from timetrial.launch.channel import PROFILED_STEPS
 from timetrial.launch.command import Program, free_port, on_each_node
 from timetrial.launch.environment import environment, interpreter, with_first
-from timetrial.launch.scripts.checkout import Checkout
+from timetrial.launch.protection.methods import method_for, require_a_child
+from timetrial.launch.protection.workspace import Workspace
 from timetrial.records.environment import SPEED_VARIABLES
-from timetrial.study.command import PLACEHOLDERS, Command
+from timetrial.study.command import HELD_SECRET, PLACEHOLDERS, Command
 from timetrial.study.spec import Spec
 
 HOOK = PACKAGE / "measure" / "hook"
@@ -23,15 +25,14 @@ PYTHON = r"python[\d.]*"
 CHOOSE_THEIR_PYTHON = ("uv", "conda", "mamba", "micromamba", "poetry", "pixi", "pdm", "pipenv")
 TRIAL_SECONDS = 3
 SECONDS_TO_LEAVE = 10  # after the hook has stopped it, a script may still close its files
+SECONDS_TO_SAVE = 600  # if they are the user's own
 SECONDS_TO_REPORT = 1  # a program with `progress` goes on, while the hook reports its libraries
 
 
-def script_program(
-    spec: Spec, command: Command, machine: Machine, channel: Path, checkout: Checkout | None = None
-) -> Program:
-    """Also checks that it can start, and writes nothing."""
+def script_program(spec: Spec, command: Command, machine: Machine, channel: Path) -> Program:
+    """The command on one node, as the user would start it. This also checks that it can start."""
     target = spec.target
-    folder = checkout.moved(command.folder) if checkout else command.folder
+    folder = command.folder
     threads = machine.threads_for(spec.target.needs)
     filled = target.device, target.processes, threads, channel / "scratch"
     values = dict(zip(PLACEHOLDERS, map(str, filled), strict=True))
@@ -41,28 +42,40 @@ def script_program(
     variables |= _only_the_targets_gpus(spec, machine, variables)
     with about(f"workloads.{spec.workload_name}."):
         values |= _from_environment(command, variables)
-        words = [
-            re.sub(r"\{([\w:]+)\}", lambda found: values.get(found[1], found[0]), _with_home(word))
-            for word in command.words
-        ]
+        words = [_filled_in(word, values) for word in command.words]
         if python := interpreter(spec.recipe, spec.software):
             _require_no_launcher(words, spec.recipe)
             words = [*_on_interpreter(words[0], python, spec.recipe), *words[1:]]
         if steps_to_time(spec, command) or spec.trial:
             _require_stoppable(words)
-        if checkout or not command.revision:  # a revision's files are not there before its run
-            _require_files(words, folder, variables, command.revision)
-    if target.nodes > 1:
-        if "SLURM_JOB_ID" not in os.environ:
-            raise InputError(f"targets.{spec.target_name}.nodes: a command needs Slurm for that.")
-        words = [*on_each_node(target), *words]
-    seconds = SECONDS_TO_REPORT if command.progress or spec.trial else SECONDS_TO_LEAVE
-    return Program(words, variables, folder, _cores(spec, machine), seconds)
+        if not command.needs_checkout:  # a revision's files are not there before its run
+            _require_files(words, folder, variables)
+        if command.is_protected:
+            require_a_child(words[0])
+    if command.is_protected:
+        method_for(folder.resolve() if folder.is_dir() else Path.cwd())
+    if target.nodes > 1 and "SLURM_JOB_ID" not in os.environ:
+        raise InputError(f"targets.{spec.target_name}.nodes: a command needs Slurm for that.")
+    to_leave = _seconds_to_leave(spec, command)
+    after_signal = 0 if command.is_protected else SECONDS_TO_LEAVE
+    return Program(words, variables, folder, _cores(spec, machine), to_leave, after_signal)
+
+
+def program_in(workspace: Workspace, spec: Spec, command: Command) -> Program:
+    """What to start: the command in its workspace, on each of the target's nodes."""
+    program = workspace.confined_program()
+    if command.needs_checkout:
+        words = workspace.program.words
+        _require_files(words, workspace.folder, program.variables, command.revision, workspace)
+    if spec.target.nodes > 1:
+        return program._replace(words=[*on_each_node(spec.target), *program.words])
+    return program
 
 
 def install_hook(
-    spec: Spec, command: Command, channel: Path, checkout: Checkout | None = None
+    spec: Spec, command: Command, channel: Path, mirrored: tuple[Path, Path] | None = None
 ) -> None:
+    """`mirrored` is the project's folder and its mirror, if the command runs in one."""
     (channel / "scratch").mkdir()
     (channel / "steps").write_bytes(bytes(8))
     package = channel / "hook" / "timetrial_hook"
@@ -76,7 +89,7 @@ def install_hook(
         "is_profiled": spec.purpose.explain,
         "reports": reports_needed(spec),
         "variables": SPEED_VARIABLES,
-        "checkout": checkout and {"original": str(checkout.original), "copy": str(checkout.top)},
+        "mirrored": mirrored and list(map(str, mirrored)),
     }
     (channel / "hook.json").write_text(json.dumps(settings))
 
@@ -95,8 +108,26 @@ def reports_needed(spec: Spec) -> int:
     return 1 if spec.trial else spec.target.ranks
 
 
+def _seconds_to_leave(spec: Spec, command: Command) -> float:
+    if command.progress:
+        return SECONDS_TO_REPORT
+    if not command.is_protected:
+        return SECONDS_TO_SAVE
+    return SECONDS_TO_REPORT if spec.trial else SECONDS_TO_LEAVE
+
+
+def _filled_in(word: str, values: dict[str, str]) -> str:
+    word = re.sub(HELD_SECRET, lambda found: values[f"env:{found[1]}"], word)  # as it was typed
+    return re.sub(r"\{([\w:]+)\}", lambda found: values.get(found[1], found[0]), _with_home(word))
+
+
 def _from_environment(command: Command, variables: dict[str, str]) -> dict[str, str]:
     for name in command.variables:
+        if name not in variables and name.startswith(HOLDER):
+            raise InputError(
+                f"command: {{env:{name}}} stands for a secret, which is not stored. Write "
+                "{env:NAME} in its place, and set $NAME where the run starts."
+            )
         if name not in variables:
             raise InputError(f"command: {{env:{name}}} needs ${name}. Set it where the run starts.")
     return {f"env:{name}": variables[name] for name in command.variables}
@@ -138,24 +169,32 @@ def _on_interpreter(program: str, python: str, recipe: str) -> list[str]:
 
 
 def _require_files(
-    words: list[str], folder: Path, variables: dict[str, str], revision: str | None
+    words: list[str],
+    folder: Path,
+    variables: dict[str, str],
+    revision: str | None = None,
+    workspace: Workspace | None = None,
 ) -> None:
-    if not folder.is_dir():
+    def file(name: str) -> Path:
+        path = (folder / name).absolute()
+        return workspace.source_of(path) if workspace else path
+
+    if not file(".").is_dir():
         raise InputError(f"folder: {shown(folder)} is no folder. It starts from the study file.")
     program = words[0]
     where = f"It runs in {folder.absolute()}; 'folder' sets another."
     if revision:
-        where = f"It runs in a copy of revision '{revision}'."
+        where = f"It runs at revision '{revision}'."
     if "/" not in program and not shutil.which(program, path=variables.get("PATH")):
         fix = "Activate its environment, or set a recipe's 'python'."
-        if (folder / program).is_file():
+        if file(program).is_file():
             fix = f"Write `python {program}` or `./{program}`."
         raise InputError(f"command: there is no program '{program}' on PATH. {fix}")
-    if "/" in program and not shutil.which((folder / program).absolute()):
-        problem = "is not executable" if (folder / program).is_file() else "does not exist"
+    if "/" in program and not shutil.which(file(program)):
+        problem = "is not executable" if file(program).is_file() else "does not exist"
         raise InputError(f"command: {program} {problem}. {where}")
     script = words[1] if len(words) > 1 and re.fullmatch(PYTHON, Path(program).name) else ""
-    if script.endswith(".py") and not (folder / script).is_file():
+    if script.endswith(".py") and not file(script).is_file():
         raise InputError(f"command: {script} does not exist. {where}")
 
 

@@ -7,8 +7,8 @@ from importlib.metadata import Distribution, distributions
 from pathlib import Path
 from typing import Any
 
+from timetrial.launch.protection.workspace import Workspace
 from timetrial.launch.recording import CrashError
-from timetrial.launch.scripts.checkout import Checkout
 from timetrial.records.imports import hash_now, name_of
 from timetrial.study.command import Command
 
@@ -40,27 +40,31 @@ def _top_level(distribution: Distribution) -> set[str]:
 class OwnFiles:
     """Make it before the command starts, so that it knows the named files as they were then."""
 
-    def __init__(self, command: Command, checkout: Checkout | None = None) -> None:
-        self._checkout = checkout
-        self._users_folder = command.folder.resolve() if checkout else command.folder.absolute()
-        self._folder = checkout.moved(command.folder) if checkout else self._users_folder
+    def __init__(self, command: Command, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._folder = workspace.users_folder
         self._named = {
             file: (file.stat().st_mtime_ns, hash_now(self._folder, str(file)))
             for file in self._named_in(command.words)
         }
 
     def hashes(self, processes: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-        """A record's `imports`. A named file that the run has written is its output."""
-        found = {Path(file): text for each in processes for file, text in each["files"].items()}
+        """A record's `imports`. A file that the run has written is its output."""
+        workspace = self._workspace
+        checkout = workspace.checkout
+        used = {Path(file): text for each in processes for file, text in each["files"].items()}
+        if checkout:
+            _require_the_revision(workspace, list(used), processes)
+        found = {workspace.users_path(file): text for file, text in used.items()}
         for file, (modified, text) in self._named.items():
             is_input = file.exists() and file.stat().st_mtime_ns == modified
             if text and (is_input or file.suffix in (".py", ".sh")):
-                found[file] = text
-        found = {file: text for file, text in found.items() if self._is_kept(file)}
-        if self._checkout:
-            _require_the_revision(self._checkout, list(found), processes)
-            found = self._checkout.own_files(found)
-        named = {name_of(self._users_folder, file): text for file, text in found.items()}
+                found[workspace.users_path(file)] = text
+        named = {}
+        for file, text in found.items():
+            is_settled = checkout and checkout.settles(file)
+            if self._is_kept(file) and not is_settled and not workspace.has_written(file):
+                named[name_of(self._folder, file)] = text
         return {name: named[name] for name in sorted(filter(None, named))}
 
     def _named_in(self, words: list[str]) -> Iterator[Path]:
@@ -79,10 +83,12 @@ class OwnFiles:
 
 
 def _require_the_revision(
-    checkout: Checkout, files: list[Path], processes: Sequence[Mapping[str, Any]]
+    workspace: Workspace, files: list[Path], processes: Sequence[Mapping[str, Any]]
 ) -> None:
     """Refuse a run whose code came from elsewhere, since every revision would then seem alike."""
-    if escaped := checkout.escaped_to(files):
+    checkout = workspace.checkout
+    assert checkout
+    if workspace.is_mirrored and (escaped := checkout.escaped_to(files)):
         raise CrashError(
             f"it used {escaped} from your work tree, and not from the revision. Name the "
             "repository's files by relative paths, in the command and in `sys.path`."

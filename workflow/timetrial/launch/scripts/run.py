@@ -1,7 +1,6 @@
 """One run of the user's command: start it, follow its steps, and send its measurement."""
 
 import json
-import re
 import struct
 import time
 from collections.abc import Callable
@@ -11,16 +10,21 @@ from typing import IO, Any
 from timetrial.common.errors import InputError, about, says_out_of_memory
 from timetrial.common.machine import this_machine, why_not
 from timetrial.common.messages import counted
-from timetrial.common.secrets import HIDDEN, without_secrets
+from timetrial.common.secrets import without_secrets
 from timetrial.launch.channel import Channel, InterruptedRunError, Progress
+from timetrial.launch.environment import secrets_of
+from timetrial.launch.protection.methods import why_it_may_fail
+from timetrial.launch.protection.outputs import settle_outputs
+from timetrial.launch.protection.workspace import Workspace
 from timetrial.launch.recording import CrashError
 from timetrial.launch.scripts import measurement
-from timetrial.launch.scripts.checkout import check_out, git_state
+from timetrial.launch.scripts.checkout import git_state
 from timetrial.launch.scripts.meters import Meters
 from timetrial.launch.scripts.output import LONGEST_LINE, Output
 from timetrial.launch.scripts.program import (
     TRIAL_SECONDS,
     install_hook,
+    program_in,
     reports_needed,
     script_program,
     steps_to_time,
@@ -59,61 +63,91 @@ class ScriptRun:
                 f"targets.{spec.target_name}: {reason}. Run it on that hardware, or change the "
                 "target."
             )
-        self.checkout = None
+        program = script_program(spec, command, self.machine, channel.folder)
         with about(f"workloads.{spec.workload_name}."):
             self.git = git_state(command)
-            if self.git and command.revision:
-                self.checkout = check_out(command, self.git.commit, channel.folder)
-        self.program = script_program(spec, command, self.machine, channel.folder, self.checkout)
+            commit = self.git.commit if self.git and command.needs_checkout else None
+            self.workspace = Workspace(spec, command, program, channel.folder, commit)
+            self.program = program_in(self.workspace, spec, command)
         seconds = TRIAL_SECONDS if spec.trial else None
         self.clock = ProgressClock(
             command.progress or "", command.warmup_steps, self.steps, seconds
         )
-        self.output = Output(log, self.clock.read if command.progress else None, channel.folder)
-        self.files = OwnFiles(command, self.checkout)
+        on_lines = self.clock.read if command.progress else None
+        self.output = Output(log, on_lines, channel.folder, secrets_of(spec, program.variables))
+        self.files = OwnFiles(command, self.workspace)
         self.meters = Meters(spec.target, self.machine)
         self.first_step: dict[str, Any] | None = None
         self.usage: Usage | None = None  # as it was when the timed steps ended
-        self.launched = 0.0
+        self._started = 0.0
+        self.was_signalled = False  # after its timed steps, or else `run` raises an error
 
     @property
     def is_finishing(self) -> bool:
         """Whether the timed steps are over, and the command is leaving."""
         return self.usage is not None
 
+    @property
+    def launched(self) -> float:
+        """When the command started, after its protection. Several nodes have several clocks."""
+        return (self.spec.target.nodes == 1 and self.workspace.began()) or self._started
+
     def run(self) -> None:
         """Send the measurement through the channel, or raise why there is none."""
-        install_hook(self.spec, self.command, self.channel.folder, self.checkout)
-        with self.output.reading() as output:
-            self.launched = time.time()
-            try:
-                ending = supervise(
-                    self.program, self.channel, output, self._poll, self.spec.stall_minutes
-                )
-            except OSError as error:
-                raise CrashError(
-                    f"{self.command.words[0]} could not be started ({error})"
-                ) from None
+        install_hook(self.spec, self.command, self.channel.folder, self.workspace.mirrored_project)
+        ending = self._supervise()
+        has_finished = self.is_finishing or self._has_all_steps()
+        self.was_signalled = bool(ending.signalled)
+        if ending.signalled and not (has_finished and self._has_ended_before(ending.signalled)):
+            raise InterruptedRunError("stopped")  # many scripts answer Ctrl-C with code 0
         self._require_the_target()
-        if self.is_finishing or self._has_all_steps():
+        if has_finished:
             result = self._measurement(time.time())
-        elif ending.signalled:  # many scripts answer Ctrl-C by leaving with code 0
-            raise InterruptedRunError("stopped")
         elif ending.code or ending.stalled:
             self._raise_unless_out_of_memory(ending)
             result = self._facts([])
             result.status = "oom"
             result.script = Script("progress" if self.command.progress else "optimizer")
+            result.script.writes = self.workspace.writes
         else:
             result = self._measurement(ending.time)
         self.channel.send_measurement(result)
+        is_worth_settling = self.command.is_protected and not self.was_signalled
+        if result.script and result.status != "oom" and is_worth_settling:
+            outputs = settle_outputs(self.workspace, self._first_update(), self.output.redactor)
+            result.script.discarded, result.script.kept = outputs
+            self.channel.send_measurement(result)
+
+    def _supervise(self) -> Ending:
+        with self.output.reading() as output:
+            self._started = time.time()
+            try:
+                ending = supervise(
+                    self.program, self.channel, output, self._poll, self.spec.stall_minutes
+                )
+                reason = self.workspace.why_not_started()
+            except OSError as error:
+                reason = error.strerror or str(error)
+        if reason:
+            raise CrashError(f"{self.command.words[0]} could not be started ({reason})")
+        return ending
+
+    def _has_ended_before(self, moment: float) -> bool:
+        """Whether the timed steps had, so that nothing at that moment can have changed them."""
+        timings = self._timings(self._reports("steps"))
+        return bool(timings) and all(timing.end <= moment for timing in timings)
+
+    def _first_update(self) -> float | None:
+        """When training began, in Unix time. None if no step was seen."""
+        files = self.channel.folder.glob("first-step-*.json")
+        return min((file.stat().st_ctime for file in files), default=self.clock.first_update)
 
     def _poll(self) -> Progress:
         if self.is_finishing:
             return Progress("finishing")
         self._require_the_target()
         done = self._steps_done()
-        running = time.time() - self.launched
+        running = time.time() - self._started
         if self._has_all_steps() or (not done and self._is_tried_enough(running)):
             self.usage = self.meters.usage()
             (self.channel.folder / "finishing").touch()
@@ -188,10 +222,13 @@ class ScriptRun:
             add_samples(result, command, timings, reports)
         elif self.steps and self.spec.purpose.is_timed:
             whole = "Or leave out 'steps', to time it as a whole."
-            raise CrashError(f"no step was timed, because {self._why_no_step(reports)}. {whole}")
+            reason = f"no step was timed, because {self._why_no_step(reports)}. {whole}"
+            raise CrashError(reason + self._about_its_writes())
         else:
             why = self._why_no_step(reports)
             result.script = Script("whole", was_stopped=self.is_finishing, why_whole=why)
+        assert result.script
+        result.script.writes = self.workspace.writes
         if timings and reports:
             measurement.add_training(result, reports)
         if not (timings and timings[0].was_stopped):
@@ -250,10 +287,14 @@ class ScriptRun:
 
     def _without_secrets(self, line: str) -> str:
         """A program's last words may repeat its arguments, and they go into the report."""
-        for name in [*self.command.variables, *self.spec.software.secrets]:
-            if value := self.program.variables[name]:
-                line = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", HIDDEN, line)
         return without_secrets(line[:LONGEST_LINE])[:LONGEST_REASON]
+
+    def _about_its_writes(self) -> str:
+        """A further line for a crash's message, if the protection may have caused the crash."""
+        reason = self.command.is_protected and why_it_may_fail(
+            self.output.tail, self.spec.target.nodes
+        )
+        return f"\n  {reason}" if reason else ""
 
     def _raise_unless_out_of_memory(self, ending: Ending) -> None:
         """Running out of memory is a result. Any other failure is a crash."""
@@ -268,6 +309,7 @@ class ScriptRun:
         # In one process the last exception ended it. Among ranks, the first made the others fail.
         error = next(iter(errors if self.spec.target.ranks > 1 else reversed(errors)), "")
         if not says_out_of_memory(error):
-            raise CrashError(f"{ending}: {error}" if error and ending.code > 0 else str(ending))
+            reason = f"{ending}: {error}" if error and ending.code > 0 else str(ending)
+            raise CrashError(reason + self._about_its_writes())
         if self.meters.hardware.gpu_busy:
             raise CrashError("it ran out of memory, but another program was using the GPU. End it.")

@@ -129,6 +129,15 @@ class ProgressClock:
     def has_matched(self) -> bool:
         return self._first is not None
 
+    @property
+    def first_update(self) -> float | None:
+        """The middle of the first step, estimated, since the first line may be of a later one."""
+        if not (self._first and self.timing and self.timing.steps):
+            return None
+        pace = sum(self.timing.seconds) / sum(self.timing.steps)
+        steps_before = max(1, min(self._first.number, self._stride))
+        return self._first.time - (steps_before - 0.5) * pace
+
     def read(self, lines: list[str], now: float) -> None:
         before = self.done
         was_matched = self.has_matched

@@ -11,22 +11,19 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, Callable
 
+from .mirror import redirect_imports
 from .process import Process
-from .revision import protect_checkpoints, redirect_imports
 from .steps import Steps
 from .wrapping import wrap
 
 
 def start() -> None:
     process = Process()
-    checkout = process.settings["checkout"]
-    if checkout:
-        redirect_imports(checkout["original"], checkout["copy"])
+    if process.settings["mirrored"]:
+        redirect_imports(*process.settings["mirrored"])
 
     def with_torch(torch: ModuleType) -> None:
         process.use(torch)
-        if checkout:
-            protect_checkpoints(torch, checkout["copy"])
         if not process.settings["has_progress"]:
             steps = Steps(torch, process)
             steps.install()

@@ -17,7 +17,7 @@ from typing import Any
 from .torch_facts import TorchFacts
 
 CHANNEL = Path(__file__).parents[2]
-CHECKOUT = str(CHANNEL / "checkout")  # the copy of a revision
+MIRROR = str(CHANNEL / "files")  # of the user's folders
 SECONDS_BETWEEN_LOOKS = 0.25
 
 
@@ -89,7 +89,7 @@ class Process:
                 self._packages[inside.split(os.sep)[0]] = above + found
                 break
         else:
-            is_ours = path.startswith(str(CHANNEL)) and not path.startswith(CHECKOUT)
+            is_ours = path.startswith(str(CHANNEL)) and not path.startswith(MIRROR)
             is_own = path.endswith(".py") and not (is_ours or path.startswith(self._stdlib))
             if is_own and path not in self._files:
                 with suppress(OSError):

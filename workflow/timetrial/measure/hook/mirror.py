@@ -1,12 +1,9 @@
-"""Keep a script that runs in the copy of a revision from reaching into the user's work tree."""
+"""Make a script that runs in a mirror of its project import the project from there."""
 
 from __future__ import annotations
 
 import os
 import sys
-from typing import Any, Callable
-
-from .wrapping import wrap
 
 
 def redirect_imports(original: str, copy: str) -> None:
@@ -27,17 +24,3 @@ def redirect_imports(original: str, copy: str) -> None:
             places = getattr(module, "MAPPING", {})
             for package, path in places.items():
                 places[package] = moved(path)
-
-
-def protect_checkpoints(torch: Any, copy: str) -> None:
-    """A large untracked file is a link in the copy, and `torch.save` would write through it."""
-
-    def save(real: Callable[..., Any], *words: Any, **keys: Any) -> Any:
-        file = words[1] if len(words) > 1 else keys.get("f")
-        if isinstance(file, (str, os.PathLike)) and os.path.islink(file):
-            folder = os.path.realpath(os.path.dirname(os.path.abspath(file)))
-            if (folder + os.sep).startswith(copy + os.sep):
-                os.unlink(file)
-        return real(*words, **keys)
-
-    wrap(torch, "save", save)
