@@ -11,7 +11,7 @@ from typing import Any
 from timetrial.common.errors import require_choice
 from timetrial.common.files import PROJECT
 from timetrial.data.source import Source
-from timetrial.pipeline.inputs import with_prepared_data
+from timetrial.running.inputs import with_prepared_data
 from timetrial.study.loading import load_study
 from timetrial.study.settings import Target
 from timetrial.study.spec import Spec

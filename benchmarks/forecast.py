@@ -11,10 +11,10 @@ from timetrial.analysis.tables import build_tables
 from timetrial.common.files import PROJECT
 from timetrial.common.machine import this_machine
 from timetrial.launch.launcher import Launcher
-from timetrial.pipeline.inputs import with_prepared_data
 from timetrial.planning.plan import plan_runs
 from timetrial.records.matching import matching_records
 from timetrial.records.store import read_records
+from timetrial.running.inputs import with_prepared_data
 from timetrial.study.loading import load_study
 from timetrial.study.settings import Purpose, Study, Target
 

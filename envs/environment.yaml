@@ -44,5 +44,6 @@ dependencies:
       - torch==2.14.1
       - torchmetrics==1.9.0
       - torchvision==0.29.1
+      - tqdm==4.70.2
       - transformers==5.27.1
       - typer==0.29.5

@@ -52,7 +52,7 @@ def test_the_conda_environment_pins_every_dependency_as_pip_does():
         ),
         ("docs/reference/results.md", comparison.COLUMNS.split()),
         ("docs/reference/data-and-models.md", list(layouts())),
-        ("docs/reference/results.md", list(Record.model_fields)),
+        ("docs/reference/records.md", list(Record.model_fields)),
     ],
 )
 def test_every_key_and_column_is_documented(page, names):

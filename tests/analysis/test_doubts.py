@@ -10,21 +10,21 @@ import pytest
 from matplotlib.text import Text
 
 import made_up
+from drawing import figure_function
 from made_up import ONE_THREAD, RESNET, TWO_THREADS, save
 from running import command, table, write_study
 from studies import aggregate, five_runs_each
 from timetrial.analysis.columns import COLUMNS, column_types
 from timetrial.analysis.tables import build_tables, read_table, write_tables
 from timetrial.common.files import PROJECT
-from timetrial.pipeline.freshness import caveats
 from timetrial.publish import curves, dot_plots, phases
 from timetrial.publish.documents import documents
-from timetrial.publish.released import figure_function
 from timetrial.publish.shown import shown_table
 from timetrial.publish.text import sentences
 from timetrial.records.format import Record
 from timetrial.records.matching import cell_fingerprint
 from timetrial.records.store import read_records
+from timetrial.running.freshness import caveats
 from timetrial.study.loading import load_study
 from timetrial.study.settings import MEASUREMENT
 from timetrial.study.yaml_files import read_yaml

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import made_up
+from drawing import figure_function
 from made_up import ONE_THREAD, RESNET
 from running import table
 from studies import aggregate, gpus, publish, without_figures
 from timetrial import figures
 from timetrial.analysis.gate import EARLY_CONFIDENCE, FEWEST_ROUNDS, MOST_ROUNDS, gate, is_settled
 from timetrial.analysis.statistics import best_ratio, mean_ratio
-from timetrial.publish.released import figure_function
 from timetrial.publish.text.sentences import headlines
 
 BERT = {"task": "masked-lm", "model": "bert", "dataset": "shakespeare"}

@@ -7,9 +7,10 @@ import made_up
 from made_up import ONE_THREAD, RESNET, TINY_VIT
 from running import command, in_each_rank, write_study
 from timetrial.commands.status import status
-from timetrial.pipeline.receipts import last_receipt
 from timetrial.records.crash import Crash
 from timetrial.records.matching import cell_fingerprint
+from timetrial.running.run import last_crash
+from timetrial.running.work import state_folder
 from timetrial.study.spec import checkpoint_folder
 
 
@@ -49,7 +50,9 @@ def test_status_gives_each_state_with_its_reason():
     made_up.record(study, target="small", status="oom")
     crashy, paused = ("net", "crashy", "tuned"), ("net", "paused", "tuned")
     crash = Crash(run="", reason="it was killed", log="a.log").model_dump()
-    made_up.save(last_receipt(study.name, crashy, cell_fingerprint(study, crashy)), crash)
+    made_up.save(
+        last_crash(state_folder(study.name), crashy, cell_fingerprint(study, crashy)), crash
+    )
     made_up.save(
         checkpoint_folder(study.runs_dir, paused) / f"{cell_fingerprint(study, paused)}-r1.pt", ""
     )

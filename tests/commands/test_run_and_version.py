@@ -4,7 +4,7 @@ from pathlib import Path
 
 from running import command, environment, write_spec
 from testbeds import wait_for
-from timetrial.pipeline.locks import this_hardware
+from timetrial.running.locks import this_hardware
 
 
 def test_the_version_is_the_installed_one():

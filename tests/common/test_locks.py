@@ -10,7 +10,7 @@ from running import in_every_python, notes, snakemake, table, write_study
 from timetrial.common.errors import InputError
 from timetrial.common.locks import exclusively
 from timetrial.common.machine import visible_gpus
-from timetrial.pipeline import locks
+from timetrial.running import locks
 
 NO_LOCKS = """
 import fcntl

@@ -1,7 +1,6 @@
 """Long work says how far it has come, and short work says nothing."""
 
-import re
-import threading
+import time
 
 from timetrial.common import progress
 
@@ -12,18 +11,11 @@ def test_short_work_is_silent(capsys):
     assert not capsys.readouterr().err
 
 
-def test_work_speaks_even_while_one_item_takes_long(monkeypatch):
-    lines, counted = [], threading.Event()
-
-    def say(line):
-        lines.append(line)
-        if "2 of" in line:
-            counted.set()
-
-    monkeypatch.setattr(progress, "SECONDS_BETWEEN_REPORTS", 0.01)
-    monkeypatch.setattr(progress, "say", say)
+def test_work_speaks_even_while_one_item_takes_long(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "IN_A_LOG", (0.01, 0.01))
+    shown = ""
     with progress.showing_progress("Preparing pets"):
-        for number in progress.counting(range(3), "images", 3):
-            assert number < 2 or counted.wait(30)
-    pattern = r"Preparing pets: \d+ s have passed, and 2 of 3 images are done\."
-    assert any(re.fullmatch(pattern, line) for line in lines)
+        for _ in progress.counting(range(3), "images", 3):
+            time.sleep(0.1)
+            shown += capsys.readouterr().err
+    assert "Preparing pets: 00:0" in shown and "2/3" in shown and "images" in shown

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from made_up import ONE_THREAD, TINY_VIT, TWO_THREADS, save
+from made_up import ONE_THREAD, TINY_VIT, save
 from running import command, snakemake, write_study
-from studies import GOAL, five_runs_each
 from timetrial.common.files import PACKAGE, PROJECT
 from timetrial.study.yaml_files import read_yaml
 
@@ -18,30 +17,13 @@ pytestmark = pytest.mark.slow
 EXAMPLE = PROJECT / "results" / "example"
 
 
-def test_the_example_is_rebuilt_from_its_released_records_and_the_released_notebooks_run():
+def test_the_example_is_rebuilt_from_its_records():
     shutil.copytree(EXAMPLE / "runs", "results/example/runs")
-    shutil.copytree(PROJECT / "tests/fixtures/released-notebooks", "mine")
-    # These two need a study with other results, which `test_every_released_notebook...` has.
-    names = "speedup", "learning", "scaling", "forecast"
-    notebooks = {f"my-{name}": f"mine/{name}.ipynb" for name in names}
-    file = write_study(read_yaml(PROJECT / "config/example.yaml") | {"notebooks": notebooks})
+    file = write_study(read_yaml(PROJECT / "config/example.yaml"))
     assert "Stale" not in snakemake("--configfile", file, "--config", "measure=none").stdout
     for path in (EXAMPLE / "tables").iterdir():
         assert Path("results/example/tables", path.name).read_text() == path.read_text()
-    for name in notebooks:
-        assert "image/png" in Path(f"results/example/notebooks/{name}.ipynb").read_text()
     assert "9 measured." in command("timetrial", "status", "--configfile", file).stdout
-
-
-def test_every_released_notebook_runs_on_the_results_that_it_is_for():
-    five_runs_each()
-    shutil.copytree(PROJECT / "tests/fixtures/released-notebooks", "mine")
-    notebooks = {f"my-{name}": f"mine/{name}.ipynb" for name in ("time_to_quality", "graphcore")}
-    study = {"name": "made-up", "workloads": {"net": GOAL}, "graphcore": True, "measure": "none"}
-    targets = {"slow": ONE_THREAD, "fast": TWO_THREADS}
-    snakemake("--configfile", write_study(study | {"targets": targets, "notebooks": notebooks}))
-    for name in notebooks:
-        assert "image/png" in Path(f"results/made-up/notebooks/{name}.ipynb").read_text()
 
 
 @pytest.fixture

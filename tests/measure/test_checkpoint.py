@@ -93,16 +93,6 @@ def test_two_nodes_give_the_losses_of_one():
 
 
 @pytest.mark.slow
-def test_a_checkpoint_of_the_first_release_is_resumed():
-    """That release named its source text in the checkpoint's identity, in place of a number."""
-    released = "from timetrial.measure import checkpoint\ncheckpoint.CODE = 'e90b0890dc58'\n"
-    spec = write_spec(LONG, ONE_THREAD, checkpoint_minutes=0.5 / 60, rules=1)
-    stop_after_a_checkpoint(spec, signal.SIGTERM, everyone=True, code=released)
-    record = run(LONG, ONE_THREAD)
-    assert (record.resumes, record.rules, record.effective.fast_layers) == (1, 1, None)
-
-
-@pytest.mark.slow
 def test_two_nodes_are_never_run_as_one():
     spec = write_spec(TINY_VIT, ONE_THREAD | {"nodes": 2})
     assert "--node-rank and --rendezvous" in command("timetrial", "run", spec, ok=False).stdout

@@ -14,7 +14,6 @@ from transformers.activations import NewGELUActivation
 
 from timetrial.measure import products
 from timetrial.measure.layers import use_fast_layers, use_original_layers
-from timetrial.study.recipe import RULES
 
 LAYOUTS = [torch.contiguous_format, torch.channels_last]
 
@@ -27,7 +26,7 @@ def seeded():
 def assert_same_values(layer, inputs, call=lambda layer, inputs: layer(*inputs), tolerance=1e-4):
     """Returns the operators that only the fast layer used."""
     fast, found, used = deepcopy(layer), [], []
-    use_fast_layers(fast, on_cpu=True, rules=RULES)
+    use_fast_layers(fast, on_cpu=True)
     for each in (layer, fast):
         leaves = [tensor.detach().requires_grad_() for tensor in inputs]
         call(each, leaves)
@@ -66,7 +65,7 @@ def test_a_convolution_on_a_tiny_map(options, size, is_product, layout):
 
 
 def test_a_convolution_as_a_product_counts_the_same_flops():
-    use_fast_layers(conv := nn.Conv2d(4, 6, 3, padding=1), on_cpu=True, rules=RULES)
+    use_fast_layers(conv := nn.Conv2d(4, 6, 3, padding=1), on_cpu=True)
     with FlopCounterMode(display=False) as counter:
         conv(torch.randn(3, 4, 2, 2))
     assert counter.get_total_flops() == 2 * (3 * 2 * 2) * (6 * 4 * 3 * 3)
@@ -114,7 +113,7 @@ def test_a_linear_layer_by_onednn(shape, bias, by_onednn):
     "transform", [torch.vmap, partial(torch.compile, backend="eager", fullgraph=True)]
 )
 def test_a_transformed_linear_layer_keeps_torchs_own_product(transform, by_onednn):
-    use_fast_layers(layer := nn.Linear(6, 7), on_cpu=True, rules=RULES)
+    use_fast_layers(layer := nn.Linear(6, 7), on_cpu=True)
     rows = torch.randn(5, 6)
     torch.testing.assert_close(transform(layer)(rows), rows @ layer.weight.T + layer.bias)
 
@@ -134,12 +133,6 @@ def test_max_pooling_also_among_equal_values(layout):
     assert ("aten::clone" in used) == (layout == torch.contiguous_format)
 
 
-def test_earlier_editions_keep_their_layers():
-    model = nn.Sequential(nn.Conv2d(2, 2, 1), nn.MaxPool2d(2), nn.Linear(2, 2))
-    use_fast_layers(model, on_cpu=True, rules=3)
-    assert [layer.forward.__name__ for layer in model] == ["_convolution", "forward", "forward"]
-
-
 def test_gpt2s_activation():
     assert "aten::gelu" in assert_same_values(NewGELUActivation(), [torch.linspace(-6, 6, 99)])
 
@@ -153,7 +146,7 @@ def test_a_subclass_keeps_its_own_forward_pass():
 
 
 def test_a_gpu_keeps_its_convolutions():
-    use_fast_layers(conv := nn.Conv2d(2, 2, 1), on_cpu=False, rules=RULES)
+    use_fast_layers(conv := nn.Conv2d(2, 2, 1), on_cpu=False)
     assert conv.forward.__func__ is nn.Conv2d.forward
 
 
@@ -161,7 +154,7 @@ def test_a_gpu_keeps_its_convolutions():
 def test_a_depthwise_convolution_is_computed_in_fp32_under_autocast(kind):
     conv, images = kind(8, 8, 3, groups=8), torch.randn(2, 8, 9, 9).bfloat16()
     exact = conv(images.float())
-    use_fast_layers(conv, on_cpu=True, rules=RULES)
+    use_fast_layers(conv, on_cpu=True)
     with torch.autocast("cpu", torch.bfloat16):
         assert torch.equal(conv(images), exact.bfloat16())
     assert torch.equal(conv(images.float()), exact)
@@ -171,7 +164,7 @@ def test_flops_are_counted_on_the_original_layers():
     model, counts = smp.Segformer("mit_b0", encoder_weights=None), []
     for change in (
         id,
-        lambda model: use_fast_layers(model, on_cpu=True, rules=RULES),
+        lambda model: use_fast_layers(model, on_cpu=True),
         use_original_layers,
     ):
         change(model)
@@ -186,6 +179,6 @@ def test_a_users_own_depthwise_convolution_is_left_alone():
         def forward(self, images):
             return super().forward(images), "mask"
 
-    use_fast_layers(conv := Partial(4, 4, 1, groups=4), on_cpu=True, rules=RULES)
+    use_fast_layers(conv := Partial(4, 4, 1, groups=4), on_cpu=True)
     with torch.autocast("cpu", torch.bfloat16):
         assert conv(torch.zeros(1, 4, 3, 3))[1] == "mask"

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -70,24 +69,21 @@ def test_tuned_uses_the_precision_that_the_gpu_has(monkeypatch, generation, prec
 
 
 @pytest.mark.parametrize(
-    ("units", "limit", "precisions"),
+    ("units", "limit", "precision"),
     [
-        ("", "ALL", ["fp32", "fp32"]),
-        ("avx512_bf16", "ALL", ["fp32", "bf16"]),
-        ("avx512_bf16 amx_tile", "ALL", ["bf16", "bf16"]),
-        ("avx512_bf16 amx_tile", "AVX512_CORE", ["bf16", "fp32"]),
+        ("", "ALL", "fp32"),
+        ("avx512_bf16", "ALL", "bf16"),
+        ("avx512_bf16 amx_tile", "ALL", "bf16"),
+        ("avx512_bf16 amx_tile", "AVX512_CORE", "fp32"),
     ],
 )
-def test_tuned_uses_the_precision_that_the_cpu_has(monkeypatch, units, limit, precisions):
+def test_tuned_uses_the_precision_that_the_cpu_has(monkeypatch, units, limit, precision):
     for unit in ("avx512_bf16", "amx_tile"):
         monkeypatch.setattr(torch.cpu, f"_is_{unit}_supported", lambda unit=unit: unit in units)
-    monkeypatch.setattr(torch.cpu, "_init_amx", lambda: True)
     monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: True)
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", limit)
     config = config_for(Workload(**RESNET, **SHORT_JOB), Recipe())
-    chosen = [recipes.choose(replace(config, rules=rules), CPU) for rules in (1, 2)]
-    assert [each.precision for each in chosen] == precisions
-    assert [each.fast_layers for each in chosen] == [False, True]
+    assert recipes.choose(config, CPU).precision == precision
 
 
 def test_only_long_runs_on_a_gpu_are_compiled():

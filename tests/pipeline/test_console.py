@@ -7,9 +7,9 @@ import pytest
 import made_up
 from made_up import ONE_THREAD, RESNET, TWO_THREADS
 from running import snakemake, write_study
-from timetrial.pipeline.time_left import pace_key, time_left
 from timetrial.planning.plan import plan_runs
 from timetrial.records.store import StoredRecords
+from timetrial.running.time_left import pace_key, time_left
 
 
 def test_the_time_left_comes_from_the_same_runs_or_else_from_the_same_workload():

@@ -4,8 +4,8 @@ import pytest
 
 from made_up import ONE_THREAD, TINY_VIT
 from running import in_each_rank, run, write_spec
-from timetrial.pipeline.inputs import with_prepared_data
-from timetrial.pipeline.prediction import with_predictions
+from timetrial.running.inputs import with_prepared_data
+from timetrial.running.prediction import with_predictions
 from timetrial.study.spec import read_spec
 
 pytestmark = pytest.mark.slow

@@ -12,6 +12,7 @@ import seaborn as sns
 from matplotlib.text import Text
 
 import made_up
+from drawing import figure_function
 from made_up import RESNET, save
 from running import write_study
 from studies import aggregate, publish, run_code_of, without_figures
@@ -21,7 +22,6 @@ from timetrial.common.files import PROJECT
 from timetrial.planning.targets import with_targets
 from timetrial.publish.contents import FIGURES, built_in_notebook
 from timetrial.publish.documents import documents
-from timetrial.publish.released import figure_function
 from timetrial.publish.text.wording import without_advice
 from timetrial.publish.themes import require_usable_theme, write_theme
 from timetrial.records.store import read_records

@@ -14,6 +14,7 @@ from matplotlib.text import Text
 
 import large_studies
 import made_up
+from drawing import figure_function
 from large_studies import AWKWARD
 from made_up import ONE_THREAD, RESNET
 from running import command
@@ -25,7 +26,6 @@ from timetrial.publish.contents import CAPTIONS
 from timetrial.publish.documents import documents
 from timetrial.publish.drawing.page import COLUMN, PAGE
 from timetrial.publish.drawing.theme import themed
-from timetrial.publish.released import figure_function
 from timetrial.publish.shown import shown_table
 from timetrial.records.store import read_records
 

@@ -10,17 +10,17 @@ from matplotlib.text import Text
 
 import made_up
 import shapes
+from drawing import figure_function
 from made_up import ONE_THREAD, RESNET
 from studies import aggregate, publish, run_code_of, without_figures
 from timetrial import figures
-from timetrial.pipeline.terminal_tables import summary
 from timetrial.planning.targets import with_targets
 from timetrial.publish.contents import figure_notebooks, is_reported
 from timetrial.publish.documents import documents
 from timetrial.publish.drawing.page import COLUMN, PAGE
-from timetrial.publish.released import figure_function
 from timetrial.publish.report import write_report
 from timetrial.records.store import read_records
+from timetrial.running.summary import summary
 
 # The words that speak of each thing that a study may have.
 WORDS = {
@@ -122,15 +122,15 @@ def drawn(study, name, *tables):
     return figure_function(name)(*(figures.shown_table(study.results, each) for each in tables))
 
 
-def test_one_target_has_no_speedup_in_its_report_but_keeps_the_files():
+def test_one_target_has_no_speedup_in_its_report_and_no_empty_files():
     page = without_figures(publish(study := shapes.one_script()))
     assert re.findall("<h2>(.*)</h2>", page)[:2] == [
         "Throughput and total time",
         "Where the time goes",
     ]
     assert page.count("<img") == 2
-    assert "Bars" not in (study.results / "figures/speedup.tex").read_text()
-    assert (study.results / "figures/speedup.pdf").exists()
+    assert not [*study.results.glob("figures/speedup*"), *study.results.glob("tables/gains.[mt]*")]
+    assert (study.results / "tables/gains.csv").exists()
     assert (
         "| train | my-laptop | 3 | 431 | 404–459 |"
         in (study.results / "tables/speedup.md").read_text()

@@ -14,7 +14,7 @@ from timetrial.common.files import PROJECT
 from timetrial.common.machine import Machine
 from timetrial.data.source import Source
 from timetrial.records.format import Record
-from timetrial.records.protocol import PROTOCOL
+from timetrial.records.protocol import PROTOCOL, RULES
 from timetrial.records.store import write_record
 from timetrial.study.fields import validated
 from timetrial.study.settings import Dataset, Study
@@ -102,6 +102,7 @@ def record(
         "quality": {"metric": "top1", "scores": {"top1": 0.5}},
         "settings": spec.all_settings(),
         "effective": {
+            "rules": RULES,
             **{"device": "cpu", "processes": 1, "threads": 1, "global_batch": 32},
             **{"precision": "fp32", "tf32_matmul": False, "tf32_cudnn": False},
         },

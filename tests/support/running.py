@@ -19,8 +19,8 @@ import yaml
 from timetrial.common.files import PROJECT
 from timetrial.common.machine import usable_cores
 from timetrial.data.source import Source
-from timetrial.pipeline.scratch import Scratch
 from timetrial.records.store import read_record
+from timetrial.running.work import state_folder
 from timetrial.study.settings import Dataset
 
 needs_two_cores = pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
@@ -92,7 +92,7 @@ def shared_folder():
 
 def share_model_checks(study, folder):
     """A model that has passed its check in one test is not checked again in the next."""
-    link = folder / Scratch.root(study) / "checked"
+    link = folder / state_folder(study) / "checked"
     if not link.exists():
         link.parent.mkdir(parents=True, exist_ok=True)
         shared = Path(shared_folder().name, "checked")

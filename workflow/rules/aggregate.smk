@@ -1,5 +1,4 @@
 from timetrial.analysis.columns import COLUMNS
-from timetrial.publish.contents import DOCUMENTS
 
 
 # Receipts have new names in every invocation. As inputs of `aggregate`, they would make Snakemake
@@ -29,7 +28,6 @@ rule aggregate:
             caption="../report/table.rst",
             category="Tables",
         ),
-        [RESULTS / "tables" / name for name in DOCUMENTS],
     log:
         LOGS / "aggregate.log",
     localrule: True
@@ -39,3 +37,22 @@ rule aggregate:
         python=PYTHON,
     shell:
         "{params.python} -m timetrial.pipeline.stages.aggregate {log:q}"
+
+
+# `aggregate` writes one of these only if its table has rows. This rule lets it be a goal.
+rule document:
+    input:
+        tables=rules.aggregate.output,
+    output:
+        update(RESULTS / "tables" / "{document}"),
+    log:
+        LOGS / "documents" / "{document}.log",
+    wildcard_constraints:
+        document=r"[\w-]+\.(md|tex)",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        python=PYTHON,
+    shell:
+        "{params.python} -m timetrial.pipeline.stages.document {log:q} {wildcards.document:q}"

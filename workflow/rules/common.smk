@@ -6,7 +6,7 @@ from snakemake.logging import logger
 from timetrial.common.files import CALL_VARIABLE, PROJECT, sha256_of
 from timetrial.pipeline import hooks
 from timetrial.pipeline.plan import plan_invocation
-from timetrial.publish.contents import figure_files, further_notebooks, is_reported
+from timetrial.publish.contents import MOST_KERNELS, figure_files, further_notebooks
 
 # No `configfile:` here: Snakemake would merge the default study into the user's.
 INVOCATION = plan_invocation(workflow, config)
@@ -24,7 +24,6 @@ ENVIRONMENT = str(PROJECT / "envs" / "environment.yaml")
 
 # Snakemake lowers this to --cores, so the job runs alone. On a cluster, resources give the cores.
 WHOLE_MACHINE = 1 if INVOCATION.work.scheduler else 2**20
-MOST_KERNELS = 4
 
 
 envvars:
@@ -45,7 +44,5 @@ def receipts_up_to(wave):
 
 def reported_files(name):
     files = figure_files(RESULTS, name)
-    if not is_reported(STUDY, name):
-        return list(map(str, files))
     shown = {"caption": f"../report/{name}.rst", "category": "Figures", "labels": {"figure": name}}
     return [report(str(f), **shown) if f.name == f"{name}.png" else str(f) for f in files]

@@ -17,9 +17,9 @@ from timetrial.common.errors import InputError
 from timetrial.common.files import PROJECT, sha256_of
 from timetrial.launch.resolve import run_config
 from timetrial.measure.preflight import check_model
-from timetrial.pipeline.freshness import find_stale
-from timetrial.pipeline.inputs import with_prepared_data
 from timetrial.records.store import read_records
+from timetrial.running.freshness import find_stale
+from timetrial.running.inputs import with_prepared_data
 from timetrial.study.loading import load_study
 from timetrial.study.spec import Spec
 from timetrial.study.workload import Workload

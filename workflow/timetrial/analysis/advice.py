@@ -3,6 +3,7 @@
 import math
 from statistics import stdev
 
+from timetrial.analysis.doubts import Advice
 from timetrial.analysis.statistics import Pairs, Runs
 from timetrial.common.shares import percentage
 from timetrial.study.settings import Study
@@ -10,10 +11,10 @@ from timetrial.study.settings import Study
 WIDEST_MARGIN = 0.5  # a wider one is not worth suggesting
 
 
-def advice(study: Study, needed: int, rates: Pairs, workloads: list[str]) -> str:
+def advice(study: Study, needed: int, rates: Pairs, workloads: list[str]) -> Advice:
     """The repeats that would settle it or, beyond `max_repeats`, what is noisy and what helps."""
     if needed <= study.max_repeats:
-        return f"up to {needed:,} repeats would settle it"
+        return Advice(f"up to {needed:,} repeats would settle it")
     most = max(study.max_repeats, *(len(runs) for pair in rates for runs in pair))
     spreads = [(_spread(runs), _spread(base)) for runs, base in rates]
     mine, theirs = noisiest = max(spreads, key=sum)
@@ -24,10 +25,9 @@ def advice(study: Study, needed: int, rates: Pairs, workloads: list[str]) -> str
     if margin <= WIDEST_MARGIN:
         wider = math.ceil(100 * margin) / 100
         remedies = f"Make the runs longer, use a quieter machine, or set 'margin' to {wider:g}"
-    return (
-        f"the runs{where} vary by {percentage(mine, 2)} and the baseline's by "
-        f"{percentage(theirs, 2)}, so {most:,} repeats may not settle it. {remedies}"
-    )
+    fact = f"the runs{where} vary by {percentage(mine, 2)} "
+    fact += f"and the baseline's by {percentage(theirs, 2)}"
+    return Advice(f"{fact}, so {most:,} repeats may not settle it. {remedies}", fact)
 
 
 def _spread(runs: Runs) -> float:

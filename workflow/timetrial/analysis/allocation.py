@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from timetrial.analysis.cells import Row, batch_of, mean_of, names, rates
+from timetrial.analysis.columns import true_or_false
 from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.scaling import Entry
 from timetrial.analysis.statistics import geometric_mean, mean_with_interval
@@ -25,6 +26,7 @@ def allocation_rows(measured: Evidence, forecasts: Evidence) -> Iterator[Row]:
         row: Row = names(cell) | {"job_length": length, "job_unit": unit, "job_runs": job.runs}
         row |= {"repeats": len(runs), "doubts": evidence.doubts(cell)}
         row["remarks"] = evidence.remarks(cell)
+        row["from_forecasts"] = true_or_false(evidence is forecasts if runs else None)
         if runs and evidence is forecasts:
             row["remarks"].append(FROM_FORECASTS)
         if runs and (reason := _why_unknown(job, runs[0])):

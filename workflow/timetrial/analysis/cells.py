@@ -6,6 +6,7 @@ from typing import Any
 
 from timetrial.analysis.statistics import geometric_mean
 from timetrial.records.format import Record
+from timetrial.records.older import with_one_total_clock
 from timetrial.study.settings import Study
 from timetrial.study.spec import Cell
 
@@ -60,7 +61,7 @@ def mean_rate(by_workload: Iterable[Sequence[Record]]) -> float:
 
 
 def totals(runs: Sequence[Record]) -> list[float]:
-    return [run.clocks.total for run in runs if run.clocks.total]
+    return [run.clocks.total for run in with_one_total_clock(runs) if run.clocks.total]
 
 
 def mean_total(runs: Sequence[Record]) -> float:

@@ -10,6 +10,7 @@ from timetrial.analysis.doubts import Doubt
 from timetrial.analysis.statistics import means_differ
 from timetrial.common.messages import counted, listed
 from timetrial.records.format import Record
+from timetrial.records.older import have_one_model_size
 from timetrial.study.recipe import Recipe
 from timetrial.study.sweep import Point
 from timetrial.study.tasks import METRICS
@@ -112,8 +113,8 @@ UNCHECKED_COMMAND = Doubt("unchecked data", "a command's data cannot be checked"
 
 def command_doubts(records: Sequence[Record], may_differ: Collection[str] = ()) -> Iterator[Doubt]:
     """How the work of a command's runs is seen to differ."""
-    if len({record.script.counting for record in records if record.script}) > 1:
-        may_differ = [*may_differ, "model size"]  # the first edition saw one optimiser's weights
+    if not have_one_model_size(records):
+        may_differ = [*may_differ, "model size"]
     for name, aspect in OF_A_COMMAND.items():
         if name not in may_differ and len(set(map(aspect, records)) - {None}) > 1:
             yield Doubt(f"different {name}", f"different {name}", False)
@@ -138,7 +139,8 @@ def point_doubts(run: Record, base: Record, point: Point, other: Point) -> Itera
     for key in swept:
         note = f"a step counts the same whatever {key} is"
         if key in point.batch_keys and not is_seen:
-            yield Doubt(UNSEEN_WORK, f'{note} (set the key samples_per_step: "{{{key}}}")', False)
+            advice = f' (set the key samples_per_step: "{{{key}}}")'
+            yield Doubt(UNSEEN_WORK, note, False, advice=advice)
         elif key in point.length_keys and not has_tokens:
             yield Doubt(UNSEEN_WORK, f"{note}, since its tokens could not be counted", False)
 

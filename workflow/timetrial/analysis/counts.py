@@ -5,10 +5,9 @@ from itertools import combinations
 
 from timetrial.analysis.doubts import Doubt
 from timetrial.common.messages import counted
-from timetrial.records.editions import counted_alike
 from timetrial.records.format import Record
+from timetrial.records.older import counted_alike, first_count_against
 
-CONTRADICTION = 0.1  # short batches seldom explain more
 SET_IT = "(set 'samples_per_step')"
 # Each is filled in with the global batch that was used, and the other one that may be right.
 UNCERTAINTIES = {
@@ -36,13 +35,11 @@ def uncertain_count(run: Record) -> str | None:
         return None
     if script.uncertainty:
         return UNCERTAINTIES[script.uncertainty].format(used=used, other=script.other_batch)
-    if script.counting:
-        return None
-    # The first edition looked at one DataLoader, and checked it against nothing.
-    if script.loader_batch and script.loader_batch != used:
+    contradiction = first_count_against(run)
+    if contradiction == "loader":
         return UNCERTAINTIES["stated"].format(used=used, other=script.loader_batch)
-    steps = run.effective.steps or 0
-    if steps and run.samples and abs(run.samples - steps * used) >= CONTRADICTION * steps * used:
+    if contradiction == "steps":
+        steps = run.effective.steps or 0
         return (
             f"{run.samples:,} samples were counted, but {steps:,} steps of {used:,} make "
             f"{steps * used:,} (`timetrial redo` counts again),"

@@ -7,6 +7,7 @@ from timetrial.analysis.cells import Cells, Row, mean_of, names, rates
 from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.statistics import geometric_mean
 from timetrial.planning.capacity import GIB
+from timetrial.records import older
 from timetrial.records.format import Record
 
 USUAL_BACKWARD = 2  # forward passes; assumed for records in which it was not counted
@@ -39,7 +40,7 @@ def efficiency_rows(evidence: Evidence, batch_probes: Cells) -> Iterator[Row]:
                 row |= {"utilisation": None, "flops_per_second": None, "remarks": [reason]}
             elif is_assumed and evidence.study.built_in[cell[0]].has_model_file:
                 row["remarks"] = [ASSUMED]
-            if row["utilisation"] and all(map(_has_a_low_peak, runs)):
+            if row["utilisation"] and all(map(older.has_a_low_peak, runs)):
                 row["remarks"] = [*row.get("remarks", []), LOW_PEAK]
         if any(probe.probes.largest_batch_is_a_floor for probe in probes):
             row["remarks"] = [*row.get("remarks", []), FLOOR]
@@ -47,37 +48,14 @@ def efficiency_rows(evidence: Evidence, batch_probes: Cells) -> Iterator[Row]:
             yield row
 
 
-def _with_best_flops(runs: list[Record]) -> list[Record]:
-    """The runs whose FLOPs were counted under the newest rules among them."""
-    newest = max(run.probes.flop_rules or 1 for run in runs)
-    return [run for run in runs if (run.probes.flop_rules or 1) == newest]
-
-
 def _why_no_utilisation(runs: list[Record], row: Row) -> str | None:
-    runs = _with_best_flops(runs)
+    runs = older.with_best_flops(runs)
     unknown = sorted({name for run in runs for name in run.probes.uncounted_operators or ()})
     if unknown:
         return f"no utilisation, since the FLOPs of {', '.join(unknown)} cannot be counted"
-    if _counted_recomputation(runs):
+    if any(map(older.counted_recomputation, runs)):
         return RECOMPUTED
     return IMPOSSIBLE if (row["utilisation"] or 0) > 1 else None
-
-
-def _counted_recomputation(runs: list[Record]) -> bool:
-    return any(
-        run.effective.activation_checkpointing
-        and run.probes.backward_flops_per_sample
-        and not run.probes.flop_rules
-        for run in runs
-    )
-
-
-def _has_a_low_peak(run: Record) -> bool:
-    """On AMD with AVX-512, MKL has about half the rate of the oneDNN that convolutions use."""
-    is_fp32_on_a_cpu = (run.effective.device, run.effective.precision) == ("cpu", "fp32")
-    is_wide = (run.hardware.instruction_set or "").startswith("AVX512")
-    is_early = (run.probes.flop_rules or 1) < 3
-    return is_fp32_on_a_cpu and is_wide and is_early and "AMD" in run.hardware.cpu
 
 
 def _peak_key(run: Record) -> str:
@@ -93,10 +71,10 @@ def _peak_key(run: Record) -> str:
 
 def _arithmetic_row(runs: list[Record], peak: float) -> Row:
     rate = geometric_mean(rates(runs))
-    counted = _with_best_flops(runs)
+    counted = older.with_best_flops(runs)
     flops = mean_of(run.probes.forward_flops_per_sample for run in counted)
     backward = mean_of(run.probes.backward_flops_per_sample for run in counted)
-    if _counted_recomputation(counted):
+    if any(map(older.counted_recomputation, counted)):
         backward = None
     achieved = flops
     if flops and backward is None:

@@ -16,7 +16,7 @@ from timetrial.analysis.comparability import (
     work_doubts,
 )
 from timetrial.analysis.counts import count_doubts
-from timetrial.analysis.doubts import Doubt, both_sides
+from timetrial.analysis.doubts import Doubt, Remark, both_sides
 from timetrial.analysis.run_checks import FAILURES, NOT_TRIED, remarks, run_doubts
 from timetrial.analysis.statistics import (
     Pairs,
@@ -30,9 +30,9 @@ from timetrial.common.messages import counted
 from timetrial.planning.memory import why_not_tried
 from timetrial.planning.repeats import wanted_runs
 from timetrial.records.disturbance import counted_runs
-from timetrial.records.editions import under_one_edition
 from timetrial.records.format import Record
 from timetrial.records.hardware import hardware_of, mixed_targets
+from timetrial.records.older import measured_alike, older_rules, total_clock
 from timetrial.study.recipe import Recipe
 from timetrial.study.settings import MEASUREMENT, Study
 from timetrial.study.spec import Cell
@@ -41,7 +41,7 @@ from timetrial.study.spec import Cell
 class Evidence:
     def __init__(self, study: Study, matching: Cells) -> None:
         self.study = study
-        self.matching = {cell: under_one_edition(found) for cell, found in matching.items()}
+        self.matching = {cell: measured_alike(found) for cell, found in matching.items()}
         self._unlike = {cell: len(matching[cell]) - len(self.matching[cell]) for cell in matching}
         self.records = {cell: counted_runs(study, found) for cell, found in self.matching.items()}
         self.records |= _as_wholes(study, self.records)
@@ -54,6 +54,14 @@ class Evidence:
     def runs(self, cell: Cell) -> list[Record]:
         """The finished runs that count, oldest first."""
         return finished(self.records[cell])
+
+    def status(self, cell: Cell) -> str:
+        """`ok`, or a key of STATES that says why the cell has no finished run."""
+        if self.runs(cell):
+            return "ok"
+        if self.records[cell]:
+            return self.records[cell][-1].status
+        return "skipped" if cell in self.too_large else "missing"
 
     def baseline(self, cell: Cell) -> Cell:
         """The cell that this one's speedup is against."""
@@ -98,7 +106,7 @@ class Evidence:
     def left_out(self, cell: Cell) -> int:
         return len(self.matching[cell]) - len(self.records[cell])
 
-    def remarks(self, cell: Cell, wanted: int | None = None) -> list[str]:
+    def remarks(self, cell: Cell, wanted: int | None = None) -> list[Remark]:
         records = self.records[cell]
         purpose = records[0].purpose if records else MEASUREMENT
         if wanted is None:
@@ -106,6 +114,8 @@ class Evidence:
         notes = remarks(records, wanted, self.left_out(cell))
         if cell in self.too_large:
             notes = [FAILURES["oom"]] if records else [f"{NOT_TRIED}, since {self.too_large[cell]}"]
+        if edition := older_rules(records):
+            notes.append(f"measured under edition {edition} of the rules of tuned")
         if unlike := self._unlike[cell]:
             is_command = cell[0] not in self.study.built_in
             why = (
@@ -185,8 +195,8 @@ class Evidence:
         if len({run.hardware.instruction_set for run in runs} - {None}) > 1:
             yield Doubt("mixed hardware", "runs had different instruction sets", False)
         if runs[0].hardware.gpus and len({run.effective.threads for run in runs}) > 1:
-            note = "runs had different numbers of cores (set the target's 'threads')"
-            yield Doubt("different cores", note)
+            note = "runs had different numbers of cores"
+            yield Doubt("different cores", note, advice=" (set the target's 'threads')")
         if runs[0].script:
             yield from command_doubts(runs)
             if keys := self.study.recipes[cell[2]].loop_keys:
@@ -194,6 +204,7 @@ class Evidence:
         else:
             yield from work_doubts(runs, SAME_WORK)
         yield from software_doubts(runs, SAME_SOFTWARE)
+        yield from _clock_doubts(runs)
         yield from run_doubts(runs)
 
     def _on_purpose(
@@ -242,6 +253,7 @@ class Evidence:
             yield from software_doubts(runs + base, SAME_SOFTWARE)
         else:
             yield from software_doubts(runs + base, {}, recipes)
+        yield from _clock_doubts(runs + base)
         if runs[0].reached is not None and not {r.repeat for r in runs} & {r.repeat for r in base}:
             yield Doubt("unchecked seeds", "no seed was run on both sides", None)
         if gap := comparability.quality_gap(runs, base):
@@ -267,6 +279,12 @@ class Evidence:
         if runs[0].script or cell[2] != other[2]:
             recipes = [] if cell[2] == other[2] else self._recipes(cell, other)
             yield from software_doubts(runs + base, {}, recipes)
+
+
+def _clock_doubts(runs: Sequence[Record]) -> Iterator[Doubt]:
+    if len(set(map(total_clock, runs)) - {None}) > 1:
+        note = "some total times may include the last checkpoint, and a mean has only one kind"
+        yield Doubt("different total clocks", note)
 
 
 def scalings(study: Study, cells: Cells) -> dict[str, str]:

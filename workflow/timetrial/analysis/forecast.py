@@ -33,7 +33,8 @@ def forecast_rows(evidence: Evidence, measured: Evidence) -> Iterator[Row]:
         base = [run for run in base if not runs or run.purpose == runs[0].purpose]
         row = throughput_row(evidence, cell, compare=bool(base))
         row = {f"projected_{key}" if key in PROJECTED else key: value for key, value in row.items()}
-        row["remarks"] = [each.replace("not measured", "not projected") for each in row["remarks"]]
+        if row["status"] == "missing":
+            row["remarks"] = ["not projected"]
         if runs:
             seconds = _whole_job(study, runs)
             base_seconds = _whole_job(study, base)

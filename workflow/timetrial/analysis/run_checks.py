@@ -7,17 +7,19 @@ import numpy as np
 
 from timetrial.analysis.cells import finished, speeds
 from timetrial.analysis.counts import count_doubts, count_remarks, uncertain_count
-from timetrial.analysis.doubts import Doubt
+from timetrial.analysis.doubts import Advice, Doubt, Remark
 from timetrial.analysis.pace import pace_doubts
 from timetrial.common.machine import GPU_DEVICES
 from timetrial.common.messages import counted
 from timetrial.common.pauses import PAUSED_SHARE
 from timetrial.records.disturbance import disturbance
 from timetrial.records.format import Record
+from timetrial.records.older import unchecked_settings
 from timetrial.records.protocol import PROTOCOL
 
 FAILURES = {"oom": "out of memory", "diverged": "diverged"}
 NOT_TRIED = "not tried"
+STATES = FAILURES | {"missing": "not measured", "skipped": NOT_TRIED}  # of a cell with no result
 MISSED_TARGET = "missed the quality target"
 CLOCK_TOLERANCE = 0.02
 NOTICEABLE_CPU_SHARE = 0.2
@@ -85,6 +87,11 @@ def _ended_early(run: Record) -> str | None:
     return None
 
 
+def _unchecked(run: Record) -> str | None:
+    names = unchecked_settings(run)
+    return f"a change of {' or '.join(names)} would go unnoticed" if names else None
+
+
 def _paused(run: Record) -> bool:
     paused = max((phases.get("pauses", 0) for phases in run.phases), default=0)
     return paused > PAUSED_SHARE * (run.clocks.train or 0)
@@ -148,6 +155,7 @@ RUN_CHECKS: dict[str, Callable[[Record], object]] = {
         and (run.effective.processes or 1) > 1
         and "the number of processes that trained could not be seen"
     ),
+    "unchecked settings": _unchecked,
     "old protocol": lambda run: run.protocol != PROTOCOL and "older measuring code was used",
 }
 # These are worth knowing, but cast no doubt on a time.
@@ -194,12 +202,12 @@ def _keys_without_effect(run: Record) -> Iterator[str]:
             yield f"the recipe's '{key}' has no effect here"
 
 
-def remarks(records: Sequence[Record], repeats: int, left_out: int) -> list[str]:
+def remarks(records: Sequence[Record], repeats: int, left_out: int) -> list[Remark]:
     """Notes that are no doubts: what is missing, what failed, and what was left out."""
     if not records:
-        return ["not measured"]
+        return [STATES["missing"]]
     failed = Counter(FAILURES[record.status] for record in records if record.status != "ok")
-    notes = [
+    notes: list[Remark] = [
         failure if count == len(records) else f"{failure} in {count} of {len(records)} runs"
         for failure, count in failed.items()
     ]
@@ -209,7 +217,7 @@ def remarks(records: Sequence[Record], repeats: int, left_out: int) -> list[str]
         notes.append(f"{counted(left_out, 'disturbed run')} left out")
     for reason in dict.fromkeys(record.script.why_whole for record in records if record.script):
         if reason:
-            notes.append(f"no throughput, because {reason}")
+            notes.append(Advice(f"no throughput, because {reason}", "no throughput"))
     for record in finished(records):
         found = [*count_remarks(record), *_keys_without_effect(record)]
         notes += [note for note in found if note not in notes]

@@ -22,6 +22,7 @@ from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.facts import real_rates
 from timetrial.analysis.statistics import mean_with_interval
 from timetrial.records.format import Record
+from timetrial.records.older import family_of
 from timetrial.study.settings import AnyWorkload
 from timetrial.study.spec import Cell
 
@@ -59,6 +60,7 @@ def throughput_row(evidence: Evidence, cell: Cell, *, compare: bool = True) -> R
         "repeats": len(runs),
         "baseline_repeats": len(base),
         "left_out": evidence.left_out(cell),
+        "status": evidence.status(cell),
     }
     if runs:
         rate = mean_with_interval(rates(runs), evidence.pilot(cell))
@@ -111,9 +113,7 @@ def group_rows(evidence: Evidence) -> Iterator[Row]:
             base = evidence.runs(evidence.baseline((name, "", recipe)))
             if base and targets and all((name, target) in done for target in targets):
                 groups["task", study.workloads[name].task].append(name)
-                family = done[name, targets[0]][0].effective.family
-                # The first release called every model a CNN that it did not take for a Transformer.
-                if family and (family != "CNN" or study.built_in[name].modality.has_pixels):
+                if family := family_of(done[name, targets[0]][0], study.workloads[name]):
                     groups["family", family].append(name)
         for (by, group), shared in sorted(groups.items(), key=lambda item: item[0][0] != "task"):
             for target in (t for t in targets if _has_ratio(evidence, (shared[0], t, recipe))):
@@ -128,6 +128,7 @@ def _has_ratio(evidence: Evidence, cell: Cell) -> bool:
 def _average_row(evidence: Evidence, workloads: Sequence[str], target: str, recipe: str) -> Row:
     cells = [(name, target, recipe) for name in workloads]
     pairs = [(cell, evidence.baseline(cell)) for cell in cells]
+    speedup = evidence.speedup(pairs)
     return {
         "target": target,
         "recipe": recipe,
@@ -138,5 +139,6 @@ def _average_row(evidence: Evidence, workloads: Sequence[str], target: str, reci
         "samples_per_second": mean_rate(evidence.runs(cell) for cell, _ in pairs),
         "baseline_samples_per_second": mean_rate(evidence.runs(base) for _, base in pairs),
         "doubts": merged({cell[0]: evidence.doubts(cell, base) for cell, base in pairs}),
-        **evidence.speedup(pairs),
+        **speedup,
+        "advice": str(speedup.get("advice", "")),
     }

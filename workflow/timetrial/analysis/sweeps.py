@@ -149,7 +149,7 @@ def point_row(sweep: Sweep, cell: Cell) -> Row:
     row: Row = {"workload": sweep.name, "target": target, "recipe": recipe, "point_workload": name}
     row |= {"point": sweep.points[name].label, "baseline_point": sweep.points[first[0]].label}
     row |= {"key": sweep.key, "value": sweep.points[name].values[sweep.key]}
-    row |= {"series": sweep.series(name), "status": _status(evidence, cell), "unit": sweep.unit}
+    row |= {"series": sweep.series(name), "status": evidence.status(cell), "unit": sweep.unit}
     row |= {"repeats": len(runs), "baseline_repeats": len(base), "margin": sweep.study.margin}
     row |= {"remarks": evidence.remarks(cell), "doubts": evidence.doubts(cell)}
     if not runs:
@@ -167,15 +167,6 @@ def point_row(sweep: Sweep, cell: Cell) -> Row:
     ratio = sweep.ratio(cell, first)
     row |= ratio.named("speedup", "ci") | {"verdict": verdict(ratio, sweep.study.margin)}
     return row | {"doubts": evidence.doubts(cell, first)}
-
-
-def _status(evidence: Evidence, cell: Cell) -> str:
-    records = evidence.records[cell]
-    if evidence.runs(cell):
-        return "ok"
-    if records:
-        return records[-1].status
-    return "skipped" if cell in evidence.too_large else "missing"
 
 
 def best_rows(evidence: Evidence) -> Iterator[Row]:
@@ -214,6 +205,6 @@ def best_rows(evidence: Evidence) -> Iterator[Row]:
 
 def _unmeasured(sweep: Sweep, sides: Sequence[tuple[str, str]]) -> Iterator[Doubt]:
     cells = [(point, *side) for point in sweep.points for side in sides]
-    if missing := sum(_status(sweep.evidence, cell) == "missing" for cell in cells):
+    if missing := sum(sweep.evidence.status(cell) == "missing" for cell in cells):
         note = f"the best was chosen while {counted(missing, 'point')} had no run"
         yield Doubt("unmeasured points", note, is_own=False)

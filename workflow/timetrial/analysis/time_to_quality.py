@@ -44,7 +44,7 @@ def time_to_quality_rows(evidence: Evidence) -> Iterator[Row]:
                 row |= {"verdict": verdict(ratio, study.margin), "margin": study.margin}
         elif mine["seconds"]:
             notes.append("the baseline has no score")
-        yield row | {"remarks": [note for note in notes if not note.startswith(MISSED_TARGET)]}
+        yield row | {"remarks": [note for note in notes if not str(note).startswith(MISSED_TARGET)]}
 
 
 def _scored(records: Sequence[Record]) -> Row:

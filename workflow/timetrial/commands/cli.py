@@ -189,7 +189,7 @@ def check(
     """Try the missing runs for a few steps each, and print the hours that they need."""
     from timetrial.commands.fit import warnings
     from timetrial.common.messages import say
-    from timetrial.pipeline.console import study_arguments
+    from timetrial.running.console import study_arguments
 
     for file in configfile or []:
         require_readable_by_snakemake(file)

@@ -1,12 +1,13 @@
 """`timetrial compare`: measure several commands, or revisions of one, afresh and in turns.
 
-The sides are the points of one sweep. They run from this process, since a gate must be quick.
+The sides are the points of one sweep, which is measured one round at a time.
 """
 
 import shutil
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
 from itertools import chain, count
 from pathlib import Path
@@ -15,35 +16,42 @@ from typing import Any
 import yaml
 
 from timetrial.analysis.cells import mean_of
+from timetrial.analysis.doubts import Doubt
 from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.gate import EARLY_CONFIDENCE, FEWEST_ROUNDS, MOST_ROUNDS, is_settled
 from timetrial.analysis.operators import OVERHEAD, UNLIKE
+from timetrial.analysis.run_checks import STATES
 from timetrial.analysis.sweeps import Sweep
 from timetrial.analysis.tables import build_tables, write_tables
-from timetrial.commands.comparison import INTERRUPTED, Comparison, Side, Wishes, conclude
+from timetrial.commands.comparison import Comparison, Side, Wishes, conclude
 from timetrial.commands.typed_command import (
+    INTERRUPTED,
+    STOP_SIGNALS,
+    STOPPED,
     as_line,
-    run_here,
     script_name,
     steps_for,
+    take_stop_signals_as_ctrl_c,
     this_target,
     try_command,
 )
-from timetrial.common.errors import InputError, about
+from timetrial.common.errors import InputError
 from timetrial.common.files import remove_folder, write_atomically
 from timetrial.common.git import commit_of
 from timetrial.common.machine import this_machine, why_not
 from timetrial.common.messages import listed, say
 from timetrial.launch.scripts.checkout import git_state
-from timetrial.pipeline.console import RunDisplay, rerun_command, run_result
-from timetrial.pipeline.preflight import check_commands
 from timetrial.planning.plan import plan_runs
-from timetrial.planning.repeats import MOST_TRIES
 from timetrial.planning.targets import with_targets
 from timetrial.publish.shown import shown_table
 from timetrial.publish.text.operators import difference_sentences, overheads
 from timetrial.records.matching import edited_imports, matching_records
 from timetrial.records.store import StoredRecords, read_records, require_writable
+from timetrial.running.console import rerun_command
+from timetrial.running.planning import plan
+from timetrial.running.preflight import check_commands
+from timetrial.running.study import measure
+from timetrial.running.work import Work
 from timetrial.study.command import WORK_TREE, Command
 from timetrial.study.fields import validated
 from timetrial.study.held_secrets import held_command
@@ -51,7 +59,7 @@ from timetrial.study.settings import Study, Target
 from timetrial.study.spec import Spec, downloads_folder
 
 MOST_SIDES = 20
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STATE = ".timetrial"  # in the results, so that the user's folder gets nothing that git would list
 MORE_RUNS = "Allow more runs with --config max_repeats={most}, or use a quieter machine"
 
 
@@ -101,7 +109,7 @@ def compare(
             _measure(study.model_copy(update={"explain": False}), name, wishes.limit)
             if study.explain:
                 explained = _explained(_as_measured(study), name)
-        except KeyboardInterrupt:
+        except STOPPED:
             is_interrupted = True
         _ignore_stop_signals()  # what is left takes a moment, and keeps the finished runs
     if not read_records(study.runs_dir).live:
@@ -112,12 +120,7 @@ def compare(
     _write_study(study)
     comparison = explained or _comparison(_sweep(study, name))
     comparison.is_interrupted = is_interrupted
-    status = conclude(comparison, wishes, study.results)
-    report = rerun_command([study.results / "study.yaml"], ["measure=none"])
-    say(
-        f"The records and summary.md are in {study.results}. For a report with figures:\n  {report}"
-    )
-    return status
+    return conclude(comparison, wishes, study.results)
 
 
 def _commands(lines: list[str], keys: dict[str, Any]) -> dict[str, Command]:
@@ -190,15 +193,14 @@ def _study(name: str, key: str, sides: dict[str, Command], settings: dict[str, A
 def _results_folder(folder: Path) -> Iterator[None]:
     """Make a folder that git ignores, and take every stop signal as Ctrl-C meanwhile."""
     require_writable(folder)
-    for number in STOP_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:  # as by nohup
-            signal.signal(number, signal.default_int_handler)
+    take_stop_signals_as_ctrl_c()
     try:
         write_atomically(folder / ".gitignore", "*\n")
         yield
     finally:
         remove_folder(folder / "checkpoints")  # a command leaves only folders
         remove_folder(downloads_folder(folder / "runs"))
+        remove_folder(folder / STATE)
 
 
 def _ignore_stop_signals() -> None:
@@ -228,7 +230,9 @@ def _measure(study: Study, name: str, limit: float | None) -> None:
     most = study.repeats if isinstance(study.repeats, int) else study.max_repeats
     for rounds in range(1, most + 1):
         study = study.model_copy(update={"repeats": rounds})
-        _do_missing_runs(study, f"Round {rounds} of {most if is_fixed else f'at most {most}'}")
+        title = f"Round {rounds} of {most if is_fixed else f'at most {most}'}"
+        for message in _measure_round(study, title):
+            raise InputError(message)
         sweep = _sweep(study, name)
         first, *others = sweep.evidence.records
         if not all(map(sweep.evidence.runs, [first, *others])):
@@ -239,39 +243,38 @@ def _measure(study: Study, name: str, limit: float | None) -> None:
             break
 
 
-def _do_missing_runs(study: Study, title: str) -> None:
-    """Those of one more round, and then those that were disturbed."""
-    for _ in range(MOST_TRIES * study.max_repeats):
-        stored = read_records(study.runs_dir)
-        if edited := edited_imports(study, stored.live):
-            files = listed(chain(*edited.values()), 3)
-            raise InputError(f"{files} changed while it was measured. Leave it as it is meanwhile.")
-        specs = plan_runs(study, stored, this_machine()).runs
-        if not specs:
-            return
-        for spec in specs:
-            _run(study, spec, title)
+def _measure_round(study: Study, title: str, stops_at_a_crash: bool = True) -> list[str]:
+    """Do the runs that the study lacks. Returns a message for each that crashed."""
 
+    def side(spec: Spec) -> str:
+        (label,) = study.sweep_points[spec.workload_name].values.values()
+        return label
 
-def _run(study: Study, spec: Spec, title: str) -> None:
-    (label,) = study.sweep_points[spec.workload_name].values.values()
-    display = RunDisplay(f"{title}: {label}")
-    log = study.results / "logs" / f"{spec.workload_name}-r{spec.repeat}.log"
-    with about(f"{label}: "):
-        display.finish(run_result(run_here(spec, display, log)))
+    def describe(work: Work, number: int) -> tuple[str, Path]:
+        spec = work.runs[number - 1]
+        name = "profile" if spec.purpose.explain else f"r{spec.repeat}"
+        return f"{title}: {side(spec)}", study.results / "logs" / f"{spec.workload_name}-{name}.log"
+
+    work = plan(study, state=study.results / STATE)
+    crashes = measure(work, describe, stops_at_a_crash)
+    if edited := edited_imports(study, read_records(study.runs_dir).live):
+        files = listed(chain(*edited.values()), 3)
+        raise InputError(f"{files} changed while it was measured. Leave it as it is meanwhile.")
+    return [
+        f"{side(work.runs[number - 1])}: {crash.reason}\n  Its output is in {crash.log}."
+        for number, crash in crashes.items()
+    ]
 
 
 def _explained(study: Study, name: str) -> Comparison:
     """Profile each side once, after all timed runs. Their result stands whatever happens here."""
     sweep = _sweep(study, name)
     comparison = _comparison(sweep)
-    for spec in plan_runs(study, read_records(study.runs_dir), this_machine()).runs:
-        if spec.purpose.explain and sweep.evidence.runs(spec.cell):
-            try:
-                _run(study, spec, "Profile")
-            except InputError as error:
-                say(str(error))
-                comparison.notes.append("a profiled run failed, so its side is not explained")
+    if not all(side.speeds for side in comparison.sides):
+        return comparison
+    for message in _measure_round(study, "Profile", stops_at_a_crash=False):
+        say(message)
+        comparison.notes.append("a profiled run failed, so its side is not explained")
     write_tables(build_tables(study, read_records(study.runs_dir).live), study.results)
     operators, profiles = (shown_table(study.results, name) for name in ("operators", "profiles"))
     labels = dict(zip(map(study.label, sweep.points), comparison.sides, strict=True))
@@ -293,23 +296,29 @@ def _write_study(study: Study) -> None:
     for workload in settings["workloads"].values():
         workload["folder"] = "../.."
     text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
-    write_atomically(study.results / "study.yaml", text)
+    report = rerun_command([study.results / "study.yaml"], ["measure=none"])
+    write_atomically(
+        study.results / "study.yaml", f"# For a report with figures:\n#   {report}\n{text}"
+    )
 
 
 def _comparison(sweep: Sweep) -> Comparison:
     evidence = sweep.evidence
     first = next(iter(evidence.records))
-    sides = []
+    sides: list[Side] = []
     for cell, records in evidence.records.items():
         (label,) = sweep.points[cell[0]].values.values()
         runs = evidence.runs(cell)
         side = Side(label, sweep.speeds(cell), mean_of(run.timed_seconds for run in runs))
-        side.remarks = evidence.remarks(cell)
+        side.remarks = list(map(str, evidence.remarks(cell)))
+        side.failure = STATES.get(evidence.status(cell), "")
         if records and (git := records[0].git):
             side.commit = git.commit + ("-dirty" if git.is_dirty else "")
         if cell != first and runs and evidence.runs(first):
             side.ratio = sweep.ratio(cell, first)
-            side.doubts = evidence.doubts(cell, first)
+            side.doubts = [
+                _with_its_side(doubt, sides[0]) for doubt in evidence.doubts(cell, first)
+            ]
         sides.append(side)
     notes = []
     steps = {run.effective.steps for cell in evidence.records for run in evidence.runs(cell)}
@@ -319,3 +328,8 @@ def _comparison(sweep: Sweep) -> Comparison:
     return Comparison(
         sides, sweep.unit, steps.pop() if len(steps) == 1 else None, notes, [], advice
     )
+
+
+def _with_its_side(doubt: Doubt, first: Side) -> Doubt:
+    """Name the first side as the user did, and not as a point of a sweep."""
+    return replace(doubt, side=first.label) if doubt.side else doubt

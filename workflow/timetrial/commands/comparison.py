@@ -11,16 +11,17 @@ from timetrial.analysis.doubts import Doubt, doubt_columns
 from timetrial.analysis.gate import gate
 from timetrial.analysis.statistics import Ratio, geometric_mean, verdict
 from timetrial.analysis.tables import as_csv
+from timetrial.commands.typed_command import INTERRUPTED
 from timetrial.common.files import write_output
 from timetrial.common.messages import counted
 from timetrial.common.shares import percentage
-from timetrial.pipeline.terminal_tables import aligned
 from timetrial.publish.documents import as_markdown, markdown_table
 from timetrial.publish.text import wording
+from timetrial.publish.text.actions import actions_for, worth_saying
 from timetrial.publish.text.claims import claim
+from timetrial.running.terminal import answer, marks_for
 
 EXIT_CODES = {"passed": 0, "failed": 3, "undecided": 4}
-INTERRUPTED = 130  # as shells report Ctrl-C
 DIGITS = 4  # a gate may turn on a difference of a percent
 # Public, as the tables' columns are.
 COLUMNS = (
@@ -39,6 +40,7 @@ class Side:
     ratio: Ratio | None = None  # to the first side
     doubts: list[Doubt] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    failure: str = ""  # why it has no finished run
 
 
 @dataclass
@@ -69,10 +71,10 @@ def conclude(comparison: Comparison, wishes: Wishes, folder: Path | None = None)
     if comparison.is_interrupted:
         sentences.insert(0, "Interrupted. These are the runs that had finished.")
     notes = _notes(comparison)
-    print(f"\n{aligned(list(table), table.values.tolist())}\n")
-    print(*sentences, *(f"Note: {note}." for note in notes), sep="\n")
+    print(_for_the_terminal(comparison, table, sentences, rows, folder))
 
     steps = f", over {counted(comparison.steps, 'step')}" if comparison.steps else ""
+    sentences += _to_settle(comparison, rows)
     parts = [*map(as_markdown, sentences), markdown_table(table, f"Training speed{steps}")]
     summary = "\n\n".join(parts) + "\n" + "".join(f"- Note: {as_markdown(n)}.\n" for n in notes)
     if folder:
@@ -90,6 +92,32 @@ def conclude(comparison: Comparison, wishes: Wishes, folder: Path | None = None)
     if rows.speedup.isna().any():
         return 1
     return EXIT_CODES["undecided" if "undecided" in outcomes else "passed"]
+
+
+def _for_the_terminal(
+    comparison: Comparison,
+    table: pd.DataFrame,
+    sentences: list[str],
+    rows: pd.DataFrame,
+    folder: Path | None,
+) -> str:
+    """Where there is a summary to hold the notes, only the kinds of doubt are printed."""
+    of_sides = [worth_saying(doubt.kind for doubt in side.doubts) for side in comparison.sides]
+    of_sides[0] = []  # the doubts about a ratio include those about the first side
+    kinds = list(dict.fromkeys(kind for each in of_sides for kind in each))
+    marked = table.assign(Doubts=marks_for(kinds, of_sides))
+    actions = [*_to_settle(comparison, rows), *actions_for(kinds if folder else [])]
+    notes = comparison.notes if folder else _notes(comparison)
+    failures = [f"{side.label}: {side.failure}." for side in comparison.sides if side.failure]
+    lines = [*sentences, *failures, *(f"Note: {note}." for note in notes)]
+    last_line = f"Records and notes: {folder / 'summary.md'}" if folder else ""
+    return answer(marked, kinds, lines, actions, last_line).rstrip()
+
+
+def _to_settle(comparison: Comparison, rows: pd.DataFrame) -> list[str]:
+    is_gate = (rows.gate != "").any()
+    is_open = (rows.gate == "undecided") if is_gate else (rows.verdict == "inconclusive")
+    return [f"{comparison.more_runs}."] if is_open.any() and not comparison.is_interrupted else []
 
 
 def _rows(comparison: Comparison, wishes: Wishes) -> list[dict[str, Any]]:
@@ -143,15 +171,13 @@ def _sentence(row: Any, comparison: Comparison, limit: float | None) -> str:
     text = claim(row, f"{row.side} trains", f"as fast as {row.baseline}", DIGITS)
     if row.comparable == "false":
         text += ", but the runs were not like for like"
-    if comparison.is_interrupted:
+    if comparison.is_interrupted or limit is None:
         return f"{text}."
-    if limit is None:
-        return f"{text}. {comparison.more_runs}." if row.verdict == "inconclusive" else f"{text}."
     slower = f"over {percentage(limit)} slower" if limit else "slower"
     endings = {
         "passed": f"Passed: it is surely not {slower}.",
         "failed": f"Failed: it is surely {slower}.",
-        "undecided": f"The runs cannot tell whether it is {slower}. {comparison.more_runs}.",
+        "undecided": f"The runs cannot tell whether it is {slower}.",
     }
     return f"{text}. {endings[row.gate]}"
 
@@ -163,7 +189,7 @@ def _notes(comparison: Comparison) -> list[str]:
     for remark in dict.fromkeys(remark for side in sides for remark in side.remarks):
         labels = [side.label for side in sides if remark in side.remarks]
         notes.append(remark if len(labels) == len(sides) else f"{', '.join(labels)}: {remark}")
-    for note in dict.fromkeys(doubt.note for side in sides[1:] for doubt in side.doubts):
-        labels = [side.label for side in sides[1:] if note in (d.note for d in side.doubts)]
+    for note in dict.fromkeys(doubt.text for side in sides[1:] for doubt in side.doubts):
+        labels = [side.label for side in sides[1:] if note in (d.text for d in side.doubts)]
         notes.append(note if len(labels) == len(sides) - 1 else f"{', '.join(labels)}: {note}")
     return [*notes, *comparison.notes]

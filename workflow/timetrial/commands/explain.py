@@ -10,8 +10,8 @@ from timetrial.analysis.tables import as_csv, frame_of
 from timetrial.common.errors import InputError
 from timetrial.common.files import require_output, write_output
 from timetrial.common.messages import shortened
-from timetrial.pipeline.terminal_tables import aligned
 from timetrial.publish.text.operators import difference_sentences, unit_for
+from timetrial.running.terminal import aligned
 from timetrial.traces import kinds
 from timetrial.traces.profile import profile_of
 from timetrial.traces.reading import check_trace

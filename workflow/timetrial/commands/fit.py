@@ -19,15 +19,13 @@ from timetrial.data.fetch.models import download_model
 from timetrial.data.source import Source
 from timetrial.launch.config import RunConfig
 from timetrial.launch.resolve import run_config
-from timetrial.pipeline.prediction import Predictor, start_predictor
-from timetrial.pipeline.terminal_tables import aligned, footnotes
 from timetrial.planning.capacity import GIB, RESERVED_GIB, RESERVED_SHARE, device_capacity, host_gib
 from timetrial.planning.plan import selected_cells
 from timetrial.planning.targets import with_targets
 from timetrial.publish.text.wording import number
-from timetrial.records.editions import with_editions
-from timetrial.records.format import Record
 from timetrial.records.store import read_records
+from timetrial.running.prediction import Predictor, start_predictor
+from timetrial.running.terminal import aligned, footnotes
 from timetrial.study.datasets import named_datasets
 from timetrial.study.settings import Study, uneven_batch
 from timetrial.study.spec import Cell, Spec
@@ -56,7 +54,7 @@ def fit(typed: Study, chosen: Sequence[str], csv: Path | None) -> None:
     table = fit_table(typed, chosen)
     if csv:
         write_output(csv, as_csv(table))
-    marks, notes = footnotes([_advice(row) for row in table.itertuples()])
+    marks, notes = footnotes([_notes(row) for row in table.itertuples()])
     cells = [
         [row.workload, row.target, row.recipe, *(number(getattr(row, name)) for name in HEADINGS)]
         for row in table.itertuples()
@@ -82,11 +80,11 @@ def warnings(typed: Study, chosen: Sequence[str]) -> Iterator[str]:
 
 def _why_not(row: Any) -> str:
     size = f", at {number(row.peak_gib)} GiB" if pd.notna(row.peak_gib) else ""
-    return f"is predicted not to fit{size}: {_advice(row)}."
+    return f"is predicted not to fit{size}: {'; '.join(_notes(row))}."
 
 
-def _advice(row: Any) -> str:
-    return "; ".join(filter(None, [row.change and f"it would fit with {row.change}", row.note]))
+def _notes(row: Any) -> list[str]:
+    return list(filter(None, [row.change and f"it would fit with {row.change}", row.note]))
 
 
 def fit_table(typed: Study, chosen: Sequence[str], only_gpus: bool = False) -> pd.DataFrame:
@@ -102,12 +100,12 @@ def fit_table(typed: Study, chosen: Sequence[str], only_gpus: bool = False) -> p
     if cells:
         say(f"Predicting the memory of {counted(len(cells), 'combination')}")
         with start_predictor() as process:
-            rows = [names(cell) | _row(study, cell, stored.live, process) for cell in cells]
+            rows = [names(cell) | _row(study, cell, process) for cell in cells]
     table = pd.DataFrame(rows, columns=COLUMNS.split())
     return table.fillna(dict.fromkeys(["fits", "change", "note"], ""))
 
 
-def _row(study: Study, cell: Cell, records: Sequence[Record], predictor: Predictor) -> Row:
+def _row(study: Study, cell: Cell, predictor: Predictor) -> Row:
     name, target_name, _ = cell
     target = (study.targets or {})[target_name]
     if name not in study.built_in:
@@ -120,7 +118,7 @@ def _row(study: Study, cell: Cell, records: Sequence[Record], predictor: Predict
             download_model(workload.auto_model, study.data_dir, with_weights=False)
     except InputError as error:
         return {"note": f"unknown, since its config.json could not be had: {error}".rstrip(".")}
-    config, notes = _config(study, cell, records)
+    config, notes = _config(study, cell)
     capacity = device_capacity(target, this_machine())
     room = (capacity.gib - capacity.reserve_gib) * GIB if capacity else None
     answer = predictor.ask(config, room)
@@ -153,7 +151,7 @@ def _row(study: Study, cell: Cell, records: Sequence[Record], predictor: Predict
     return row | {"note": "; ".join(filter(None, notes))}
 
 
-def _config(study: Study, cell: Cell, records: Sequence[Record]) -> tuple[RunConfig, list[str]]:
+def _config(study: Study, cell: Cell) -> tuple[RunConfig, list[str]]:
     """The run's config, and what has been assumed if its data is not prepared."""
     name, target, recipe = cell
     workload = study.built_in[name].on(target)
@@ -174,7 +172,7 @@ def _config(study: Study, cell: Cell, records: Sequence[Record]) -> tuple[RunCon
         data_dir=study.data_dir.absolute(),
         store=store,
     )
-    config = run_config(*with_editions([spec], records))
+    config = run_config(spec)
     if store:
         return config, []
     assumed = []

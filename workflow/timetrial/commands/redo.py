@@ -7,13 +7,13 @@ from timetrial.common.errors import InputError, about, require_choice
 from timetrial.common.machine import this_machine
 from timetrial.common.messages import counted
 from timetrial.data.source import sources_of
-from timetrial.pipeline.console import rerun_command
-from timetrial.pipeline.freshness import find_stale
 from timetrial.planning.plan import plan_runs, selected_cells
 from timetrial.planning.targets import with_targets
 from timetrial.records.hardware import hardware_of
 from timetrial.records.matching import matching_records
 from timetrial.records.store import RETIRED, read_records, retire
+from timetrial.running.console import rerun_command
+from timetrial.running.freshness import find_stale
 from timetrial.study.settings import PROFILE, Study
 
 

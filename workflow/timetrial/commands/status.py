@@ -7,18 +7,19 @@ from timetrial.analysis.run_checks import FAILURES
 from timetrial.common.machine import this_machine
 from timetrial.common.messages import counted
 from timetrial.data.source import sources_of
-from timetrial.pipeline.freshness import caveats, find_stale
-from timetrial.pipeline.receipts import last_receipt, read_crash
-from timetrial.pipeline.terminal_tables import aligned
 from timetrial.planning.memory import why_not_tried
 from timetrial.planning.plan import plan_runs
-from timetrial.planning.repeats import missing_runs, wanted_runs
+from timetrial.planning.repeats import missing_runs, to_go_on_from, wanted_runs
 from timetrial.planning.targets import with_targets
+from timetrial.records.crash import read_crash
 from timetrial.records.disturbance import clean_runs, counted_runs
-from timetrial.records.editions import under_one_edition
 from timetrial.records.format import Record
 from timetrial.records.matching import cell_fingerprint, matching_records
 from timetrial.records.store import read_records
+from timetrial.running.freshness import caveats, find_stale
+from timetrial.running.run import last_crash
+from timetrial.running.terminal import aligned
+from timetrial.running.work import state_folder
 from timetrial.study.settings import Study
 from timetrial.study.spec import Cell, checkpoint_folder
 
@@ -36,7 +37,7 @@ def status(typed: Study) -> str:
     matching = matching_records(study, stored.live, study.purposes[0])
     too_large = why_not_tried(study, matching)
     for cell, found in matching.items():
-        records = under_one_edition(found)
+        records = to_go_on_from(study, cell[0], study.purposes[0], found)
         findings = list(_findings(study, cell, records, stale, unserved)) or [(done, "")]
         if cell in too_large:
             findings = [("skipped", too_large[cell])]
@@ -65,7 +66,7 @@ def _findings(
     """States with their reasons, the most pressing first."""
     fingerprint = cell_fingerprint(study, cell, study.purposes[0])
     is_short = missing_runs(study, cell[0], study.purposes[0], records) > 0
-    crash = read_crash(last_receipt(study.name, cell, fingerprint))
+    crash = read_crash(last_crash(state_folder(study.name), cell, fingerprint))
     if is_short and crash:
         yield "failed", f"{crash.reason} (log: {crash.log})"
     for failure, count in Counter(FAILURES[r.status] for r in records if r.status != "ok").items():

@@ -1,7 +1,6 @@
 """`timetrial time`: write a study file for one command on this machine, and run that study."""
 
 import io
-import os
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -12,16 +11,20 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from timetrial.commands.typed_command import (
+    INTERRUPTED,
+    STOPPED,
     as_line,
     script_name,
     steps_for,
+    take_stop_signals_as_ctrl_c,
     this_target,
     try_command,
 )
-from timetrial.common.files import PROJECT, write_atomically
+from timetrial.common.files import write_atomically
 from timetrial.common.machine import this_machine, why_not
 from timetrial.common.messages import say
-from timetrial.pipeline.console import study_arguments
+from timetrial.running import console
+from timetrial.running.study import run_study
 from timetrial.study.command import Command
 from timetrial.study.fields import validated
 from timetrial.study.held_secrets import held_command
@@ -43,6 +46,31 @@ def time_command(
     explain: bool = False,
 ) -> None:
     """`keys` are the workload's, and `hardware` the target's, as far as options have set them."""
+    take_stop_signals_as_ctrl_c()
+    try:
+        file = _write_study(words, keys, hardware, repeats, settings, explain)
+        work, crashes = run_study(
+            load_study([file], parsed_overrides(settings)), [file], list(settings)
+        )
+    except STOPPED:
+        say(console.INTERRUPTED)
+        sys.exit(INTERRUPTED)
+    if not work.runs:
+        say("No new runs were needed.")
+    say(console.last_words(work))
+    if crashes:
+        sys.exit(console.crash_message(work, crashes))
+
+
+def _write_study(
+    words: list[str],
+    keys: dict[str, Any],
+    hardware: dict[str, Any],
+    repeats: str | None,
+    settings: Sequence[str],
+    explain: bool,
+) -> Path:
+    """Write the command's study file, or add to it. A trial chooses the steps of a new one."""
     typed = validated(Command, {"command": as_line(words), **keys})
     command = held_command(typed)
     name, file = _study_for(command)
@@ -72,8 +100,7 @@ def time_command(
     write_atomically(file, text.getvalue())
     about_secrets = "" if command == typed else " It does not hold the command's secrets."
     say(f"The study file is {file}.{about_secrets}")
-    snakemake = ["-m", "snakemake", f"--snakefile={PROJECT / 'Snakefile'}", "--cores=all"]
-    os.execv(sys.executable, [sys.executable, *snakemake, *study_arguments([file], settings)])
+    return file
 
 
 def _validated(yaml: YAML, study: Any, settings: Sequence[str]) -> Study:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import signal
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,11 @@ from typing import Any
 from timetrial.common.errors import InputError
 from timetrial.common.machine import Machine
 from timetrial.launch.channel import InterruptedRunError
-from timetrial.launch.launcher import Launcher
 from timetrial.launch.recording import CrashError
-from timetrial.pipeline.console import RunDisplay, written_files
-from timetrial.pipeline.locks import this_hardware
 from timetrial.planning.targets import short_name
 from timetrial.records.format import Record
 from timetrial.records.store import read_record
+from timetrial.running.run import run_one
 from timetrial.study.command import Command, joined
 from timetrial.study.fields import validated
 from timetrial.study.settings import Target
@@ -23,6 +22,9 @@ from timetrial.study.spec import Spec, downloads_folder
 
 SECONDS_TO_TIME = 10
 FEWEST_STEPS = 10
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOPPED = (KeyboardInterrupt, InterruptedRunError)
+INTERRUPTED = 130  # the status with which shells report Ctrl-C
 
 
 def as_line(words: list[str]) -> str:
@@ -69,21 +71,6 @@ def _usual_device(machine: Machine) -> str:
     return "mps" if machine.has_mps else "cpu"
 
 
-def run_here(spec: Spec, display: RunDisplay, log: Path) -> Record:
-    """Do one run from this process. A crash is an InputError."""
-    log.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with log.open("w") as output, this_hardware() as locked:
-            path = Launcher(spec, output, display.update, locked=locked).launch()
-    except InterruptedRunError:
-        raise KeyboardInterrupt from None
-    except CrashError as error:
-        display.finish("failed")
-        raise InputError(f"{error}\n  Its output is in {log}.") from None
-    assert path
-    return read_record(path)
-
-
 def try_command(
     name: str, command: Command, target_name: str, target: Target, results: Path, log: Path
 ) -> Record:
@@ -95,8 +82,14 @@ def try_command(
         names = {"workload_name": name, "target_name": target_name}
         spec = {**names, "workload": command, "target": target, "runs_dir": Path(folder, "runs")}
         spec["downloads_dir"] = downloads_folder(results / "runs")
-        display = RunDisplay(f"Trying {name} on {target_name}")
-        trial = run_here(validated(Spec, spec | {"trial": True}), display, log)
+        try:
+            path = run_one(
+                validated(Spec, spec | {"trial": True}), f"Trying {name} on {target_name}", log
+            )
+        except CrashError as error:
+            raise InputError(f"{error}\n  Its output is in {log}.") from None
+        assert path
+        trial = read_record(path)
     if trial.status == "oom":
         raise InputError(f"it ran out of memory. Its output is in {log}.")
     if trial.script and trial.is_timed_whole and trial.script.was_stopped:
@@ -104,8 +97,6 @@ def try_command(
             f"no step was seen, because {trial.script.why_whole}, with --progress. To time it as "
             "a whole, write a study file without 'steps'."
         )
-    has_downloaded = trial.script and trial.script.kept
-    display.finish(f"it runs\n  {written_files(trial)}" if has_downloaded else "it runs")
     return trial
 
 
@@ -115,3 +106,10 @@ def steps_for(trial: Record) -> dict[str, int]:
         return {}
     steps = max(FEWEST_STEPS, SECONDS_TO_TIME * (trial.effective.steps or 1) / trial.clocks.train)
     return {"steps": int(round(steps, -math.floor(math.log10(steps))))}
+
+
+def take_stop_signals_as_ctrl_c() -> None:
+    """Also where a script's shell has told its background job to ignore Ctrl-C."""
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:  # as by nohup
+            signal.signal(number, signal.default_int_handler)

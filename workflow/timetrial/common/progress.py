@@ -1,58 +1,60 @@
-"""Say how far long work has come. Work that ends within ten seconds says nothing."""
+"""Progress bars. Work that ends soon shows none."""
 
+import sys
 import threading
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from timetrial.common.messages import say
+from tqdm import tqdm
 
-SECONDS_BETWEEN_REPORTS = 10
+# The seconds before a bar is first drawn, and between two drawings.
+IN_A_TERMINAL = 1, 0.2
+IN_A_LOG = 30, 30
 
 Value = TypeVar("Value")
 
 
-@dataclass
-class _Count:
-    what: str = ""
-    total: int | None = None
-    done: int = 0
+def progress_bar(
+    what: str, total: int | None = None, unit: str = "", done: int = 0, **options: Any
+) -> "tqdm[Any]":
+    delay, interval = IN_A_TERMINAL if sys.stderr.isatty() else IN_A_LOG
+    if not total and not unit:
+        options["bar_format"] = "{desc}: {elapsed}"
+    timing: dict[str, Any] = {"delay": delay, "mininterval": interval, "miniters": 0}
+    return tqdm(
+        desc=what,
+        total=total or None,
+        unit=f" {unit}",
+        initial=done,
+        leave=False,
+        **timing,
+        **options,
+    )
 
-    def __str__(self) -> str:
-        of_total = f" of {self.total:,}" if self.total else ""
-        return f", and {self.done:,}{of_total} {self.what} are done" if self.what else ""
 
-
-_count = _Count()
+def counting(values: Iterable[Value], what: str, total: int | None = None) -> Iterator[Value]:
+    """Pass the values on, with a bar for how many are done."""
+    with progress_bar("", total, what) as bar:
+        for value in values:
+            yield value
+            bar.update()
 
 
 @contextmanager
 def showing_progress(work: str) -> Iterator[None]:
-    """A thread speaks, so that one long call, such as parsing a large file, is not silent."""
-    start = time.monotonic()
+    """Show the time that has passed, so that one long call, such as parsing, is not silent."""
     ended = threading.Event()
 
-    def report() -> None:
-        while not ended.wait(SECONDS_BETWEEN_REPORTS):
-            say(f"{work}: {time.monotonic() - start:.0f} s have passed{_count}.")
+    def tick() -> None:
+        with progress_bar(work) as bar:
+            while not ended.wait(bar.mininterval):
+                bar.update(0)
 
-    reporter = threading.Thread(target=report, daemon=True)
-    reporter.start()
+    ticker = threading.Thread(target=tick, daemon=True)
+    ticker.start()
     try:
         yield
     finally:
         ended.set()
-        reporter.join()
-
-
-def counting(values: Iterable[Value], what: str, total: int | None = None) -> Iterator[Value]:
-    """Pass the values on, and count them for `showing_progress`."""
-    _count.what, _count.total, _count.done = what, total, 0
-    try:
-        for value in values:
-            yield value
-            _count.done += 1
-    finally:
-        _count.what = ""
+        ticker.join()

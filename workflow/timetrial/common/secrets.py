@@ -1,4 +1,7 @@
-"""Recognise passwords and tokens by their names and values, so that they are never stored."""
+"""Recognise passwords and tokens by their names and values, so that they are never stored.
+
+Do not change the patterns. They decide fingerprints, so records would leave their studies.
+"""
 
 import json
 import re
@@ -6,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from urllib.parse import quote
 
 HIDDEN = "(hidden)"
-SECRET_RULES = 2  # the first edition went by names alone; records/old_variables.py has it
+SECRET_RULES = 2  # the first edition went by names alone; records/older.py has it
 HOLDER = "TIMETRIAL_SECRET_"  # how the variables begin through which jobs get a study's secrets
 SHORTEST_SECRET = 8  # a shorter value may be part of any text by chance
 

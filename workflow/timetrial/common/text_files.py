@@ -3,13 +3,16 @@
 import csv
 import io
 import json
+import logging
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from timetrial.common.errors import InputError
 
-DELIMITERS = ",;\t|"
+DELIMITERS = "\t|;,"  # the rarest in a sentence or a number comes first
+SNIFFED_CHARACTERS = 2**16
 UNQUOTED = "\t|"  # files with these delimiters often have bare quotation marks
 LONGEST_CELL = 2**30  # the csv module's own limit is shorter than some articles
 END = "end"  # a last line, which an open quotation mark takes in
@@ -21,6 +24,8 @@ BADLY_QUOTED = (
 
 Row = tuple[int, list[str]]  # a line number and its cells
 
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of every empty file
+
 
 def as_text(data: bytes) -> str:
     """Decode by the byte-order mark, or else as UTF-8, or else as Windows-1252.
@@ -29,8 +34,6 @@ def as_text(data: bytes) -> str:
     """
     from bs4 import UnicodeDammit  # here, since most processes read no user's file
 
-    if not data.strip(b"\xff\xfe"):  # an empty file, or only UTF-16's mark
-        return ""
     return str(UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup)
 
 
@@ -79,6 +82,17 @@ def csv_rows(
         is_comment = comment and cells and cells[0].startswith(comment)
         if any(map(str.strip, cells)) and not is_comment:
             yield number, [cell.strip() for cell in cells]
+
+
+def find_delimiter(text: str, choices: str = DELIMITERS) -> str | None:
+    """The one that gives the most rows of one width. So titles above a table do not matter."""
+
+    def rows_alike(delimiter: str) -> int:
+        widths = Counter(len(cells) for _, cells in csv_rows(text[:SNIFFED_CHARACTERS], delimiter))
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    best = max(choices, key=rows_alike)
+    return best if rows_alike(best) else None
 
 
 def _split(text: str, delimiter: str, quoting: Any, strict: bool) -> tuple[list[Row], str | None]:

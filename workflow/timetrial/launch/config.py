@@ -49,7 +49,6 @@ class RunConfig:
     needs: Needs
     ranks: int  # on all nodes together
     recipe: dict[str, Any]  # its base, the keys that the user set, and `threads` from its `env`
-    rules: int  # the edition of the rules of `tuned`
     store: Path | None  # None only for a model that is checked before its data is prepared
     decoded: Decoded | None
     checkpoint: Path

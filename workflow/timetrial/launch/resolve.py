@@ -30,7 +30,6 @@ def run_config(spec: Spec) -> RunConfig:
         needs=spec.target.needs,
         ranks=spec.target.ranks,
         recipe=spec.software.chosen() | {"threads": spec.software.threads} | _offload(spec),
-        rules=spec.rules,
         store=spec.store,
         is_padded=bool(manifest and manifest.pad_token is not None),
         decoded=decoded_for(work, spec.software, spec.store) if spec.store else None,
@@ -71,7 +70,7 @@ def _model(work: Workload, data_dir: Path, manifest: Manifest | None) -> ModelCo
     return ModelConfig(
         name=work.without_paths().model,
         classes=manifest.facts.classes if manifest else 2,
-        shape=work.modality.shape(work, manifest.typical_size if manifest else None),
+        shape=work.shape(manifest.typical_size if manifest else None),
         backbone=work.backbone,
         args=work.model_args,
         weights=weights_path(work.weights, data_dir) if work.weights and manifest else None,

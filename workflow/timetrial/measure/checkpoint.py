@@ -5,7 +5,6 @@ import uuid
 import zipfile
 from contextlib import suppress
 from dataclasses import asdict
-from itertools import product
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -14,13 +13,12 @@ from torch.utils._pytree import tree_map_only
 
 from timetrial.common.files import atomic_file, digest, discard
 from timetrial.common.plain_json import from_plain
-from timetrial.measure.history import History, curve_steps
-from timetrial.measure.run import Before, Run
-from timetrial.measure.sharding import load_whole_state, local
+from timetrial.measure.history import History
+from timetrial.measure.run import Run
+from timetrial.measure.sharding import local
 from timetrial.measure.step import Trainer
 from timetrial.measure.weights import changing
 from timetrial.records.parts import Measurement
-from timetrial.records.protocol import CODE, PROTOCOL, PROTOCOL_OF_CODE
 
 MAY_DIFFER = ("data_in", "compiled_on_the_clock")  # of `effective`, between two attempts
 PLACES = ("device", "host", "disk")  # for decoded data; a record names the furthest that was used
@@ -28,18 +26,11 @@ CARRIED_OVER = ("checkpoints", "usage", "evaluations", "quality", "reached")
 
 
 class Checkpoint:
-    def __init__(self, run: Run, trainer: Trainer, history: History, before: Before) -> None:
+    def __init__(self, run: Run, trainer: Trainer, history: History) -> None:
         self.run = run
         self.history = history
         self.path = run.config.checkpoint
         self.trainer = trainer
-        # The first release recorded the flags as we had set them, and knew only these two families.
-        as_set = {name: before.switches[name] for name in run.world.device.flags()}
-        codes = [code for code, protocol in PROTOCOL_OF_CODE.items() if protocol == PROTOCOL]
-        self._released = [
-            _identity(run, code, **as_set, family=family)
-            for code, family in product(codes, ("CNN", "Transformer"))
-        ]
         result = run.result
         self._identity = digest([_identity(run), result.imports, result.hardware.instruction_set])
 
@@ -98,14 +89,10 @@ class Checkpoint:
             return
         trainer = self.trainer
         trainer.scaler.load_state_dict(state["scaler"])
-        if trainer.choices.uses_fsdp and "shards" not in state:
-            load_whole_state(trainer.model, trainer.optimizer, state)
-        else:
-            _copy_state(trainer, state)
+        _copy_state(trainer, state)
         mine = state["by_rank"][world.rank]
         self.history.restore(mine["trace"])
-        whole_schedule = curve_steps(self.run.config.training.steps)  # the first release's
-        self.history.curve_steps = set(state.get("curve_steps", whole_schedule))
+        self.history.curve_steps = set(state["curve_steps"])
         torch.set_rng_state(mine["random"][0])
         if not world.device.is_cpu:
             world.device.module.set_rng_state(mine["random"][1])
@@ -125,7 +112,7 @@ class Checkpoint:
             return None
         try:
             state = _load(self.path)
-            if state["identity"] in (self._identity, *self._released):
+            if state["identity"] == self._identity:
                 if "shards" in state:
                     state |= _load(self._shards(state["shards"], self.run.world.rank))
                 return state
@@ -176,13 +163,13 @@ def _copy_state(trainer: Trainer, state: dict[str, Any]) -> None:
             local(mine[name]).copy_(value)
 
 
-def _identity(run: Run, code: str = CODE, **changes: Any) -> str:
+def _identity(run: Run) -> str:
     """A hash of what must be the same for two attempts to count as one measurement."""
     hardware = run.result.hardware
-    effective = run.result.effective.as_stored() | changes
+    effective = run.result.effective.as_stored()
     return digest(
         [
-            asdict(run.config.hashes) | {"code": code},
+            asdict(run.config.hashes),
             {key: value for key, value in effective.items() if key not in MAY_DIFFER},
             hardware.gpus or hardware.cpu,
             str(torch.__version__),

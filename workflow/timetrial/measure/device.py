@@ -145,14 +145,10 @@ class Cpu(Device):
 
     def tuned(self, steps: int, batch_pixels: int) -> dict[str, Any]:
         return {
-            "precision": "bf16" if self.has_amx() else "fp32",
+            "precision": "bf16" if self.has_bf16() else "fp32",
             "channels_last": batch_pixels >= BATCH_PIXELS_WORTH_REORDERING,
             "keep_memory": True,
         }
-
-    def has_amx(self) -> bool:
-        """Whether this CPU has Intel's matrix units, and the kernel lets a process use them."""
-        return torch.cpu._is_amx_tile_supported() and torch.cpu._init_amx()
 
     def has_bf16(self) -> bool:
         """Only AVX-512 BF16 counts here, since the speed of Arm's bf16 has not been measured."""

@@ -16,11 +16,9 @@ from timetrial.measure.products import linear
 MOST_POSITIONS = 4  # of an output map; on larger ones, torch's own convolution is faster
 
 
-def use_fast_layers(model: nn.Module, *, on_cpu: bool, rules: int | None) -> None:
+def use_fast_layers(model: nn.Module, *, on_cpu: bool) -> None:
     """A forward pass that a subclass or the user has written is never replaced."""
     forwards = EVERYWHERE | (ON_A_CPU if on_cpu else {})
-    if on_cpu and rules and rules >= 4:
-        forwards |= ON_A_CPU_FROM_THE_FOURTH_EDITION
     for layer in model.modules():
         forward = forwards.get(f"{type(layer).__module__}.{type(layer).__name__}")
         if on_cpu and _is_depthwise(layer):
@@ -78,14 +76,14 @@ def _max_pool(pool: Any, input: Tensor) -> Tensor:
     return type(pool).forward(pool, reordered).contiguous()
 
 
-def _convolution_without_padding(conv: Any, input: Tensor) -> Tensor:
-    """As `_convolution`. On a map of one pixel, all but the kernel's centre meets only padding."""
+def _convolution(conv: Any, input: Tensor) -> Tensor:
+    """On a map of one pixel, all but the kernel's centre meets only padding."""
     is_centred = isinstance(conv.padding, tuple) and conv.dilation == (1, 1)
     is_centred = is_centred and conv.kernel_size == tuple(2 * each + 1 for each in conv.padding)
     if is_centred and _is_plain(conv, input) and input.shape[2:] == (1, 1):
         centre = conv.weight[:, :, *conv.padding].contiguous()
         return linear(input.flatten(1), centre, conv.bias)[:, :, None, None]
-    return _convolution(conv, input, linear)
+    return _small_convolution(conv, input)
 
 
 def _is_plain(conv: Any, input: Tensor) -> bool:
@@ -93,9 +91,7 @@ def _is_plain(conv: Any, input: Tensor) -> bool:
     return has_zeros and conv.groups == 1 and input.ndim == 4
 
 
-def _convolution(
-    conv: Any, input: Tensor, product: Callable[..., Tensor] = functional.linear
-) -> Tensor:
+def _small_convolution(conv: Any, input: Tensor) -> Tensor:
     """On a tiny map, use one matrix product. oneDNN spends that time on reordering the weights."""
     if not _is_plain(conv, input):
         return type(conv).forward(conv, input)
@@ -108,10 +104,11 @@ def _convolution(
         return type(conv).forward(conv, input)
     patches = functional.unfold(input, *geometry).transpose(1, 2)
     weight = conv.weight
-    if not (channels_first := weight.is_contiguous()):
+    channels_first = weight.is_contiguous()
+    if not channels_first:
         patches = patches.unflatten(2, (input.shape[1], -1)).transpose(2, 3).flatten(2)
         weight = weight.permute(0, 2, 3, 1)
-    output = product(patches.contiguous(), weight.flatten(1), conv.bias)
+    output = linear(patches.contiguous(), weight.flatten(1), conv.bias)
     output = output.unflatten(1, (height, width)).permute(0, 3, 1, 2)
     return output.contiguous() if channels_first else output
 
@@ -176,11 +173,8 @@ EVERYWHERE: dict[str, Callable[..., Tensor]] = {
     "segmentation_models_pytorch.decoders.segformer.decoder.SegformerDecoder": _segformer_decoder,
 }
 ON_A_CPU: dict[str, Callable[..., Tensor]] = {
-    "torch.nn.modules.conv.Conv2d": _convolution,
     "torchvision.ops.poolers.MultiScaleRoIAlign": _roi_align,
-}
-ON_A_CPU_FROM_THE_FOURTH_EDITION: dict[str, Callable[..., Tensor]] = {
-    "torch.nn.modules.conv.Conv2d": _convolution_without_padding,
+    "torch.nn.modules.conv.Conv2d": _convolution,
     "torch.nn.modules.linear.Linear": _linear,
     "torch.nn.modules.pooling.MaxPool2d": _max_pool,
 }

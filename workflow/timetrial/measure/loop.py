@@ -40,7 +40,7 @@ class Loop:
             self.trainer = warm_up(run, setup)
             self.meter.forget_warm_up(self.data.bytes_on_device)
         self.pauses = Pauses(run.world, run.config.checkpoint_minutes)
-        self.checkpoint = Checkpoint(run, self.trainer, self.history, setup.before)
+        self.checkpoint = Checkpoint(run, self.trainer, self.history)
         with stopwatch.running("checkpoint"):
             self.checkpoint.restore()
         self.meter.before_resume = run.result.usage  # `restore` has put a checkpoint's there
@@ -87,9 +87,8 @@ class Loop:
         if is_the_jobs or (finished and is_long):
             result.usage = self.meter.usage()
             result.checkpoints += 1
-            # From the third edition, that last one is on no clock: only slower targets would pay.
-            is_timed = is_the_jobs or self.run.config.rules < 3
-            with stopwatch.running("checkpoint") if is_timed else stopwatch.paused():
+            # That last one is on no clock, since only the slower targets would pay for it.
+            with stopwatch.running("checkpoint") if is_the_jobs else stopwatch.paused():
                 self.checkpoint.save()
             self.pauses.restart()
         if self.pauses.stopping and not finished:

@@ -11,9 +11,10 @@ from timetrial.common.errors import InputError
 from timetrial.launch.config import RunConfig
 from timetrial.measure.device import Device
 from timetrial.measure.world import World
+from timetrial.records.protocol import RULES
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-TUNED_EVERYWHERE = ("fused_optimizer", "static_shapes", "lean_ddp", "reduce_once")
+TUNED_EVERYWHERE = ("fused_optimizer", "fast_layers", "static_shapes", "lean_ddp", "reduce_once")
 MOST_WORKERS = 16
 M_TRIM_THRESHOLD = -1  # these two are from glibc's malloc.h
 M_MMAP_MAX = -4
@@ -23,7 +24,6 @@ M_MMAP_MAX = -4
 class Choices:
     """A recipe with every key decided. The defaults are PyTorch's own, which is `stock`."""
 
-    rules: int | None = None
     precision: str = "fp32"
     weights_dtype: str | None = None
     frozen_dtype: str | None = None  # of the weights that LoRA leaves as they are
@@ -68,10 +68,6 @@ def choose(config: RunConfig, world: World) -> Choices:
     if config.recipe["base"] == "tuned":
         batch_pixels = training.batch_size * modality.pixels(config.model.shape)
         keys |= dict.fromkeys(TUNED_EVERYWHERE, True) | device.tuned(training.steps, batch_pixels)
-        if config.rules > 1:
-            keys |= {"rules": config.rules, "fast_layers": True}
-            if device.is_cpu:
-                keys["precision"] = "bf16" if device.has_bf16() else "fp32"
     if config.is_padded:  # each new shape would be compiled or tuned again, on the clock
         keys |= dict.fromkeys(("static_shapes", "compile", "cudnn_autotune"), False)
     for field in fields(Choices):
@@ -89,8 +85,8 @@ def choose(config: RunConfig, world: World) -> Choices:
         raise InputError(
             "attention: flash attention lets packed examples see each other. Use sdpa."
         )
-    if (choices.rules or 1) > 2:
-        choices = _third_edition(choices, config, device)
+    if config.recipe["base"] == "tuned":
+        choices = _tuned_further(choices, config, device)
     return replace(
         choices,
         fast_layers=choices.fast_layers and not asked.uses_fsdp,  # FSDP2 hides others' weights
@@ -102,7 +98,8 @@ def choose(config: RunConfig, world: World) -> Choices:
     )
 
 
-def _third_edition(choices: Choices, config: RunConfig, device: Device) -> Choices:
+def _tuned_further(choices: Choices, config: RunConfig, device: Device) -> Choices:
+    """The rules of `tuned` that depend on the user's own keys."""
     has_lora = config.model.auto and config.model.auto.lora
     half = None if choices.precision == "fp32" else choices.precision
     return replace(
@@ -118,7 +115,7 @@ def _third_edition(choices: Choices, config: RunConfig, device: Device) -> Choic
 def apply(choices: Choices, device: Device) -> dict[str, Any]:
     """Set the switches that hold for the whole process, and return what is then in effect."""
     device.set_flags(choices.tf32, choices.cudnn_autotune)
-    in_effect = asdict(choices) | device.flags()
+    in_effect = asdict(choices) | device.flags() | {"rules": RULES}
     del in_effect["tf32"]  # the flags have it, for products and for convolutions
     if choices.cudnn_attention is False:
         torch.backends.cuda.enable_cudnn_sdp(False)

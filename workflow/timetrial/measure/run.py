@@ -197,7 +197,7 @@ def _move_to_device(
     if choices.frozen_dtype:
         effective.frozen_dtype = dtype_of(w for w in model.parameters() if not w.requires_grad)
     if choices.fast_layers:
-        use_fast_layers(model, on_cpu=device.is_cpu, rules=choices.rules)
+        use_fast_layers(model, on_cpu=device.is_cpu)
     fix_shapes = getattr(model, "fix_shapes", None)  # detectors have one
     if choices.static_shapes and fix_shapes:
         fix_shapes()

@@ -55,18 +55,3 @@ def shard(
 def local(tensor: torch.Tensor) -> torch.Tensor:
     """This rank's part of a tensor, which shares its memory. Without sharding, all of it."""
     return tensor.to_local() if hasattr(tensor, "to_local") else tensor
-
-
-def load_whole_state(
-    model: nn.Module, optimizer: torch.optim.Optimizer, state: dict[str, Any]
-) -> None:
-    """Resume from a checkpoint that holds all shards in one file, as earlier versions wrote."""
-    from torch.distributed.checkpoint.state_dict import StateDictOptions, set_state_dict
-
-    set_state_dict(
-        model,
-        optimizer,
-        model_state_dict=state["model"],
-        optim_state_dict=state["optimizer"],
-        options=StateDictOptions(full_state_dict=True),
-    )

@@ -1,1 +1,1 @@
-"""The glue that the Snakemake rules call: its plan, its hooks, and a stage for each rule."""
+"""Only what Snakemake needs: its plan, its hooks, and a stage for each rule that calls running/."""

@@ -2,7 +2,6 @@
 
 import atexit
 import logging
-import os
 import shutil
 import signal
 import sys
@@ -13,15 +12,15 @@ from typing import Any
 import psutil
 
 from timetrial.cluster.kubectl import delete_jobs_of
-from timetrial.common.errors import FULL_DISK, InputError, exit_on_input_error
-from timetrial.common.files import SUBMITTED, remove_folder
+from timetrial.common.errors import FULL_DISK, exit_on_input_error
+from timetrial.common.files import SUBMITTED
 from timetrial.common.messages import say
 from timetrial.common.processes import signal_all
-from timetrial.pipeline import console, trials
 from timetrial.pipeline.invocation import Invocation
 from timetrial.pipeline.receipts import crashes_of
-from timetrial.publish.contents import further_notebooks
-from timetrial.records.crash import Crash
+from timetrial.running import console, trials
+from timetrial.running.publishing import publish
+from timetrial.running.study import discard_downloads
 
 
 def is_worth_showing(invocation: Invocation, record: logging.LogRecord) -> bool:
@@ -47,8 +46,7 @@ def on_start(invocation: Invocation) -> None:
 
     atexit.register(_delete_kubernetes_jobs, invocation)
     atexit.register(_explain_a_full_disk)
-    for folder in {spec.downloads for spec in invocation.work.runs}:
-        atexit.register(remove_folder, folder)
+    atexit.register(discard_downloads, invocation.work)
     for number in (signal.SIGINT, signal.SIGTERM):
         # On a cluster, SIGTERM is as Ctrl-C. Snakemake would wait, be killed, and leave its jobs.
         handler = (
@@ -68,14 +66,11 @@ def on_success(invocation: Invocation) -> None:
     if work.is_trial:
         trials.conclude(work, crashes)
     elif published.outcome_file.exists():
-        if published == invocation.scratch:
-            console.unserved(work)
-            console.warnings(work, published.outcome().caveats)
-        file = published.summary_file  # there is none if the goal was only a table or a figure
-        summary = file.read_text(encoding="utf-8") if file.exists() else ""
+        is_new = published == invocation.scratch  # or else the plan has said what is stale
+        summary = console.last_words(work) if is_new else console.summary_in(published.folder)
         if crashes:
             say(summary)
-            sys.exit(_crash_message(invocation, crashes))
+            sys.exit(console.crash_message(work, crashes))
         if summary:
             atexit.register(say, summary)  # after Snakemake's own last words
 
@@ -85,35 +80,18 @@ def on_error(invocation: Invocation) -> None:
     work = invocation.work
     scratch = invocation.scratch
     if invocation.interrupted:
-        sys.exit("Interrupted. No record is lost, and the same command goes on from here.")
+        sys.exit(console.INTERRUPTED)
     if invocation.published.problem_file.exists():
         sys.exit(f"\nError: {invocation.published.problem_file.read_text(encoding='utf-8')}")
     were_submitted = work.scheduler and any(
         scratch.spec_file(run).exists() for run in invocation.runs
     )
     if were_submitted and crashes_of(work, scratch):
-        if not work.is_trial:
-            _publish(invocation)
+        if not work.is_trial:  # Snakemake builds no report once a job has failed for good
+            with exit_on_input_error():
+                publish(work)
         on_success(invocation)  # which exits, since there are crashes
     say("No record is lost, and the same command goes on from here.")
-
-
-def _publish(invocation: Invocation) -> None:
-    """Build the report here, since Snakemake will not once a cluster job has failed for good."""
-    from timetrial.pipeline.stages import aggregate, collect, figures, notebook, report
-
-    scratch = invocation.scratch
-    study = invocation.work.study
-    collect.collect(scratch)
-    aggregate.aggregate(scratch)
-    with exit_on_input_error():
-        figures.figures(scratch, os.devnull, "1")
-    report.report(scratch)
-    for name in further_notebooks(study):
-        try:
-            notebook.notebook(scratch, os.devnull, name)
-        except InputError as error:
-            say(f"Error: {error}")
 
 
 def _explain_a_full_disk() -> None:
@@ -126,10 +104,3 @@ def _delete_kubernetes_jobs(invocation: Invocation) -> None:
     if marker.exists():
         delete_jobs_of(invocation.scratch.folder.name)
         marker.unlink()
-
-
-def _crash_message(invocation: Invocation, crashes: list[Crash]) -> str:
-    return (
-        f"\nError: {len(crashes)} of {len(invocation.runs)} runs left no record. The same command "
-        "tries them again.\n" + "\n".join(f"  {crash}" for crash in crashes)
-    )

@@ -14,9 +14,10 @@ from timetrial.common.files import CALL_VARIABLE, PACKAGE, PROJECT, digest
 from timetrial.data.source import Source, distinct
 from timetrial.data.store.manifest import MANIFEST
 from timetrial.launch.environment import own_environment
-from timetrial.pipeline.inputs import originals_for
 from timetrial.pipeline.receipts import run_names, run_number
-from timetrial.pipeline.scratch import Scratch, Work
+from timetrial.pipeline.scratch import Scratch
+from timetrial.running.inputs import originals_for
+from timetrial.running.work import Work
 from timetrial.study.spec import Spec
 
 RESUBMISSIONS = 10

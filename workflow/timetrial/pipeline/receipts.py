@@ -3,29 +3,19 @@
 Snakemake deletes a job's outputs when it starts and when it fails, so a record cannot be one.
 """
 
-from pathlib import Path
-
-from timetrial.pipeline.scratch import Scratch, Work
-from timetrial.records.crash import Crash
-from timetrial.study.spec import Cell, Spec
+from timetrial.pipeline.scratch import Scratch
+from timetrial.records.crash import Crash, read_crash
+from timetrial.running.work import Work
+from timetrial.study.spec import Spec
 
 
 def run_names(work: Work) -> dict[str, Spec]:
-    """Each run by the name that its spec, its receipt and its log have."""
-    specs = {}
-    for number, spec in enumerate(work.runs, 1):
-        cell = "/".join(spec.cell)
-        specs[f"{cell}/r{spec.repeat}-run{number}"] = spec
-    return specs
+    """Each run by the name that its receipt and its log have."""
+    return {work.run_name(number): spec for number, spec in enumerate(work.runs, 1)}
 
 
 def run_number(name: str) -> int:
     return int(name.rpartition("-run")[2])
-
-
-def read_crash(receipt: Path) -> Crash | None:
-    text = receipt.read_bytes() if receipt.exists() else b""
-    return Crash.model_validate_json(text) if text else None
 
 
 def crashes_of(work: Work, scratch: Scratch) -> list[Crash]:
@@ -37,8 +27,3 @@ def crashes_of(work: Work, scratch: Scratch) -> list[Crash]:
         elif crash := read_crash(scratch.receipt(name)):
             crashes.append(crash)
     return crashes
-
-
-def last_receipt(study_name: str, cell: Cell, fingerprint: str) -> Path:
-    """A copy of a cell's latest receipt, which outlasts the invocation for `timetrial status`."""
-    return Scratch.root(study_name).joinpath("crashes", *cell, f"{fingerprint}.json")

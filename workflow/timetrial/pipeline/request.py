@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from timetrial.running.planning import Goal
+
 LOCAL_EXECUTORS = (None, "local", "dryrun", "touch")
 ONLY_LOOK = (  # Snakemake's options that run no job
     "lint",
@@ -37,6 +39,14 @@ class Request:
     slurm_extra: str = ""  # from the profile's default resources
     is_dry: bool = False
     shows_plan: bool = False  # a dry run, as opposed to `--lint`
+
+    @property
+    def goal(self) -> Goal:
+        if "check" in self.goals:
+            return "trials"
+        if "prepare" in self.goals:
+            return "data" if len(self.goals) == 1 else "data and results"
+        return "results"
 
     @property
     def settings(self) -> list[str]:

@@ -10,10 +10,9 @@ from itertools import count, islice, product
 from timetrial.common.errors import InputError, about, require_choice
 from timetrial.common.machine import Machine, why_not
 from timetrial.planning.memory import why_not_tried
-from timetrial.planning.repeats import missing_runs, wanted_runs
+from timetrial.planning.repeats import missing_runs, to_go_on_from, wanted_runs
 from timetrial.planning.targets import automatic_targets, with_targets
 from timetrial.records.disturbance import clean_runs
-from timetrial.records.editions import under_one_edition, with_editions
 from timetrial.records.format import Record
 from timetrial.records.matching import matching_records
 from timetrial.records.store import StoredRecords
@@ -64,15 +63,13 @@ def plan_runs(
         run_ids[record.cell, record.repeat].append(record.run_id)
 
     shuffled = cache(partial(_places, study))
-    counted: list[Record] = []
     for purpose in study.purposes:
         matching = matching_records(study, stored.live, purpose)
         if purpose.is_timed:  # the first purpose is
             too_large = why_not_tried(study, matching)
         for cell, found in matching.items():
             workload, target, _ = cell
-            records = under_one_edition(found)
-            counted += records
+            records = to_go_on_from(study, workload, purpose, found)
             repeats = _missing_repeats(study, workload, purpose, records)
             if (
                 cell not in wanted
@@ -89,7 +86,7 @@ def plan_runs(
                 places = shuffled(study.siblings(workload)[0], number)
                 turn = Turn(study.order_seed, number, places[cell])
                 plan.runs.append(_spec(study, cell, repeat, purpose, turn, run_ids[cell, repeat]))
-    plan.runs = _in_order(study, with_editions(plan.runs, counted))
+    plan.runs = _in_order(study, plan.runs)
     return plan
 
 

@@ -6,6 +6,7 @@ from statistics import variance
 
 from timetrial.records.disturbance import clean_runs
 from timetrial.records.format import Record
+from timetrial.records.older import measured_alike, older_rules
 from timetrial.study.settings import Purpose, Study
 
 STUDENTS_T = 2.306  # for a 95% interval from two pilots of five runs
@@ -35,3 +36,11 @@ def wanted_runs(study: Study, workload: str, purpose: Purpose, records: Sequence
 def missing_runs(study: Study, workload: str, purpose: Purpose, records: Sequence[Record]) -> int:
     wanted = wanted_runs(study, workload, purpose, records)
     return max(0, min(wanted - len(clean_runs(study, records)), MOST_TRIES * wanted - len(records)))
+
+
+def to_go_on_from(
+    study: Study, workload: str, purpose: Purpose, records: Sequence[Record]
+) -> list[Record]:
+    """The records that a cell keeps. Only today's rules run, so older ones cannot be added to."""
+    alike = measured_alike(records)
+    return [] if older_rules(alike) and missing_runs(study, workload, purpose, alike) else alike

@@ -21,6 +21,7 @@ FIGURES = (
     "memory",
     "by_task",
 )
+MOST_KERNELS = 4  # that draw them side by side
 OF_SPEEDUPS = ("speedup", "by_task", "forecast", "scaling")
 FIGURE_ENDINGS = [f"{w}.{kind}" for w in ("", "-column") for kind in ("svg", "pdf", "png", "tex")]
 
@@ -51,7 +52,7 @@ CAPTIONS = {
 # In their place, if the table has no speedup.
 CAPTIONS_ALONE = {"speedup": "Training speed", "time_to_quality": "Time to the quality target"}
 PARAGRAPHS = ("methods", "allocation-paragraph")
-DOCUMENTS = [
+DOCUMENT_NAMES = [
     "numbers.tex",
     *(f"{n}.{kind}" for n in [*CAPTIONS, *PARAGRAPHS] for kind in ("md", "tex")),
 ]
@@ -82,14 +83,10 @@ def figure_notebooks(
         "operators": study.explain or has_profiles,
         "graphcore": study.graphcore,
     }
+    if len(study.targets or ()) == len(study.recipes) == 1:
+        wanted |= dict.fromkeys(OF_SPEEDUPS, False)
     names = (name for name in FIGURES if wanted.get(name, True) or name in study.notebooks)
     return {name: study.notebooks.get(name, built_in_notebook(name)) for name in names}
-
-
-def is_reported(study: Study, figure: str) -> bool:
-    """Whether reports show the figure. One of speedups needs two targets or recipes."""
-    is_alone = len(study.targets or ()) == len(study.recipes) == 1
-    return not (is_alone and figure in OF_SPEEDUPS) or figure in study.notebooks
 
 
 def further_notebooks(study: Study) -> dict[str, Path]:

@@ -14,7 +14,6 @@ from timetrial.publish.tables.readable import is_numeric
 from timetrial.publish.text.allocation import allocation_paragraph
 from timetrial.publish.text.methods import methods
 from timetrial.publish.text.numbers import numbers_file
-from timetrial.publish.text.wording import without_advice
 from timetrial.records.format import Record
 from timetrial.records.matching import all_matching
 from timetrial.study.settings import Study
@@ -43,7 +42,11 @@ WRITERS: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
 def text_tables(
     study: Study, records: Sequence[Record], results: Path, *, whole: bool
 ) -> dict[str, pd.DataFrame]:
+    """`whole` is for the report. A paper gets the rows of `show`, and notes without advice."""
     frames = {name: shown_table(results, name, whole=whole) for name in [*WRITERS, "datasets"]}
+    for frame in frames.values():
+        if "paper_note" in frame and not whole:
+            frame["note"] = frame.paper_note
     published = frames["published"]  # Graphcore's have tables of their own
     frames["published"] = published[published.source.isin(list(study.published))]
     if not (study.built_in or study.has_recipes_for_commands):
@@ -57,20 +60,20 @@ def text_tables(
 
 
 def documents(study: Study, records: Sequence[Record], results: Path) -> dict[str, str]:
-    """The text of each file, by file name, made from the CSV tables in `results`."""
+    """The text of each file, by its name, from the CSV tables. A table with no rows has none."""
     files = {"numbers.tex": numbers_file(study.name, results)}
     paragraphs = {
         "methods": methods(study, records),
-        "allocation-paragraph": allocation_paragraph(study, shown_table(results, "allocation")),
     }
+    if len(allocation := shown_table(results, "allocation")):
+        paragraphs["allocation-paragraph"] = allocation_paragraph(study, allocation)
     for name, paragraph in paragraphs.items():
         files[f"{name}.md"] = as_markdown(paragraph) + "\n"
         files[f"{name}.tex"] = latex.paragraph(paragraph)
     priced = what_is_priced(all_matching(study, records))
     for name, table in text_tables(study, records, results, whole=False).items():
-        if "Note" in table:
-            table["Note"] = table.Note.map(without_advice)
-            table = table if table.Note.any() else table.drop(columns="Note")
+        if table.empty:
+            continue
         caption = _caption(study, name, table, priced)
         files[f"{name}.md"] = markdown_table(table, caption)
         files[f"{name}.tex"] = latex.table(table, caption, study.name, name)
@@ -100,8 +103,6 @@ def as_markdown(text: str) -> str:
 
 
 def markdown_table(frame: pd.DataFrame, caption: str) -> str:
-    if frame.empty:
-        return "This study has no such results.\n"
     header, *rows = ([*map(as_markdown, row)] for row in [frame.columns, *frame.values])
     rule = ["--:" if is_numeric(column) else "---" for column in frame]
     lines = (f"| {' | '.join(cells)} |\n" for cells in [header, rule, *rows])

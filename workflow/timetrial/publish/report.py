@@ -20,7 +20,7 @@ from timetrial.common.files import write_atomically
 from timetrial.common.messages import counted, listed
 from timetrial.common.shares import percentage
 from timetrial.publish.contenders import is_alone
-from timetrial.publish.contents import FIGURES, figure_files, figures_digest, is_reported
+from timetrial.publish.contents import FIGURES, figure_files, figures_digest
 from timetrial.publish.dataset_summaries import summaries
 from timetrial.publish.documents import text_tables, what_is_priced
 from timetrial.publish.shown import shown_table
@@ -74,7 +74,7 @@ def write_report(
         readable=readable,
         sentences=sentences,
         answers=sentences.headlines(results),
-        figures=[name for name in figures if is_reported(study, name)],
+        figures=list(figures),
         alone=is_alone(tables["speedup"]),
         priced=what_is_priced(runs),
         stopped=was_stopped(runs),

@@ -1,5 +1,6 @@
 """The tables as the study's `show` asks for them: with its labels, in its order."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +14,8 @@ NAMING_COLUMNS = {
 }
 CELL = ("workload", "target", "recipe")
 BY_SWEEP = ("sweep", "best")  # the tables whose `workload` is a whole sweep
+
+Read = Callable[[str], pd.DataFrame]  # gives the table of that name
 
 
 def shown_table(results: str | Path, name: str, *, whole: bool = False) -> pd.DataFrame:

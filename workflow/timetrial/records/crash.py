@@ -1,5 +1,7 @@
 """Why a run left no record."""
 
+from pathlib import Path
+
 from pydantic import BaseModel
 
 
@@ -10,3 +12,8 @@ class Crash(BaseModel):
 
     def __str__(self) -> str:
         return f"{self.run}: {self.reason}" + (f"\n    log: {self.log}" if self.log else "")
+
+
+def read_crash(file: Path) -> Crash | None:
+    text = file.read_bytes() if file.exists() else b""
+    return Crash.model_validate_json(text) if text else None

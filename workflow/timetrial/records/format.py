@@ -9,7 +9,6 @@ from typing import Any, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_serializer, model_validator
 
 from timetrial.records import parts
-from timetrial.records.protocol import PROTOCOL_OF_CODE
 from timetrial.study.settings import MEASUREMENT, Purpose
 from timetrial.study.spec import Cell, Turn
 
@@ -56,7 +55,7 @@ class Record(BaseModel):
     profile: parts.Profile | None = None
     git: parts.GitState | None = None
     variable_rules: int | None = None  # the edition of common/secrets.py; None for the first
-    # From a file beside an old record. old_variables.py explains it.
+    # From a file beside an old record. older.py explains it.
     noted_variables: dict[str, str] | None = Field(default=None, exclude=True)
 
     @model_validator(mode="after")
@@ -71,11 +70,6 @@ class Record(BaseModel):
             raise ValueError("a finished run needs the settings that were in effect")
         if self.reached and not self.evaluations:
             raise ValueError("a run that reached its target needs its evaluations")
-        return self
-
-    @model_validator(mode="after")
-    def _protocol_of_the_first_release(self) -> Self:
-        self.protocol = self.protocol or PROTOCOL_OF_CODE.get(self.hashes.code)
         return self
 
     @field_serializer("effective")
@@ -101,12 +95,12 @@ class Record(BaseModel):
 
     @property
     def rules(self) -> int | None:
-        """The edition of the rules of `tuned` that the run followed, if it followed any."""
-        is_tuned = self.settings["recipe"].get("base") == "tuned"
-        has_started = bool(self.effective.processes)
-        if self.script or not is_tuned or not has_started:
+        """The edition of the rules of `tuned` or its layers that the run followed, if any."""
+        if self.script or not self.effective.processes:
             return None
-        return self.effective.rules or 1
+        if self.settings["recipe"].get("base") == "tuned":
+            return self.effective.rules or 1
+        return (self.effective.rules or 2) if self.effective.fast_layers else None
 
     @property
     def is_timed_whole(self) -> bool:

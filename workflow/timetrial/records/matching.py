@@ -1,7 +1,5 @@
 """Which records belong to a study: those whose names, fingerprint, files and commit match."""
 
-import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -10,10 +8,10 @@ from pathlib import Path
 
 from timetrial.common.errors import InputError
 from timetrial.common.git import commit_of
-from timetrial.records import old_variables
+from timetrial.records import older
 from timetrial.records.format import Record
 from timetrial.records.imports import hash_now
-from timetrial.study.command import HELD_SECRET, Command
+from timetrial.study.command import Command
 from timetrial.study.recipe import Recipe
 from timetrial.study.settings import MEASUREMENT, Dataset, Purpose, Study, Target
 from timetrial.study.spec import Cell, fingerprint
@@ -79,31 +77,9 @@ def _commits(study: Study, records: Iterable[Record]) -> dict[str, str]:
 
 def _has_fingerprint(study: Study, record: Record, expected: str) -> bool:
     recipe = study.recipes[record.recipe]
-    if record.fingerprint != expected and _is_older(record, recipe):
-        expected = _older_fingerprint(study, record)
-    has_the_variables = record.variable_rules or old_variables.have_the_same_settings(
-        record, recipe
-    )
-    return record.fingerprint == expected and bool(has_the_variables)
-
-
-def _is_older(record: Record, recipe: Recipe) -> bool:
-    is_before_writes = bool(record.script and not record.script.writes)
-    return is_before_writes or bool(recipe.env and not record.variable_rules)
-
-
-def _older_fingerprint(study: Study, record: Record) -> str:
-    """A command's had no `writes`, and held its secrets. So it counts under either setting."""
-    workload, target, recipe, dataset = _settings_of(study, record.cell)
-    variables = None if record.variable_rules else old_variables.in_old_fingerprint(recipe)
-    words = None
-    if isinstance(workload, Command):
-        workload = workload.model_copy(update={"writes": "private"})
-        words = [
-            re.sub(HELD_SECRET, lambda found: os.environ.get(found[1], ""), word)
-            for word in workload.words
-        ]
-    return fingerprint(workload, target, recipe, dataset, record.purpose, variables, words)
+    if record.fingerprint != expected and older.may_have_another_fingerprint(record, recipe):
+        expected = older.fingerprint_then(record, *_settings_of(study, record.cell))
+    return record.fingerprint == expected and older.has_the_variables(record, recipe)
 
 
 def _edited_files(
@@ -121,7 +97,7 @@ def _edited_files(
     return edited
 
 
-def model_file(study: Study, cell: Cell) -> Path | None:
+def _model_file(study: Study, cell: Cell) -> Path | None:
     workload = study.workloads[cell[0]].on(cell[1])
     found = None if isinstance(workload, Command) else file_and_function(workload.model)
     return found[0] if found else None
@@ -132,7 +108,7 @@ def _folder(study: Study, cell: Cell) -> Path:
     workload = study.workloads[cell[0]]
     if isinstance(workload, Command):
         return workload.folder
-    return (model_file(study, cell) or Path()).parent
+    return (_model_file(study, cell) or Path()).parent
 
 
 def edited_imports(study: Study, records: Sequence[Record]) -> dict[tuple[str, str], list[str]]:

@@ -220,7 +220,7 @@ class Effective:
     static_shapes: bool | None = None
     lean_ddp: bool | None = None
     reduce_once: bool | None = None
-    rules: int | None = None  # the edition of the rules of `tuned`; None for the first
+    rules: int | None = None  # the edition of timetrial's rules; older.py says when it is None
     fast_layers: bool | None = None  # these four are None unless they were on
     shard: bool | None = None
     activation_checkpointing: bool | None = None

@@ -10,11 +10,10 @@ from typing import Any
 
 from timetrial.common.errors import InputError
 from timetrial.common.files import digest, write_atomically
+from timetrial.records import older
 from timetrial.records.format import FORMAT, Record
 
 RETIRED = ".retired"
-IMPORTS = ".imports"  # beside a record that is too old to hold its own `imports`
-VARIABLES = ".variables"  # beside an old record that took a setting for a secret
 TRACE = ".trace.json.gz"  # beside the record of a profiled run
 CHECKSUM = "checksum"
 
@@ -35,10 +34,6 @@ def read_records(folder: Path) -> StoredRecords:
     for path in _json_files(folder):
         try:
             record = read_record(path)
-            if record.imports is None and path.with_suffix(IMPORTS).exists():
-                record.imports = dict(json.loads(path.with_suffix(IMPORTS).read_bytes()))
-            if path.with_suffix(VARIABLES).exists():
-                record.noted_variables = dict(json.loads(path.with_suffix(VARIABLES).read_bytes()))
         except InputError:
             raise
         except (OSError, ValueError):
@@ -75,7 +70,7 @@ def _json_files(folder: Path, *above: Path) -> Iterator[Path]:
         if path.suffix == ".json":
             if not path.name.startswith("."):
                 yield path
-        elif path.suffix not in (RETIRED, IMPORTS, VARIABLES, ".gz"):
+        elif path.suffix not in (RETIRED, older.IMPORTS, older.VARIABLES, ".gz"):
             yield from _json_files(path, *above, real)
 
 
@@ -96,7 +91,9 @@ def read_record(path: Path) -> Record:
         checksum = data.pop(CHECKSUM, None)  # a user may remove it after an edit of their own
         if checksum is not None and checksum != _checksum(text):
             raise ValueError("the record has changed since it was written")
-    return Record.model_validate(data)
+    record = Record.model_validate(data)
+    older.complete(record, path)
+    return record
 
 
 def write_record(record: Record, path: Path) -> None:

@@ -2,19 +2,33 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from timetrial.common.errors import InputError
-
-if TYPE_CHECKING:  # the timed process imports this file, and may have no pydantic
-    from timetrial.study.workload import Workload
 
 STRIDE = 32  # most backbones halve the image five times
 PIXELS_PER_TOKEN = 16 * 16  # as in a ViT
 
 Size = tuple[int, int]  # height, width
 Shape = tuple[int, ...]  # of one sample: an image's height and width, or its tokens or seconds
+
+
+@dataclass(frozen=True)
+class Keys:
+    """What a modality reads of a workload."""
+
+    model: str
+    auto_model: str | None
+    model_args: Mapping[str, Any]
+    weights: str | None
+    image_size: Size | None
+    sequence_length: int
+    max_seconds: int
+    tokenizer: str | None
+    prefix: str
+    language: str | None
 
 
 @dataclass(frozen=True)
@@ -47,7 +61,7 @@ class Modality(ABC):
     needs_auto_model: ClassVar[bool] = False  # there is no built-in model, and no own
 
     @abstractmethod
-    def shape(self, workload: "Workload", typical: Size | None = None) -> Shape:
+    def shape(self, workload: Keys, typical: Size | None = None) -> Shape:
         """The shape of a sample as the model sees it. `typical` is the dataset's median image."""
 
     @abstractmethod
@@ -61,7 +75,7 @@ class Modality(ABC):
         """A sample's cost, as the pixels of an image that would take as much work."""
         return math.prod(shape)
 
-    def tokenizing(self, workload: "Workload") -> Tokenizing | None:
+    def tokenizing(self, workload: Keys) -> Tokenizing | None:
         return None
 
 
@@ -72,7 +86,7 @@ class Images(Modality):
     keys = ("backbone", "image_size", "flip", "crop")
     has_pixels = True
 
-    def shape(self, workload: "Workload", typical: Size | None = None) -> Shape:
+    def shape(self, workload: Keys, typical: Size | None = None) -> Shape:
         if workload.image_size:
             return workload.image_size
         typical = typical or (224, 224)
@@ -94,7 +108,7 @@ class Text(Modality):
     keys: ClassVar[tuple[str, ...]] = ("sequence_length", "pretrained", "tokenizer", "lora")
     has_pixels = False
 
-    def shape(self, workload: "Workload", typical: Size | None = None) -> Shape:
+    def shape(self, workload: Keys, typical: Size | None = None) -> Shape:
         return (workload.sequence_length,)
 
     def size_setting(self, shape: Shape) -> dict[str, Any]:
@@ -106,7 +120,7 @@ class Text(Modality):
     def pixels(self, shape: Shape) -> int:
         return shape[0] * PIXELS_PER_TOKEN
 
-    def tokenizing(self, workload: "Workload") -> Tokenizing:
+    def tokenizing(self, workload: Keys) -> Tokenizing:
         if name := workload.tokenizer or workload.auto_model:
             return AutoTokenizing(name, workload.sequence_length, self.masked)
         size = str(workload.model_args.get("vocab_size", self.vocabulary))
@@ -132,7 +146,7 @@ class TextExamples(Text):
 class TextPairs(TextExamples):
     keys = (*Text.keys, "prefix")
 
-    def tokenizing(self, workload: "Workload") -> Tokenizing:
+    def tokenizing(self, workload: Keys) -> Tokenizing:
         name = workload.tokenizer or workload.model
         prefix = workload.prefix
         if prefix.endswith(":"):
@@ -146,7 +160,7 @@ class Speech(Modality):
     has_pixels = False
     needs_auto_model = True
 
-    def shape(self, workload: "Workload", typical: Size | None = None) -> Shape:
+    def shape(self, workload: Keys, typical: Size | None = None) -> Shape:
         return (workload.max_seconds,)
 
     def size_setting(self, shape: Shape) -> dict[str, Any]:
@@ -155,7 +169,7 @@ class Speech(Modality):
     def describe(self, shape: Shape) -> str:
         return f"up to {shape[0]} s"
 
-    def tokenizing(self, workload: "Workload") -> Tokenizing:
+    def tokenizing(self, workload: Keys) -> Tokenizing:
         name = workload.tokenizer or workload.model
         if workload.language:
             return SpokenTokenizing(name, workload.max_seconds, False, language=workload.language)

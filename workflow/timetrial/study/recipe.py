@@ -13,9 +13,6 @@ BUILT_IN = ("stock", "tuned")
 YES_OR_NO = ("true", "false", "yes", "no", "on", "off")
 OWN_PYTHON = "own"  # in fingerprints and records, in place of the path
 
-# The edition of the rules by which `tuned` chooses its settings. A study keeps to the edition of
-# its records, so raising this makes none stale. config/README.md says what each edition added.
-RULES = 4
 ATTENTIONS = ("eager", "sdpa", "flex_attention", "flash_attention_2", "flash_attention_3")
 
 CompileMode = Literal["reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"]

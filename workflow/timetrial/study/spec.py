@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from timetrial.common.errors import InputError, about
 from timetrial.common.files import digest
 from timetrial.study.command import Command, held_words
 from timetrial.study.fields import Count, Minutes, Name, Settings, validated
-from timetrial.study.recipe import RULES, Recipe, built_in, require_unchanged_built_in
+from timetrial.study.recipe import Recipe, built_in, require_unchanged_built_in
 from timetrial.study.settings import (
     CHECKPOINT_MINUTES,
     MEASUREMENT,
@@ -48,7 +48,6 @@ class Spec(Settings):
     target: Target
     recipe: Name = "tuned"
     recipe_settings: Recipe | None = None  # for a recipe of the user's own
-    rules: Annotated[int, Field(ge=1, le=RULES)] = RULES  # their edition, if the base is `tuned`
     dataset: Dataset = Dataset()
     repeat: Count = 1
     turn: Turn | None = None
@@ -113,8 +112,7 @@ class Spec(Settings):
 
     @property
     def checkpoint(self) -> Path:
-        edition = f"-rules{self.rules}" if self.rules > 1 and self.software.base == "tuned" else ""
-        name = f"{self.fingerprint}-r{self.repeat}{edition}.pt"
+        name = f"{self.fingerprint}-r{self.repeat}.pt"
         return checkpoint_folder(self.runs_dir, self.cell) / name
 
     @property

@@ -5,6 +5,7 @@ Fingerprints leave defaults out, so changing one would pass old records off as n
 
 import re
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -13,7 +14,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from timetrial.common.errors import InputError, about, require_choice
 from timetrial.study.fields import Count, Name, Names, Number, Settings, one_of, validated
 from timetrial.study.job import Job
-from timetrial.study.modalities import Modality, Size, Tokenizing
+from timetrial.study.modalities import Keys, Modality, Shape, Size, Tokenizing
 from timetrial.study.tasks import METRICS, OTHER_NAMES, TASKS
 from timetrial.study.user_files import (
     WEIGHTS_SUFFIXES,
@@ -171,7 +172,7 @@ class Workload(Settings):
             )
         if self.annotation == "questions" and self.sequence_length < FEWEST_FOR_A_QUESTION:
             raise InputError(f"sequence_length: a question needs at least {FEWEST_FOR_A_QUESTION}.")
-        self.modality.tokenizing(self)  # which refuses a vocabulary that cannot be used
+        self.modality.tokenizing(self._keys)  # which refuses a vocabulary that cannot be used
         return self
 
     @model_validator(mode="after")
@@ -279,7 +280,15 @@ class Workload(Settings):
 
     @property
     def tokenizing(self) -> Tokenizing | None:
-        return self.modality.tokenizing(self)
+        return self.modality.tokenizing(self._keys)
 
     def total_steps(self, train_samples: int) -> int:
         return self.steps or (self.epochs or 1) * (train_samples // self.batch_size)
+
+    def shape(self, typical: Size | None = None) -> Shape:
+        """That of a sample as the model sees it. `typical` is the dataset's median image."""
+        return self.modality.shape(self._keys, typical)
+
+    @property
+    def _keys(self) -> Keys:
+        return Keys(**{key.name: getattr(self, key.name) for key in fields(Keys)})

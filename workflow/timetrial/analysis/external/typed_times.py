@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from timetrial.common.errors import InputError, about, require_choice, suggest
-from timetrial.common.text_files import DELIMITERS, Row, as_text, csv_rows, fitted
+from timetrial.common.text_files import Row, as_text, csv_rows, find_delimiter, fitted
 
 COMMENT = "# "  # but `#1` can be the name of a system
 LARGEST_FILE = 10 * 2**20
@@ -46,16 +46,14 @@ def _text(path: Path) -> str:
 
 def _table(text: str) -> tuple[str, list[str], list[Line]]:
     """The header is the first row that names a system and a benchmark. Titles may come before."""
-    for delimiter in DELIMITERS:
-        for number, cells in csv_rows(text, delimiter, COMMENT):
-            header = [_column(cell) for cell in cells]
-            if {"system", "benchmark"} <= set(header):
-                with about(f"line {number}: "):
-                    _require_usable(header)
-                rows = (
-                    r for r in csv_rows(text, delimiter, COMMENT, is_whole=True) if r[0] > number
-                )
-                return delimiter, header, list(_lines(header, rows, delimiter))
+    delimiter = find_delimiter(text) or ","
+    for number, cells in csv_rows(text, delimiter, COMMENT):
+        header = [_column(cell) for cell in cells]
+        if {"system", "benchmark"} <= set(header):
+            with about(f"line {number}: "):
+                _require_usable(header)
+            rows = (r for r in csv_rows(text, delimiter, COMMENT, is_whole=True) if r[0] > number)
+            return delimiter, header, list(_lines(header, rows, delimiter))
     raise InputError(f"it has no header row. {HEADER_HINT}")
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from timetrial.common.errors import InputError
 from timetrial.common.messages import listed
 from timetrial.common.text_files import lines_of
-from timetrial.data.examples.tables import Table, text_of
+from timetrial.data.examples.tables import Table
 from timetrial.data.layouts._shared.folder import SPLIT_WORDS, TABLE_SUFFIXES, File, Folder
 from timetrial.data.layouts._shared.pairing import grouped
 
@@ -46,7 +46,7 @@ def aligned_table(folder: Folder, files: list[File]) -> Table:
             column = file.stem
         elif columns.count(column) > 1:
             column = f"{side}.{column}"
-        texts[column] = lines_of(text_of(folder, file).rstrip())
+        texts[column] = lines_of(folder.text(file).rstrip())
         if found := SIDE.fullmatch(side):
             sides["input" if found["source"] else "output"].append(column)
     if len({len(lines) for lines in texts.values()}) > 1:

@@ -137,7 +137,7 @@ def _table(folder: Folder, files: list[File], kind: str) -> Table:
     if layout == "aligned":
         return aligned_table(folder, files)
     if layout == "librispeech":
-        lines = (line.strip().partition(" ") for line in lines_of(tables.text_of(folder, file)))
+        lines = (line.strip().partition(" ") for line in lines_of(folder.text(file)))
         cells = ({"id": name, "text": text} for name, _, text in lines if name)
         return Table(["id", "text"], list(enumerate(cells, 1)))
     if layout in ("csv", "tsv"):

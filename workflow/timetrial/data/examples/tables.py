@@ -9,8 +9,8 @@ from timetrial.common.errors import InputError, about
 from timetrial.common.text_files import (
     UNQUOTED,
     Row,
-    as_text,
     csv_rows,
+    find_delimiter,
     fitted,
     json_lines,
     lines_of,
@@ -32,7 +32,7 @@ class Table(NamedTuple):
 
 def json_rows(folder: Folder, file: File) -> list[Numbered]:
     """One object a line, a list of objects, or SQuAD's articles. The suffix does not matter."""
-    text = text_of(folder, file)
+    text = folder.text(file)
     try:
         whole = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -60,24 +60,18 @@ def parquet_rows(folder: Folder, file: File) -> list[Numbered]:
 
 def delimited_lines(folder: Folder, file: File, *, one_column: bool = False) -> list[Row]:
     """The cells of each row that is not empty."""
-    text = re.sub(r"\Asep=.", "", text_of(folder, file))  # Excel's hint
-    delimiter = _delimiter(text, file)
+    text = re.sub(r"\Asep=.", "", folder.text(file))  # Excel's hint
+    is_csv = file.suffix.lower() == ".csv"
     if one_column:
-        delimiter = NO_DELIMITER if file.suffix.lower() == ".csv" else "\t"
+        delimiter = NO_DELIMITER if is_csv else "\t"
+    elif is_csv:
+        delimiter = find_delimiter(text) or ","
+    else:
+        delimiter = find_delimiter(text, UNQUOTED) or "\t"
     # Scraped texts hold stray carriage returns, which end no row.
     text = "\n".join(line.replace("\r", " ").rstrip(" ") for line in lines_of(text))
     with about(f"{file}, "):
         return list(csv_rows(text, delimiter, is_whole=True, strict=True))
-
-
-def _delimiter(text: str, file: File) -> str:
-    """Judge by the first line that has several cells. Tabs and bars are rare in a sentence."""
-    starts = lines_of(text[:SNIFFED_CHARACTERS])[:MOST_TITLES]
-    first = next((line for line in starts if re.search(r"[^\s,;][,;\t|]+ *[^\s,;]", line)), "")
-    for mark in UNQUOTED:
-        if mark in first:
-            return mark
-    return max(",;", key=first.count) if file.suffix.lower() == ".csv" else "\t"
 
 
 def named(file: File, lines: Iterable[Row], names: list[str]) -> list[Numbered]:
@@ -86,18 +80,6 @@ def named(file: File, lines: Iterable[Row], names: list[str]) -> list[Numbered]:
         return [
             (row[0], dict(zip(names, fitted(row, len(names), fix), strict=True))) for row in lines
         ]
-
-
-def text_of(folder: Folder, file: File) -> str:
-    """Refuse UTF-8 with a stray byte, since all of it would be misread as Windows-1252."""
-    data = folder.read(file)
-    try:
-        return data.decode("utf-8-sig") if b"\0" not in data[:100] else as_text(data)
-    except UnicodeDecodeError as error:
-        if b"\0" in data or data.decode(errors="ignore").isascii():
-            return as_text(data)
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{file}, line {line}: it is not UTF-8. Save the file as UTF-8.") from None
 
 
 def _objects(file: File, rows: Iterable[tuple[int, Any]]) -> list[Numbered]:

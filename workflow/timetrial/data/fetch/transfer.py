@@ -8,11 +8,11 @@ import requests
 
 from timetrial.common.errors import InputError
 from timetrial.common.files import require_space, sha256_of
+from timetrial.common.progress import progress_bar
 from timetrial.study.datasets import Mirror
 
 TIMEOUT_SECONDS = 60
 PAUSE_SECONDS = 2
-SECONDS_BETWEEN_REPORTS = 15
 TRIES_WITHOUT_PROGRESS = 3
 CHUNK_BYTES = 2**16
 # One host refuses Python's default agent, and a compressed reply could not be resumed.
@@ -88,13 +88,11 @@ def _append(mirror: Mirror, partial: Path, say: Say) -> None:
             raise MirrorError("a web page came instead of the archive")
         if int(reply.headers.get("Content-Length", mirror.size - have)) != mirror.size - have:
             raise MirrorError("a file of another size came")
-        with partial.open("ab" if have else "wb") as file:
-            reported = -float("inf")
-            total = f"{mirror.size / 1e6:,.0f} MB"
+        say(f"Downloading {mirror.name}: {mirror.size / 1e6:,.0f} MB")
+        bar = progress_bar("", mirror.size, "B", have, unit_scale=True)
+        with partial.open("ab" if have else "wb") as file, bar:
             for chunk in reply.iter_content(CHUNK_BYTES):
-                if time.monotonic() - reported >= SECONDS_BETWEEN_REPORTS:
-                    reported = time.monotonic()
-                    say(f"Downloading {mirror.name}: {have / mirror.size:.0%} of {total}")
                 have += file.write(chunk)
+                bar.update(len(chunk))
                 if have > mirror.size:
                     return

@@ -29,7 +29,7 @@ def decoded_for(workload: Workload, recipe: Recipe, store: Path) -> Decoded | No
     # Large enough that the average crop is not enlarged, and no larger than the largest image.
     zoom = 1 / math.sqrt((1 + workload.crop) / 2)
     facts = manifest.facts
-    shape = workload.modality.shape(workload, manifest.typical_size)
+    shape = workload.shape(manifest.typical_size)
     sides = zip(shape, manifest.largest_size, strict=True)
     height, width = (min(round(side * zoom), most) for side, most in sides)
     mask_type = None

@@ -38,7 +38,7 @@ from timetrial.study.spec import Spec
 
 ROOT = Path("/")
 COPIED_BYTES = 256 * 2**20
-COPIED_ENTRIES = 5000
+COPIED_ENTRIES = 3000
 CACHE_BYTES = 2**20  # enough for a library's locks and notes
 CACHE_ENTRIES = 2000
 MOST_NEIGHBOURS = 10_000  # that a mirror shows in a folder above the command's

@@ -75,7 +75,7 @@ def _step(
     if choices.attention and config.model.auto:  # the fused ones all keep about as much
         set_attention(model, "eager" if choices.attention == "eager" else "sdpa")
     if choices.fast_layers:
-        use_fast_layers(model, on_cpu=not is_gpu, rules=choices.rules)
+        use_fast_layers(model, on_cpu=not is_gpu)
     if choices.precision == "fp16":  # which has as many bytes, and reads no loss to scale it
         choices = replace(choices, precision="bf16")
     world = World(Cpu(torch.device("cpu")))

@@ -16,8 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from timetrial.measure.distributed import with_divisors
 from timetrial.tasks.base import Content, Task
 
-# The first edition took recomputation for work, and unknown operators for none. The first two
-# measured a CPU's peak in fp32 with MKL alone.
+# The edition of the way to count. Tables prefer the newest; records/older.py knows the others.
 FLOP_RULES = 3
 # Operators that may do far more arithmetic than they have inputs: these of torch's own, ...
 HEAVY = re.compile(

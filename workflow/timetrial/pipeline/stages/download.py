@@ -1,9 +1,9 @@
 """Download one dataset or model, or unpack the user's archives."""
 
 from timetrial.data.source import sources_of
-from timetrial.pipeline.inputs import make_inputs, originals_for
 from timetrial.pipeline.scratch import Scratch
 from timetrial.pipeline.stages import run_stage
+from timetrial.running.inputs import make_inputs, originals_for
 
 
 def download(scratch: Scratch, output: str) -> None:

@@ -1,13 +1,10 @@
 """Read a dataset in its own layout, and write its store."""
 
-from timetrial.common.messages import say
-from timetrial.data.source import Source, sources_of
-from timetrial.pipeline import console
-from timetrial.pipeline.inputs import inputs_for, make_inputs
+from timetrial.data.source import sources_of
 from timetrial.pipeline.scratch import Scratch
 from timetrial.pipeline.stages import run_stage
-from timetrial.publish.dataset_summaries import write_summary
-from timetrial.study.settings import Study
+from timetrial.running.inputs import inputs_for, make_inputs
+from timetrial.running.publishing import prepare_and_show
 
 
 def prepare(scratch: Scratch, dataset: str = "") -> None:
@@ -19,12 +16,6 @@ def prepare(scratch: Scratch, dataset: str = "") -> None:
         prepare_and_show(work.study, source)
     else:
         make_inputs(inputs_for(work, sources))
-
-
-def prepare_and_show(study: Study, source: Source) -> None:
-    manifest = source.verified(say)
-    summary = write_summary(study, source, manifest)
-    say(console.dataset_result(source.name, manifest, summary))
 
 
 if __name__ == "__main__":

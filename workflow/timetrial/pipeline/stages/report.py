@@ -1,17 +1,12 @@
-"""Write report.html, and its summary for the terminal."""
+"""Write report.html."""
 
-from timetrial.common.files import write_atomically
-from timetrial.pipeline.drawn import users_files
 from timetrial.pipeline.scratch import Scratch
 from timetrial.pipeline.stages import run_stage
-from timetrial.pipeline.terminal_tables import summary
-from timetrial.publish.report import write_report
+from timetrial.running.publishing import write_page
 
 
 def report(scratch: Scratch) -> None:
-    work = scratch.work()
-    write_report(work.study, scratch.outcome().caveats, work.figures, users_files(work.study))
-    write_atomically(scratch.summary_file, summary(work.study.results))
+    write_page(scratch.work())
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ MARKS = {
     "B": "no baseline",
     "O": "open entry",
 }
+MARK_OF_STATUS = {"oom": "M", "diverged": "D", "skipped": "N"}
 MOST_NAMED = 8
 
 
@@ -31,7 +32,7 @@ def mark_of(row: Any, ratios: bool) -> str:
         return ""
     if row.repeats:
         return "B"
-    return next((mark for mark in "NMD" if MARKS[mark] in row.note), "–")
+    return MARK_OF_STATUS.get(getattr(row, "status", ""), "–")
 
 
 def value_text(row: Any, column: str) -> str:

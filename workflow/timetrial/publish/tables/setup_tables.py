@@ -97,7 +97,7 @@ def _command(command: Command, recorded: set[int | None]) -> dict[str, str]:
 def _sample(workload: Workload, recorded: Shape | None) -> str:
     modality = workload.modality
     if workload.image_size or not modality.has_pixels:
-        return modality.describe(modality.shape(workload))
+        return modality.describe(workload.shape())
     return modality.describe(recorded) if recorded else "from the data"
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import pandas as pd
 
-from timetrial.analysis.allocation import FROM_FORECASTS
 from timetrial.common.messages import counted
 from timetrial.publish.text import doubts, wording
 from timetrial.publish.text.wording import number
@@ -21,7 +20,7 @@ def allocation_paragraph(study: Study, allocation: pd.DataFrame) -> str:
         "Each estimate is the job's length divided by the training throughput that we measured "
         f"with timetrial, in runs of at least {number(known.timed_seconds.min())} s"
     )
-    if known.note.str.contains(FROM_FORECASTS).any():
+    if (known.from_forecasts == "true").any():
         basis += ", some of which did only the first steps of their schedule"
     left_out = "start-up and warm-up"
     if known.startup_seconds.notna().any():

@@ -10,7 +10,7 @@ from timetrial.analysis.rounding import supported
 from timetrial.analysis.statistics import geometric_mean
 from timetrial.common.messages import counted
 from timetrial.publish.contenders import as_contenders
-from timetrial.publish.shown import once_each, shown_table
+from timetrial.publish.shown import Read, once_each, shown_table
 from timetrial.publish.text import doubts, wording
 from timetrial.publish.text.allocation import allocation_sentences
 from timetrial.publish.text.claims import claim
@@ -18,9 +18,9 @@ from timetrial.publish.text.sweeps import best_sentences, point_sentences
 from timetrial.publish.text.wording import number, quality, ratio, target_name
 
 
-def headlines(results: str | Path) -> list[str]:
+def headlines(results: str | Path, read: Read | None = None) -> list[str]:
     """The study's main sentences: time to quality, throughput, sweeps, projections and the job."""
-    read = partial(shown_table, results, whole=True)
+    read = read or partial(shown_table, results, whole=True)
     overall = read("overall")
     speedup = read("speedup")
     before = quality_sentences(read("time_to_quality"))
@@ -127,7 +127,8 @@ def quality_sentences(to_quality: pd.DataFrame) -> list[str]:
         name = target_name(row, to_quality.recipe.nunique() > 1)
         goal = f"{quality(row.quality_metric, row.quality_target)} on {row.workload}"
         if pd.isna(row.seconds):
-            sentences.append(f"{name} to {goal}: {row.note.partition(';')[0]}.")
+            reached = f"{row.reached} of {counted(row.runs, 'run')}"
+            sentences.append(f"{name} to {goal}: no score, with {reached} reaching it.")
         elif pd.isna(row.speedup) or (to_quality.speedup.count() == 1):
             doubted = doubts.as_sentence(row.own_doubts)
             sentences.append(f"{name} reaches {goal} in {number(row.seconds)} s.{doubted}")

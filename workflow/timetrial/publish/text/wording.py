@@ -1,6 +1,5 @@
 """Numbers and names as people read them, the same in figures, the report and the terminal."""
 
-import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -13,10 +12,6 @@ from timetrial.study.command import COMMAND
 from timetrial.study.tasks import METRICS, TASKS
 
 MOST_DIFFERENCES = 6
-ADVICE = (
-    r"^up to [\d,]+ repeats would settle it$|, so [\d,]+ repeats may not settle it"
-    r"| \(set the .*\)|\. (Add|Check|Lower|Make|Set|Time) .*"
-)
 
 
 def ratio(row: Any, column: str = "speedup", digits: int = 3) -> str:
@@ -106,12 +101,6 @@ def labels(row: Any) -> list[str]:
     marks = {"open": getattr(row, "division", "") == "open"}
     marks["weak scaling"] = getattr(row, "scaling", "") in ("weak", "mixed")
     return [label for label, applies in marks.items() if applies]
-
-
-def without_advice(note: str) -> str:
-    """A note as a paper's reader needs it: without what its author should do about it."""
-    parts = (re.sub(ADVICE, "", part) for part in note.split("; "))
-    return "; ".join(filter(None, parts))
 
 
 def differences(text: str) -> str:

@@ -80,8 +80,7 @@ class Folder:
         return any(self.starts_with(f, pattern, within) for f in sampled(self.label_files(suffix)))
 
     def starts_with(self, file: File, pattern: bytes, within: int) -> bool:
-        start = self.read(file, within).replace(b"\0", b"")  # NULs: UTF-16
-        return bool(re.search(pattern, start.lstrip(b"\xef\xbb\xbf\xfe\xff")))
+        return bool(re.search(pattern, as_text(self.read(file, within)).encode(errors="replace")))
 
     def parsed(self, file: File) -> Any:
         """What a JSON file holds, to recognise its layout, or None if it is invalid.

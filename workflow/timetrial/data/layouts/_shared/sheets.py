@@ -1,6 +1,5 @@
 """Read tables that name images, detecting the delimiter, header and image column."""
 
-import codecs
 import re
 import unicodedata
 from collections import Counter
@@ -12,10 +11,10 @@ from typing import Any
 
 from timetrial.common.errors import InputError, about, suggest
 from timetrial.common.text_files import (
-    DELIMITERS,
     Row,
     as_text,
     csv_rows,
+    find_delimiter,
     fitted,
     json_lines,
     padded,
@@ -166,13 +165,11 @@ def as_cell(value: Any) -> str:
 def _sheet(folder: Folder, file: File, images: Images, whole: bool) -> Sheet | None:
     start = folder.read(file, SNIFFED_BYTES)
     # Cut before it is decoded: half a character would make UTF-8 look like another encoding.
-    end = start.rfind(b"\n") + 1 + start.startswith(codecs.BOM_UTF16_LE)
-    text = as_text(start[:end] if len(start) == SNIFFED_BYTES else start)
-    for delimiter in sorted(DELIMITERS, key=lambda each: -_commonest_width(text, each, file)):
-        rows = list(islice(_rows(text, delimiter, file), SNIFFED_ROWS))
-        if sheet := _with_header(file, rows, images, folder.options.image_column):
-            break
-    else:
+    text = as_text(start.rpartition(b"\n")[0] if len(start) == SNIFFED_BYTES else start)
+    delimiter = find_delimiter(text) or ","
+    rows = list(islice(_rows(text, delimiter, file), SNIFFED_ROWS))
+    sheet = _with_header(file, rows, images, folder.options.image_column)
+    if not sheet:
         return None
     if whole:
         rows = list(_rows(folder.text(file), delimiter, file, is_whole=True))
@@ -224,11 +221,6 @@ def _with_header(file: File, rows: list[Row], images: Images, chosen: str | None
 
 def _is_file_name(cell: str) -> bool:
     return cell.lower().endswith(IMAGE_SUFFIXES)
-
-
-def _commonest_width(text: str, delimiter: str, file: File) -> int:
-    widths = Counter(len(cells) for _, cells in islice(_rows(text, delimiter, file), SNIFFED_ROWS))
-    return max((count for width, count in widths.items() if width > 1), default=0)
 
 
 def _rows(text: str, delimiter: str, file: File, *, is_whole: bool = False) -> Iterator[Row]:

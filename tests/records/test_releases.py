@@ -1,0 +1,84 @@
+"""Studies as each release measured and tabulated them: the same numbers, and nothing to redo."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from made_up import LAPTOP, save
+from timetrial.analysis.tables import build_tables, write_tables
+from timetrial.common.files import PROJECT
+from timetrial.planning.plan import plan_runs
+from timetrial.planning.targets import with_targets
+from timetrial.records.matching import all_matching
+from timetrial.records.store import read_records
+from timetrial.study.held_secrets import with_held_secrets
+from timetrial.study.loading import load_study
+from timetrial.study.recipe import Recipe
+
+FIXTURES = PROJECT / "tests/fixtures"
+TEXT = ["note", "doubts", "own_doubts", "cause"]  # which later releases may add to
+
+
+def opened(release):
+    if release == "first":  # its records are the example's
+        shutil.copytree(PROJECT / "results/example/runs", "results/example/runs")
+        return load_study([PROJECT / "config/example.yaml"])
+    shutil.copytree(FIXTURES / f"{release}-release/runs", f"results/{release}/runs")
+    for name in ("study.yaml", "train.py"):
+        shutil.copy(FIXTURES / f"{release}-release" / name, name)
+    return load_study([Path("study.yaml")])
+
+
+def tables_of(study):
+    stored = read_records(study.runs_dir)
+    assert stored.damaged == []
+    write_tables(build_tables(with_targets(study, stored, LAPTOP), stored.live), study.results)
+    return lambda name: pd.read_csv(study.results / "tables" / name, dtype=str)
+
+
+@pytest.mark.parametrize("release", ["second", "third"])
+def test_the_records_give_the_same_tables(release):
+    now = tables_of(opened(release))
+    for path in (FIXTURES / f"{release}-release/tables").iterdir():
+        then = pd.read_csv(path, dtype=str)
+        kept = then.columns.drop(TEXT, errors="ignore") if release == "second" else then.columns
+        assert list(now(path.name))[: len(then.columns)] == list(then)
+        pd.testing.assert_frame_equal(now(path.name)[kept], then[kept], obj=path.name)
+
+
+def test_the_first_releases_records_give_its_speedups():
+    columns = ["workload", "target", "samples_per_second", "total_seconds", "speedup"]
+    columns += ["ci_low", "ci_high"]
+    then = pd.read_csv(FIXTURES / "released-tables/speedup.csv", dtype=str)
+    pd.testing.assert_frame_equal(tables_of(opened("first"))("speedup.csv")[columns], then[columns])
+
+
+@pytest.mark.parametrize("release", ["first", "second", "third"])
+def test_nothing_is_measured_again(release):
+    study = with_held_secrets(opened(release))
+    assert plan_runs(study, read_records(study.runs_dir), LAPTOP, "slurm").runs == []
+
+
+@pytest.mark.parametrize("release", ["second", "third"])
+def test_a_commands_records_count_whether_writes_are_real_or_not(release):
+    study = opened(release)
+    study.workloads["mine"] = study.workloads["mine"].model_copy(update={"writes": "real"})
+    assert plan_runs(study, read_records(study.runs_dir), LAPTOP).runs == []
+
+
+def test_a_setting_that_was_taken_for_a_secret_is_in_doubt_unless_a_file_beside_it_has_it():
+    study = opened("second")
+
+    def matching(**env):
+        changed = study.model_copy(update={"recipes": {"short": Recipe(env=env)}})
+        return len(all_matching(changed, read_records(study.runs_dir).live))
+
+    assert tables_of(study)("speedup.csv").doubts.str.contains("unchecked settings").all()
+    for path in study.runs_dir.rglob("*.json"):
+        save(path.with_suffix(".variables"), {"MAX_TOKEN_LENGTH": "8"})
+    assert not tables_of(study)("speedup.csv").doubts.str.contains("unchecked settings").any()
+    assert matching(MAX_TOKEN_LENGTH="8") == matching(MAX_TOKEN_LENGTH="8", HF_TOKEN="x") == 8
+    assert matching(MAX_TOKEN_LENGTH="9") == matching() == 0
+    assert matching(MAX_TOKEN_LENGTH="8", NUM_KEY_VALUE_HEADS="2") == 0
