@@ -21,17 +21,18 @@ def measure(bench: Bench) -> None:
     projects = {"release": unpacked(LATEST, bench.folder), "now": PROJECT}
     parts = "runs", "in a model", "in start-up", "outside the runs"
     header("version", "seconds", *parts, "speedup", "conclusive workloads")
-    seconds = {name: [] for name in projects}
+    outside = dict.fromkeys(projects, 0.0)
     for number in range(TRIES):
         for name in sorted(projects, reverse=bool(number % 2)):  # so that drift favours neither
-            seconds[name].append(_try(name, projects[name], bench.folder / f"{name}-{number}"))
-    print(f"\nNow over the release: {sum(seconds['now']) / sum(seconds['release']):.2f}\n")
+            outside[name] += _try(name, projects[name], bench.folder / f"{name}-{number}")
+    print(f"\nOutside the runs, now over the release: {outside['now'] / outside['release']:.2f}\n")
     _nothing_to_do(projects, bench.folder)
     print()
     _scores(bench)
 
 
 def _try(name: str, project: Path, folder: Path) -> float:
+    """Print one row, and return the seconds outside the runs."""
     folder.mkdir()
     seconds = snakemake_seconds(project, folder)
     results = folder / RESULTS
@@ -49,7 +50,7 @@ def _try(name: str, project: Path, folder: Path) -> float:
         f"{mean.speedup:.2f}× ({mean.ci_low:.2f}–{mean.ci_high:.2f})",
         f"{len(verdicts) - verdicts.count('inconclusive')} of {len(verdicts)}",
     )
-    return seconds
+    return parts[-1]
 
 
 def _nothing_to_do(projects: dict[str, Path], folder: Path) -> None:

@@ -10,7 +10,7 @@ from benchmarks.bench import seconds_of
 from timetrial.common.files import PROJECT
 
 FIRST = "2215569f8c955a18d881f0405c872e3487ae9da5"
-LATEST = "c98ab8b"
+LATEST = "52a7a4c"
 
 
 def unpacked(release: str, folder: Path) -> Path:

@@ -23,14 +23,17 @@ from timetrial.study.spec import Spec
 IMAGES = 20_000
 LARGE_TREE = 1000, 1000  # folders, and files in each
 WAYS = ("real", "overlay", "landlock")
-# One pass over the files, in batches of 100. It does nothing but read them, or it also trains.
+# One pass over the files, in batches of 100. It only reads them, it also waits as for a GPU, or it
+# trains on them.
 SCRIPT = """
-import glob, sys
+import glob, sys, time
 files = sorted(glob.glob("images/*/*.jpg"))
-if sys.argv[1] == "reads":
+if sys.argv[1] != "trains":
     for step in range(len(files) // 100):
         for file in files[100 * step : 100 * step + 100]:
             open(file, "rb").read()
+        if sys.argv[1] == "waits":
+            time.sleep(0.03)
         print("step", step + 1)
     sys.exit()
 import torch, torchvision
@@ -59,7 +62,7 @@ def _pace(bench: Bench, folder: Path) -> None:
     _fill(folder / "images", 100, IMAGES // 100, picture.getvalue())
     (folder / "train.py").write_text(SCRIPT)
     header("the script", "µs a file with real writes", *(f"pace under {w}" for w in WAYS[1:]))
-    for kind in ("trains", "reads"):
+    for kind in ("trains", "waits", "reads"):
         speeds: dict[str, list[float]] = {way: [] for way in WAYS}
         for way in _turns(bench):
             record = _run(folder, way, f"{sys.executable} train.py {kind}", r"step (\d+)")

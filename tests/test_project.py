@@ -86,6 +86,7 @@ def test_the_schema_passes_our_studies_and_catches_mistakes(name):
 def test_every_link_in_the_manual_leads_somewhere():
     for page in [
         PROJECT / "README.md",
+        PROJECT / "CHANGELOG.md",
         *PROJECT.glob("docs/**/*.md"),
         *PROJECT.glob("config/**/*.md"),
     ]:

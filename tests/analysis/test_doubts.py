@@ -17,7 +17,6 @@ from studies import aggregate, five_runs_each
 from timetrial.analysis.columns import COLUMNS, column_types
 from timetrial.analysis.tables import build_tables, read_table, write_tables
 from timetrial.common.files import PROJECT
-from timetrial.publish import curves, dot_plots, phases
 from timetrial.publish.documents import documents
 from timetrial.publish.shown import shown_table
 from timetrial.publish.text import sentences
@@ -63,12 +62,12 @@ PLANTED = [
     ("old protocol", ONE, {"protocol": None, "hashes": {"code": "older"}}, OWN, "true"),
 ]
 FIGURES = {
-    "speedup": (dot_plots.speedup_figure, "speedup", "runs"),
+    "speedup": (figure_function("speedup"), "speedup", "runs"),
     "by_task": (figure_function("by_task"), "speedup", "groups"),
-    "throughput": (dot_plots.throughput_figure, "speedup", "runs"),
-    "breakdown": (phases.breakdown_figure, "breakdown"),
-    "learning": (curves.learning_figure, "speedup", "curves"),
-    "scaling": (curves.scaling_figure, "speedup", "scaling"),
+    "throughput": (figure_function("throughput"), "speedup", "runs"),
+    "breakdown": (figure_function("breakdown"), "breakdown"),
+    "learning": (figure_function("learning"), "speedup", "curves"),
+    "scaling": (figure_function("scaling"), "speedup", "scaling"),
 }
 
 
@@ -267,7 +266,7 @@ def test_a_doubt_reaches_the_time_to_quality():
     assert "no lock" in sentences.headlines(study.results)[0]
     frames = (shown_table(study.results, name) for name in ("time_to_quality", "evaluations"))
     assert "no lock" in str(
-        [t.get_text() for t in curves.time_to_quality_figure(*frames).findobj(Text)]
+        [t.get_text() for t in figure_function("time_to_quality")(*frames).findobj(Text)]
     )
 
 

@@ -42,7 +42,7 @@ def test_the_real_logs_differ_surely_but_within_the_margin(samples):
     words = ["--csv", "out.csv", "--logs", *logs, "--progress", pattern, "--fail-if-slower", "1%"]
     output = command("timetrial", "compare", *words, "--config", "margin=0.05").stdout
     assert "fp8 trains 1.013× as fast as baseline" in output
-    assert "it is surely faster, but they are equivalent within 5%" in output
+    assert "it is surely faster, but they are equivalent within 5%" in " ".join(output.split())
     assert "cannot vouch for the hardware" in output
     (row,) = csv.DictReader(Path("out.csv").read_text().splitlines())
     assert (row["repeats"], row["baseline_repeats"], row["steps"]) == ("13", "13", "1390")

@@ -12,7 +12,11 @@ def test_the_version_is_the_installed_one():
 
 
 def test_a_run_without_snakemake_waits_for_the_hardware():
-    words = ["timetrial", "run", write_spec({"command": "touch ran"}, {"device": "cpu"})]
+    words = [
+        "timetrial",
+        "run",
+        write_spec({"command": "touch ran", "writes": "real"}, {"device": "cpu"}),
+    ]
     with this_hardware(), Path("output").open("w") as output:
         launcher = subprocess.Popen(words, env=environment(), stderr=output)
         wait_for(lambda: "waiting for another study's run" in Path("output").read_text(), 60)

@@ -139,7 +139,7 @@ def test_a_killed_snakemake_or_job_leaves_no_process_and_loses_no_finished_run(s
     with start_study() as call:
         until(Path("stuck").exists)
         for job in (
-            p for p in ours() if records and "timetrial.pipeline.stages.train" in p.cmdline()
+            p for p in ours() if records and "timetrial.pipeline.stages.measure" in p.cmdline()
         ):
             job.kill()
         call.kill()
@@ -253,8 +253,8 @@ sys.addaudithook(hook)
 @pytest.mark.parametrize(
     "stages",
     [
-        ["prepare", "train", "aggregate"],
-        long(["download", "freeze", "collect", "learning.svg", "report"]),
+        ["measure", "aggregate"],
+        long(["download", "collect", "learning.svg", "report"]),
     ],
     ids=["some", "the others"],
 )

@@ -17,12 +17,12 @@ from made_up import RESNET, save
 from running import write_study
 from studies import aggregate, publish, run_code_of, without_figures
 from timetrial import figures
+from timetrial.analysis.doubts import Advice, Doubt, both_sides, doubt_columns
 from timetrial.common.errors import InputError
 from timetrial.common.files import PROJECT
 from timetrial.planning.targets import with_targets
 from timetrial.publish.contents import FIGURES, built_in_notebook
 from timetrial.publish.documents import documents
-from timetrial.publish.text.wording import without_advice
 from timetrial.publish.themes import require_usable_theme, write_theme
 from timetrial.records.store import read_records
 from timetrial.study.loading import load_study
@@ -179,21 +179,9 @@ def test_the_papers_tables_have_a_narrow_form_and_hold_no_advice():
     assert r"\begin{table}" in files["speedup-column.tex"]
 
 
-@pytest.mark.parametrize(
-    ("note", "kept"),
-    [
-        ("up to 1,200 repeats would settle it; 2 of 3 runs", "2 of 3 runs"),
-        (
-            "the runs vary by 9% and the baseline's by 2%, so 12 repeats may not settle it. Make "
-            "the runs longer, or use a quieter machine",
-            "the runs vary by 9% and the baseline's by 2%",
-        ),
-        ("runs had other cores (set the target's 'threads')", "runs had other cores"),
-        (
-            "no throughput, because it did not import torch. Add 'progress'",
-            "no throughput, because it did not import torch",
-        ),
-    ],
-)
-def test_a_note_keeps_its_facts_without_its_advice(note, kept):
-    assert without_advice(note) == kept
+def test_a_note_keeps_its_facts_without_its_advice():
+    remarks = [Advice("add repeats"), Advice("they vary. Wait", "they vary"), "2 of 3 runs"]
+    doubts = both_sides([], [Doubt("cores", "other cores", advice=" (set them)")], "base")
+    row = doubt_columns(doubts, remarks, is_ratio=True)
+    assert row["note"] == "add repeats; they vary. Wait; 2 of 3 runs; base: other cores (set them)"
+    assert row["paper_note"] == "they vary; 2 of 3 runs; base: other cores"

@@ -2,9 +2,9 @@ import re
 from pathlib import Path
 
 import pytest
-from timetrial.publish.dot_plots import speedup_figure
 
 import made_up
+from drawing import figure_function
 from made_up import ONE_THREAD, RESNET
 from studies import (
     GOAL,
@@ -110,7 +110,7 @@ def test_a_number_has_no_more_digits_than_its_interval_supports(values, text):
 def test_the_speedup_figure_shows_each_run_the_interval_and_a_line_at_one():
     study = measured({"slow": [100, 100], "fast": [190, 200, 210]})
     speedup, runs = tables(study, "speedup", "runs")
-    (axes,) = speedup_figure(speedup, runs).axes
+    (axes,) = figure_function("speedup")(speedup, runs).axes
     drawn = [list(line.get_xdata()) for line in axes.lines]
     assert [1, 1] in drawn
     dots = axes.collections[1].get_offsets()[:, 0]

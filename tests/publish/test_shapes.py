@@ -12,10 +12,11 @@ import made_up
 import shapes
 from drawing import figure_function
 from made_up import ONE_THREAD, RESNET
+from running import table
 from studies import aggregate, publish, run_code_of, without_figures
 from timetrial import figures
 from timetrial.planning.targets import with_targets
-from timetrial.publish.contents import figure_notebooks, is_reported
+from timetrial.publish.contents import figure_notebooks
 from timetrial.publish.documents import documents
 from timetrial.publish.drawing.page import COLUMN, PAGE
 from timetrial.publish.report import write_report
@@ -62,7 +63,7 @@ def written(study):
     write_report(study, [], [])
     page = (study.results / "report.html").read_text(encoding="utf-8")
     page = html.unescape(re.sub(r"(?s)<head>.*</head>|<[^>]*>", " ", page))
-    return texts | {"page": " ".join(page.split()), "terminal": summary(study.results)}
+    return texts | {"page": " ".join(page.split()), "terminal": summary(study)}
 
 
 def laid_out(study, monkeypatch):
@@ -78,7 +79,7 @@ def laid_out(study, monkeypatch):
     has_forecasts = not figures.shown_table(study.results, "forecast").empty
     has_steps = figures.shown_table(study.results, "breakdown").step_seconds.notna().any()
     for name, path in figure_notebooks(study, has_forecasts).items():
-        if is_reported(study, name) and (name != "breakdown" or has_steps):
+        if name != "breakdown" or has_steps:
             run_code_of(path, study.results)
     return found
 
@@ -105,7 +106,6 @@ def drawn_labels(figure: Figure, monkeypatch):
 def test_no_labels_overlap_and_no_sentence_is_about_what_the_study_lacks(shape, monkeypatch):
     texts = written(study := shapes.SHAPES[shape]())
     texts = {name: text for name, text in texts.items() if not name.endswith(".tex")}
-    del texts["allocation-paragraph.md"]  # which says that there is no job
     overlaps = []
     for case, figure in laid_out(study, monkeypatch).items():
         labels = drawn_labels(figure, monkeypatch)
@@ -116,6 +116,29 @@ def test_no_labels_overlap_and_no_sentence_is_about_what_the_study_lacks(shape, 
     lacking = "|".join(words for thing, words in WORDS.items() if thing not in HAS[shape])
     said = {name: re.findall(f".{{0,30}}(?:{lacking})", text, re.I) for name, text in texts.items()}
     assert (overlaps, {name: found for name, found in said.items() if found}) == ([], {})
+
+
+@pytest.mark.parametrize("shape", [name for name in HAS if name != "paper"])
+def test_the_terminal_gets_one_screen_with_every_kind_of_doubt(shape):
+    assert_fits_one_screen(shapes.SHAPES[shape]())
+
+
+def test_a_sweep_of_200_points_ends_in_one_screen():
+    swept = shapes.SCRIPT | {"command": "python train.py {n}", "sweep": {"n": list(range(200))}}
+    study = made_up.study(workloads={"train": swept}, repeats=1)
+    for number, name in enumerate(study.workloads):
+        for target in study.targets:
+            shapes.script_run(study, name, target, 100 + number)
+    assert "n=199" in assert_fits_one_screen(study)
+
+
+def assert_fits_one_screen(study):
+    text = written(study)["terminal"]
+    assert len(text.splitlines()) <= 20 and max(map(len, text.splitlines())) <= 120, text
+    kinds = {kind for row in table(study.name, "speedup") for kind in row["doubts"].split("; ")}
+    assert [kind for kind in kinds - {"unchecked data"} if kind not in text] == []
+    assert "unchecked data" not in text and text.count("\n- ") <= 3
+    return text
 
 
 def drawn(study, name, *tables):
@@ -187,14 +210,3 @@ def test_a_small_share_keeps_its_digits_and_has_no_exponent():
     assert r"forecast/net/slow/tuned/share}{0.00003\%}" in texts["numbers.tex"]
     # 3e-7 of 50 s, in a run of 83.5 s
     assert r"net/cpu/tuned/copy/share}{0.000018\%}" in written(shapes.one_repeat())["numbers.tex"]
-
-
-def test_the_terminal_prints_each_note_once_under_the_table():
-    study = made_up.study(repeats=1, targets=dict.fromkeys(["a", "b", "c"], ONE_THREAD))
-    for target in study.targets:
-        made_up.record(study, target=target, hardware={"lock_failed": target != "c"})
-    lines = written(study)["terminal"].splitlines()
-    assert [line[line.index("[") :] for line in lines[2:5]] == ["[1]", "[1]", "[baseline: 1]"]
-    assert [line for line in lines if "locked out" in line] == [
-        "[1] other studies could not be locked out in 1 run"
-    ]

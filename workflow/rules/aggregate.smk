@@ -5,7 +5,7 @@ from timetrial.analysis.columns import COLUMNS
 # rebuild the report each time. So they stop here, and the report depends on this rule's digest.
 rule collect:
     input:
-        runs=lambda wildcards: receipts_up_to(math.inf),
+        runs=lambda wildcards: finished_runs(math.inf),
     output:
         SCRATCH.outcome_file,
     log:

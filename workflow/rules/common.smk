@@ -19,7 +19,7 @@ RESULTS = STUDY.results
 LOGS = Path("logs") / STUDY.name
 RECEIPTS = [SCRATCH.receipt(run) for run in INVOCATION.runs]
 OUTCOME = INVOCATION.published.outcome_file
-PYTHON = INVOCATION.python(is_deployed=bool(workflow.deployment_settings.deployment_method))
+PYTHON = INVOCATION.python
 ENVIRONMENT = str(PROJECT / "envs" / "environment.yaml")
 
 # Snakemake lowers this to --cores, so the job runs alone. On a cluster, resources give the cores.
@@ -40,6 +40,13 @@ def receipts_up_to(wave):
         receipts += latest
         number += 1
     return receipts
+
+
+def finished_runs(waves):
+    """The files that show that the runs are done."""
+    if INVOCATION.has_a_job_for_each_run or not RECEIPTS:
+        return receipts_up_to(waves + 1)
+    return [SCRATCH.measured_file]
 
 
 def reported_files(name):

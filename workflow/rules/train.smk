@@ -1,4 +1,24 @@
-# One job for all runs, so that every check has passed before the first of them starts.
+# On this machine, one job prepares and does all runs. No record is an output of a rule: Snakemake
+# deletes outputs, and a record can cost days.
+rule measure:
+    input:
+        downloads=INVOCATION.missing_downloads(generated=False),
+    output:
+        SCRATCH.measured_file,
+    log:
+        LOGS / "measure.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    threads: WHOLE_MACHINE
+    params:
+        python=PYTHON,
+    shell:
+        "{params.python} -m timetrial.pipeline.stages.measure {log:q}"
+
+
+# On a cluster, or with conda or containers, the next three rules give each run a job of its own.
+# This one is for all runs, so that every check has passed before the first of them starts.
 rule freeze:
     input:
         downloads=INVOCATION.missing_downloads(),
@@ -17,7 +37,6 @@ rule freeze:
         "{params.python} -m timetrial.pipeline.stages.freeze {log:q}"
 
 
-# The record is not an output: Snakemake deletes outputs, and a record can cost days.
 rule train:
     input:
         spec=SCRATCH.spec_file("{run}"),
@@ -63,5 +82,5 @@ checkpoint replan:
 # With this as the goal, the plan holds short trials in place of the runs.
 rule check:
     input:
-        trials=RECEIPTS,
+        trials=finished_runs(0),
     localrule: True

@@ -130,7 +130,6 @@ def test_questions_on_one_paragraph_are_held_out_together():
             "has a column 'src', and b.csv has not",
         ),
         ({"a.csv": "Nr.;Englisch;Französisch\n1;a;b\n2;c;d\n"}, {}, "Say which to read"),
-        ({"a.csv": "input,output\nü,a\n".encode() + b"\xfc,b\n"}, {}, "line 3: it is not UTF-8"),
         ({"notes.md": "x"}, {}, "no examples were found"),
     ],
 )

@@ -92,12 +92,14 @@ def served(server, name):
     return entry.model_copy(update={"archives": archives})
 
 
-def test_a_cut_connection_is_resumed_and_progress_is_shown(server):
+def test_a_cut_connection_is_resumed_and_progress_is_shown(server, monkeypatch, capsys):
+    monkeypatch.setattr("timetrial.common.progress.IN_A_LOG", (0, 0))
     assert fetched(server, "cut", said=(said := [])) == CONTENT
     starts = [int(wanted[6:-1]) for _, wanted in server.requests[1:]]
     assert len(starts) == 2
     assert 0 < starts[0] <= CUT_AFTER < starts[1]
-    assert said[:2] == ["Downloading set.zip: 0% of 0 MB", "Downloading set.zip: 39% of 0 MB"]
+    assert said[0] == "Downloading set.zip: 0 MB"
+    assert "39%" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("first", ["dead", "missing", "page", "wrong"])

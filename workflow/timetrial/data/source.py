@@ -78,6 +78,12 @@ class Source:
     def needs_download(self) -> bool:
         return self.root != self.dataset.path and not self.root.exists()
 
+    @property
+    def is_generated(self) -> bool:
+        """Whether it is one of the small datasets that are made here, and need no download."""
+        named = None if self.dataset.path else named_datasets().get(self.name)
+        return bool(named and named.generator)
+
     def obtain(self, say: Callable[[str], None]) -> None:
         with about(f"datasets.{self.name}: "):
             if self._archives:

@@ -59,8 +59,9 @@ def on_start(invocation: Invocation) -> None:
 
 def on_success(invocation: Invocation) -> None:
     """Show the result, and fail if a run crashed, now that the others are in the report."""
-    work = invocation.work
     published = invocation.published
+    is_measured = invocation.scratch.measured_file.exists()  # by one job, which may have added runs
+    work = invocation.scratch.work() if is_measured else invocation.work
     if not (crashes := crashes_of(work, invocation.scratch)):
         atexit.unregister(_explain_a_full_disk)
     if work.is_trial:

@@ -31,17 +31,25 @@ class Invocation:
     scratch: Scratch
     published: Scratch  # this invocation's; or an earlier one's, while its report is still true
     sources: dict[str, Source] = field(default_factory=dict)  # by workload
+    is_deployed: bool = False  # with conda or containers
     interrupted: bool = False
 
-    def python(self, is_deployed: bool) -> str:
+    @property
+    def has_a_job_for_each_run(self) -> bool:
+        """Otherwise one job does them all, which spares each run the start of a job."""
+        return bool(self.work.scheduler or self.is_deployed)
+
+    @property
+    def python(self) -> str:
         """How a job starts Python. With conda or a container, it is that environment's."""
         path = own_environment()["PYTHONPATH"]
-        if is_deployed and PROJECT.is_relative_to(PACKAGE):
+        if self.is_deployed and PROJECT.is_relative_to(PACKAGE):
             # Beside an installed package lies this Python's torch, which would hide that one's.
             path = str(self._link(PACKAGE).parent.absolute())
         variables = [f"PYTHONPATH={path}", f"{CALL_VARIABLE}={self.published.folder}"]
+        python = "python" if self.is_deployed else sys.executable
         # `exec`, because a shell in between would die of SIGTERM while the run is saving itself.
-        return f"exec env {shlex.join([*variables, 'python' if is_deployed else sys.executable])}"
+        return f"exec env {shlex.join([*variables, python])}"
 
     @cached_property
     def data_dir(self) -> Path:
@@ -54,15 +62,14 @@ class Invocation:
         sources = distinct(self.sources[name] for name in self.work.needs_data if self.sources)
         return [self._output(each.store / MANIFEST) for each in sources if not each.manifest()]
 
-    def missing_downloads(self, dataset: str | None = None) -> list[Path]:
+    def missing_downloads(self, dataset: str | None = None, generated: bool = True) -> list[Path]:
         """The downloads that are still to do: all, or those of one dataset's workloads."""
         if not self.sources:  # in a cluster job, which starts only once they are done
             return []
         work = self.work
-        if dataset:
-            names = [name for name in work.needs_data if self.sources[name].folder_name == dataset]
-            work = work.model_copy(update={"needs_data": names})
-        originals = originals_for(work, self.sources)
+        names = [n for n in work.needs_data if dataset in (None, self.sources[n].folder_name)]
+        names = [name for name in names if generated or not self.sources[name].is_generated]
+        originals = originals_for(work.model_copy(update={"needs_data": names}), self.sources)
         paths = {each.path for each in originals if not each.is_users}
         return sorted(self._output(path) for path in paths if not path.exists())
 

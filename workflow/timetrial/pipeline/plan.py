@@ -20,7 +20,7 @@ from timetrial.running import console, dry_run
 from timetrial.running.freshness import caveats, find_stale, report_digest
 from timetrial.running.inputs import inputs_for
 from timetrial.running.planning import plan
-from timetrial.running.preflight import check_models, is_checked_with_its_files
+from timetrial.running.preflight import check_models
 from timetrial.running.work import DOCUMENTS, Work, read_outcome
 from timetrial.study.loading import load_study
 
@@ -28,7 +28,8 @@ from timetrial.study.loading import load_study
 def plan_invocation(workflow: Any, config: Mapping[str, Any]) -> Invocation:
     if not workflow.is_main_process:  # a cluster job reads the Snakefile again, for the same plan
         scratch = Scratch(Path(os.environ[CALL_VARIABLE]))
-        return Invocation(scratch.work(), scratch, scratch)
+        is_deployed = bool(workflow.deployment_settings.deployment_method)
+        return Invocation(scratch.work(), scratch, scratch, is_deployed=is_deployed)
     with exit_on_input_error():
         invocation = plan_request(read_request(workflow, config))
     note_users_threads()
@@ -51,11 +52,11 @@ def plan_request(request: Request) -> Invocation:
     sources = sources_of(study)
     if request.shows_plan:
         dry_run.describe(work, sources)
-    if request.is_dry or not _is_checked_soon(work, sources):
+    if request.is_dry or work.scheduler or not _is_checked_soon(work, sources):
         check_models(work.runs, work.checked_folder, on_cluster=bool(work.scheduler))
 
     scratch = Scratch(work.folder)
-    invocation = Invocation(work, scratch, scratch, sources)
+    invocation = Invocation(work, scratch, scratch, sources, request.is_deployed)
     if not (work.runs or work.needs_data or work.may_be_stale or request.goal == "data"):
         stored = read_records(study.runs_dir)
         notes = caveats(study, stored, find_stale(study, stored, sources))
@@ -73,13 +74,13 @@ def plan_request(request: Request) -> Invocation:
 
 
 def _is_checked_soon(work: Work, sources: Mapping[str, Source]) -> bool:
-    """Whether `freeze` will check models, with nothing to fetch or to prepare before that.
+    """Whether the models can wait for their check, since no data takes long to fetch or prepare.
 
     Otherwise they are checked at once, so that a misspelt name does not cost a long download.
     """
-    if not any(map(is_checked_with_its_files, work.runs)):
-        return False
-    return all(each.path.exists() for each in inputs_for(work, sources))
+    real = [name for name in work.needs_data if not sources[name].is_generated]
+    inputs = inputs_for(work.model_copy(update={"needs_data": real}), sources)
+    return all(each.path.exists() for each in inputs)
 
 
 def _that_published(work: Work, report: str) -> Scratch | None:

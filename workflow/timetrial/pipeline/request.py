@@ -37,6 +37,7 @@ class Request:
     scheduler: str | None = None  # the name of a cluster's executor plugin
     goals: Sequence[str] = ()
     slurm_extra: str = ""  # from the profile's default resources
+    is_deployed: bool = False  # with conda or containers
     is_dry: bool = False
     shows_plan: bool = False  # a dry run, as opposed to `--lint`
 
@@ -60,6 +61,7 @@ def read_request(workflow: Any, config: Mapping[str, Any]) -> Request:
     is_module = workflow.modifier.namespace is not None
     typed = workflow.config_settings
     request = Request(typed.configfiles, config if is_module else typed.config, is_module)
+    request.is_deployed = bool(workflow.deployment_settings.deployment_method)
     if "snakemake" in sys.argv[0]:  # and not through Snakemake's API
         from snakemake.cli import parse_args
 

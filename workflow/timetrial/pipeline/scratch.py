@@ -23,6 +23,11 @@ class Scratch:
         """Where a job that fails leaves its message for the user."""
         return self.folder / "problem.txt"
 
+    @property
+    def measured_file(self) -> Path:
+        """The output of the one job that does all runs on this machine."""
+        return self.folder / "measured"
+
     def spec_file(self, run: str) -> Path:
         return self.folder / "specs" / f"{run}.json"
 

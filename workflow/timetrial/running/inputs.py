@@ -16,10 +16,12 @@ from timetrial.data.source import Source
 from timetrial.data.store.decoded import Decoded
 from timetrial.data.store.decoding import decoded_for, write_decoded
 from timetrial.data.store.manifest import MANIFEST, Manifest
-from timetrial.running.console import decoded_result
+from timetrial.publish.dataset_summaries import write_summary
+from timetrial.running.console import dataset_result, decoded_result
 from timetrial.running.work import Work
 from timetrial.study.command import Command
 from timetrial.study.recipe import Recipe
+from timetrial.study.settings import Study
 from timetrial.study.spec import Spec
 from timetrial.study.user_files import is_folder
 from timetrial.study.workload import Workload
@@ -53,14 +55,19 @@ def originals_of(name: str, workload: Workload, source: Source) -> Iterator[Inpu
 
 
 def inputs_of(
-    name: str, workload: Workload, source: Source, recipe_name: str, recipe: Recipe
+    name: str,
+    workload: Workload,
+    source: Source,
+    recipe_name: str,
+    recipe: Recipe,
+    study: Study | None = None,
 ) -> Iterator[Input]:
     """Every input of one run, in the order in which they are made.
 
     The size of the decoded images follows from the store, so they come only once it exists.
     """
     yield from originals_of(name, workload, source)
-    yield Input(source.name, source.store / MANIFEST, partial(source.verified, say))
+    yield Input(source.name, source.store / MANIFEST, partial(_prepare, source, study))
     with about(f"recipes.{recipe_name}."):
         decoded = decoded_for(workload, recipe, source.store)
     if decoded:
@@ -79,7 +86,7 @@ def inputs_for(work: Work, sources: Mapping[str, Source]) -> Iterator[Input]:
     study = work.study
     for name, target, recipe in work.cells:
         workload = study.built_in[name].on(target)
-        yield from inputs_of(name, workload, sources[name], recipe, study.recipes[recipe])
+        yield from inputs_of(name, workload, sources[name], recipe, study.recipes[recipe], study)
 
 
 def make_inputs(inputs: Iterable[Input]) -> None:
@@ -137,6 +144,18 @@ def _weights(workload: Workload, data_dir: Path, error_prefix: str) -> Input:
     if models.has_own_weights(name, data_dir):
         return Input(name, models.own_weights(name, data_dir), maker, error_prefix, is_users=True)
     return Input(name, models.download_marker(name, data_dir, True), maker, error_prefix)
+
+
+def prepare_and_show(study: Study, source: Source) -> None:
+    manifest = source.verified(say)
+    say(dataset_result(source.name, manifest, write_summary(study, source, manifest)))
+
+
+def _prepare(source: Source, study: Study | None) -> None:
+    if study and not source.manifest():
+        prepare_and_show(study, source)
+    else:
+        source.verified(say)
 
 
 def _decode(name: str, decoded: Decoded) -> None:

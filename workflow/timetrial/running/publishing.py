@@ -7,16 +7,15 @@ from timetrial.common.errors import InputError
 from timetrial.common.files import remove_folder, write_atomically
 from timetrial.common.machine import usable_cores
 from timetrial.common.messages import say
-from timetrial.data.source import Source, distinct, sources_of
+from timetrial.data.source import distinct, sources_of
 from timetrial.publish.contents import DOCUMENT_NAMES, further_notebooks
 from timetrial.publish.dataset_summaries import has_summary, write_summary
 from timetrial.records.matching import matching_records
 from timetrial.records.store import read_records
-from timetrial.running import console
 from timetrial.running.drawn import users_files
 from timetrial.running.freshness import caveats, find_stale, report_digest
+from timetrial.running.inputs import prepare_and_show
 from timetrial.running.work import DOCUMENTS, OUTCOME, SUMMARY, Outcome, Work, read_outcome
-from timetrial.study.settings import Study
 
 # Each step imports its own libraries, since Snakemake starts a process for each.
 
@@ -56,12 +55,6 @@ def review(work: Work) -> None:
         remove_folder(earlier)
     outcome = Outcome(digest=report_digest(study, stored, notes), caveats=notes)
     write_atomically(work.folder / OUTCOME, outcome.model_dump_json())
-
-
-def prepare_and_show(study: Study, source: Source) -> None:
-    manifest = source.verified(say)
-    summary = write_summary(study, source, manifest)
-    say(console.dataset_result(source.name, manifest, summary))
 
 
 def write_all_tables(work: Work) -> None:

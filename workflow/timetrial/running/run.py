@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import IO
 
 from timetrial.common.errors import InputError
-from timetrial.common.files import write_atomically
 from timetrial.common.locks import exclusively
 from timetrial.common.messages import say
 from timetrial.launch.channel import InterruptedRunError
@@ -16,7 +15,7 @@ from timetrial.launch.command import Node
 from timetrial.launch.launcher import Launcher
 from timetrial.launch.recording import CrashError
 from timetrial.planning.memory import why_not_tried
-from timetrial.records.crash import Crash
+from timetrial.records.crash import Crash, write_crash
 from timetrial.records.matching import matching_records
 from timetrial.records.store import read_record, read_records
 from timetrial.running.console import RunDisplay, run_result
@@ -83,8 +82,7 @@ def run_planned(work: Work, number: int, title: str, log: Path) -> Crash | None:
         if not crash:
             note_seconds(work, spec, time.monotonic() - start)
         if not spec.trial:
-            file = last_crash(work.folder.parent, spec.cell, spec.fingerprint)
-            write_atomically(file, crash.model_dump_json() if crash else "")
+            write_crash(last_crash(work.folder.parent, spec.cell, spec.fingerprint), crash)
     return crash
 
 

@@ -1,11 +1,13 @@
 """Run a study: plan its missing runs, prepare them, measure them, and publish the results.
 
 `timetrial time` calls `run_study`, and `timetrial compare` plans and measures each round. Snakemake
-calls the same functions, one in each of its jobs. docs/how-a-run-works.md follows a run.
+calls the same functions in its jobs. docs/how-a-run-works.md follows a run.
 """
 
 from collections import Counter
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from timetrial.common.files import remove_folder
@@ -19,7 +21,7 @@ from timetrial.running import console, publishing
 from timetrial.running.inputs import inputs_for, make_inputs, with_store
 from timetrial.running.planning import plan
 from timetrial.running.prediction import with_predictions
-from timetrial.running.preflight import check_models
+from timetrial.running.preflight import check_models, is_checked_with_its_files
 from timetrial.running.run import Describe, in_a_study, run_planned
 from timetrial.running.work import Work
 from timetrial.study.settings import Study
@@ -41,11 +43,15 @@ def run_study(study: Study, files: list[Path], settings: list[str]) -> tuple[Wor
 def prepare(work: Work) -> None:
     """Make what the runs read and check their models, so that nothing fails after hours."""
     sources = sources_of(work.study)
-    make_inputs(inputs_for(work, sources))
+    check = partial(check_models, passed=work.checked_folder, on_cluster=bool(work.scheduler))
+    with ThreadPoolExecutor(1) as pool:  # most models can be checked while their data is made
+        early = pool.submit(check, [run for run in work.runs if not is_checked_with_its_files(run)])
+        make_inputs(inputs_for(work, sources))
+    early.result()
     for index, spec in enumerate(work.runs):
         if spec.workload_name in sources:
             work.runs[index] = with_store(spec, sources[spec.workload_name])
-    check_models(work.runs, work.checked_folder, on_cluster=bool(work.scheduler))
+    check(work.runs)
     if work.scheduler:
         work.runs = with_predictions(work.runs)
 
@@ -62,7 +68,7 @@ def measure(
             crashes[number] = crash
             if stops_at_a_crash:
                 break
-        if number == len(work.runs):
+        if number == len(work.runs) and not work.is_trial:
             add_runs(work, crashes)
     return crashes
 

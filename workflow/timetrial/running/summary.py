@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 from timetrial.analysis.run_checks import STATES
-from timetrial.common.messages import counted
 from timetrial.publish.contenders import is_alone
 from timetrial.publish.shown import Read, shown_table
 from timetrial.publish.tables import readable
@@ -22,6 +21,7 @@ COLUMNS = (
     "Recipe",
     "Point",
     "Runs",
+    "Steps timed",
     "Reached",
     "Seconds",
     "Samples/s",
@@ -35,13 +35,12 @@ COLUMNS = (
 )
 MOST_ROWS = 10
 MOST_HEADLINES = 4
-MOST_PROFILES = 3
 
 
 def summary(study: Study) -> str:
     read = cache(partial(_read, study))
     rows, table = _main_table(study, read)
-    others = [cell for name in ("speedup", "forecast", "sweep") for cell in read(name).doubts]
+    others = [cell for name in ("speedup", "sweep") for cell in read(name).doubts]
     kinds = doubts.kinds([*rows.doubts, *others])
     table = table.assign(Doubts=marks_for(kinds, [doubts.kinds([each]) for each in rows.doubts]))
     if "status" in rows:
@@ -49,16 +48,19 @@ def summary(study: Study) -> str:
         verdicts = table.get("Verdict", [""] * len(table))
         table["Verdict"] = [a or b for a, b in zip(failures, verdicts, strict=True)]
     table = table[[name for name in (*COLUMNS, "Total (s)", "Doubts") if name in table]]
-    headlines = _first(sentences.headlines(study.results, read), MOST_HEADLINES)
-    headlines += _first(profile_sentences(read("operators"), read("profiles")), MOST_PROFILES)
+    headlines = sentences.headlines(study.results, read)
+    if study.explain:
+        headlines += profile_sentences(read("operators"), read("profiles"))
     actions = [*_to_settle(study, read), *actions_for(kinds)]
     report = f"Report: {study.results / 'report.html'}"
-    return answer(table, kinds, headlines, actions, report, MOST_ROWS)
+    return answer(table, kinds, _first(headlines), actions, report, MOST_ROWS)
 
 
 def _read(study: Study, name: str) -> pd.DataFrame:
     """A table without its advice, which is printed apart, and without doubts that none can lift."""
     table = shown_table(study.results, name, whole=True)
+    if name == "forecast" and not study.forecast and _read(study, "speedup").repeats.any():
+        return table[:0]  # what was measured replaces what was projected
     if "doubts" in table:
         kept = [worth_saying(doubts.kinds([each])) for each in table.doubts]
         table["doubts"] = ["; ".join(each) for each in kept]
@@ -71,7 +73,7 @@ def _main_table(study: Study, read: Read) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows that answer the study's question, and their table."""
     speedup = read("speedup")
     forecast = read("forecast")
-    if not forecast.empty and (study.forecast or not speedup.repeats.any()):
+    if not forecast.empty:
         return forecast, readable.forecast_table(forecast)
     to_quality = read("time_to_quality")
     if len(to_quality) == len(speedup):
@@ -88,12 +90,12 @@ def _main_table(study: Study, read: Read) -> tuple[pd.DataFrame, pd.DataFrame]:
     return speedup, table.drop(columns="Total (s)", errors="ignore") if has_throughputs else table
 
 
-def _first(lines: list[str], most: int) -> list[str]:
-    if len(lines) <= most:
+def _first(lines: list[str]) -> list[str]:
+    if len(lines) <= MOST_HEADLINES + 1:
         return lines
     return [
-        *lines[: most - 1],
-        f"The report has {counted(len(lines) - most + 1, 'more sentence')}.",
+        *lines[:MOST_HEADLINES],
+        f"The report has {len(lines) - MOST_HEADLINES:,} more answers.",
     ]
 
 

@@ -1,5 +1,6 @@
 """Lay out tables and answers for the terminal."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -69,7 +70,15 @@ def footnotes(rows: Sequence[Sequence[str]]) -> tuple[list[str], list[str]]:
 
 
 def _wrapped(text: str) -> str:
-    return textwrap.fill(text, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+    """Break after a clause where that is possible, so that a phrase can be searched for."""
+    lines = [""]
+    for clause in re.split(r"(?<=[.:;,]) | (?=\()", text):
+        if len(lines[-1]) + len(clause) < WIDTH:
+            lines[-1] += f" {clause}" if lines[-1] else clause
+        else:
+            indent = "  " if lines[-1] else ""
+            lines += textwrap.wrap(clause, WIDTH, initial_indent=indent, subsequent_indent="  ")
+    return "\n".join(filter(None, lines))
 
 
 def _within_the_width(table: "pd.DataFrame") -> str:

@@ -16,6 +16,7 @@ from timetrial.common.files import CALL_VARIABLE, write_atomically
 from timetrial.common.processes import wait_for
 from timetrial.pipeline.scratch import Scratch
 
+TRY_AGAIN = 75  # EX_TEMPFAIL
 SNAKEMAKE_VARIABLE = "TIMETRIAL_SNAKEMAKE_PID"
 
 

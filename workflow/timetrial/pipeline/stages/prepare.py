@@ -3,8 +3,7 @@
 from timetrial.data.source import sources_of
 from timetrial.pipeline.scratch import Scratch
 from timetrial.pipeline.stages import run_stage
-from timetrial.running.inputs import inputs_for, make_inputs
-from timetrial.running.publishing import prepare_and_show
+from timetrial.running.inputs import inputs_for, make_inputs, prepare_and_show
 
 
 def prepare(scratch: Scratch, dataset: str = "") -> None:

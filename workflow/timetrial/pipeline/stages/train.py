@@ -1,14 +1,12 @@
 """Do one run. A crash goes into its receipt, since a failed job would block the report."""
 
-from timetrial.common.files import write_atomically
 from timetrial.common.messages import say
 from timetrial.launch.channel import InterruptedRunError
 from timetrial.pipeline.receipts import run_number
 from timetrial.pipeline.scratch import Scratch
-from timetrial.pipeline.stages import run_stage
+from timetrial.pipeline.stages import TRY_AGAIN, run_stage
+from timetrial.records.crash import read_crash, write_crash
 from timetrial.running.run import in_a_study, run_planned
-
-TRY_AGAIN = 75  # EX_TEMPFAIL
 
 
 def train(scratch: Scratch, run: str) -> None:
@@ -22,11 +20,10 @@ def train(scratch: Scratch, run: str) -> None:
     else:
         try:
             if crash := run_planned(work, number, title, log):
-                write_atomically(crash_file, crash.model_dump_json())
+                write_crash(crash_file, crash)
         except InterruptedRunError:
             raise SystemExit(TRY_AGAIN) from None
-    receipt = crash_file.read_text(encoding="utf-8") if crash_file.exists() else ""
-    write_atomically(scratch.receipt(run), receipt)
+    write_crash(scratch.receipt(run), read_crash(crash_file))
 
 
 if __name__ == "__main__":
