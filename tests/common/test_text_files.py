@@ -2,7 +2,7 @@ import pytest
 
 from timetrial.common.text_files import as_text, find_delimiter
 
-WESTERN = ["DGX Å", "café", "Größe", "piñata", "maçã", "€5 – x", "éclair"]
+WESTERN = ["DGX Å", "café", "Größe", "piñata", "maçã", "€5 – x", "éclair", ""]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -24,6 +24,7 @@ def test_an_empty_file_is_read_in_silence(caplog):
         ("a;1,5\nb;2,5\n", ";"),
         ("text\tlabel\nYes, please\t1\nNo, no, no\t0\n", "\t"),
         ('text,label\n"a; b",1\n"c; d",0\ne | f,0\n', ","),
+        ("a.jpg,cat|pet\nb.jpg,dog|pet\n", ","),
         ("one\ncolumn\n", None),
     ],
 )

@@ -65,3 +65,11 @@ def test_totals_with_and_without_a_long_runs_last_checkpoint_are_never_averaged(
     assert (float(row["total_seconds"]), row["repeats"]) == (total, "2")
     assert ("different total clocks" in row["doubts"]) == (seconds == 200)
     assert planned(study) == []
+
+
+def test_one_new_run_does_not_displace_a_complete_older_combination():
+    study = made_up.study(repeats=2, targets={"slow": made_up.ONE_THREAD})
+    for repeat in (1, 2):
+        made_up.record(study, target="slow", rate=100, repeat=repeat, **OLDER)
+    made_up.record(study, target="slow", rate=900)
+    assert (planned(study), aggregate(study)["slow"]["samples_per_second"]) == ([], "100")

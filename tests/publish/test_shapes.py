@@ -2,7 +2,7 @@
 
 import html
 import re
-from itertools import combinations
+from itertools import combinations, product
 
 import pytest
 from matplotlib.figure import Figure
@@ -210,3 +210,13 @@ def test_a_small_share_keeps_its_digits_and_has_no_exponent():
     assert r"forecast/net/slow/tuned/share}{0.00003\%}" in texts["numbers.tex"]
     # 3e-7 of 50 s, in a run of 83.5 s
     assert r"net/cpu/tuned/copy/share}{0.000018\%}" in written(shapes.one_repeat())["numbers.tex"]
+
+
+def test_the_terminal_names_the_runs_that_failed_beside_finished_ones():
+    study = made_up.study(repeats=2)
+    for target, repeat in product(study.targets, (1, 2)):
+        has_failed = (target, repeat) == ("fast", 2)
+        made_up.record(
+            study, target=target, repeat=repeat, status="diverged" if has_failed else "ok"
+        )
+    assert "Diverged in 1 run (net on fast)." in written(study)["terminal"]

@@ -80,7 +80,7 @@ class Machine:
         )
         record, output = self.run(**keys)
         assert record, output
-        (line,) = (line for line in output.splitlines() if line.startswith("found "))
+        *_, line = (line for line in output.splitlines() if line.startswith("found "))
         return record, json.loads(line.removeprefix("found "))
 
     def contents(self):

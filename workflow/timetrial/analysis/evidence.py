@@ -1,7 +1,7 @@
 """The source of every table: the runs that count in each cell, and the doubts about them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -28,11 +28,11 @@ from timetrial.analysis.statistics import (
 )
 from timetrial.common.messages import counted
 from timetrial.planning.memory import why_not_tried
-from timetrial.planning.repeats import wanted_runs
+from timetrial.planning.repeats import counting_records, wanted_runs
 from timetrial.records.disturbance import counted_runs
 from timetrial.records.format import Record
 from timetrial.records.hardware import hardware_of, mixed_targets
-from timetrial.records.older import measured_alike, older_rules, total_clock
+from timetrial.records.older import may_mix_total_clocks, older_rules
 from timetrial.study.recipe import Recipe
 from timetrial.study.settings import MEASUREMENT, Study
 from timetrial.study.spec import Cell
@@ -41,7 +41,7 @@ from timetrial.study.spec import Cell
 class Evidence:
     def __init__(self, study: Study, matching: Cells) -> None:
         self.study = study
-        self.matching = {cell: measured_alike(found) for cell, found in matching.items()}
+        self.matching = {cell: counting_records(study, found) for cell, found in matching.items()}
         self._unlike = {cell: len(matching[cell]) - len(self.matching[cell]) for cell in matching}
         self.records = {cell: counted_runs(study, found) for cell, found in self.matching.items()}
         self.records |= _as_wholes(study, self.records)
@@ -49,6 +49,7 @@ class Evidence:
         self.too_large = why_not_tried(study, self.matching)
         self._mixed = mixed_targets(r for found in self.records.values() for r in found)
         self._scalings = scalings(study, self.records)
+        self._oldest_rules = older_rules([run for found in matching.values() for run in found])
         self._doubts = {cell: list(self._own_doubts(cell)) for cell in matching}
 
     def runs(self, cell: Cell) -> list[Record]:
@@ -106,12 +107,14 @@ class Evidence:
     def left_out(self, cell: Cell) -> int:
         return len(self.matching[cell]) - len(self.records[cell])
 
-    def remarks(self, cell: Cell, wanted: int | None = None) -> list[Remark]:
+    def remarks(
+        self, cell: Cell, wanted: int | None = None, without: Collection[str] = ()
+    ) -> list[Remark]:
         records = self.records[cell]
         purpose = records[0].purpose if records else MEASUREMENT
         if wanted is None:
             wanted = wanted_runs(self.study, cell[0], purpose, records)
-        notes = remarks(records, wanted, self.left_out(cell))
+        notes = remarks(records, wanted, self.left_out(cell), without)
         if cell in self.too_large:
             notes = [FAILURES["oom"]] if records else [f"{NOT_TRIED}, since {self.too_large[cell]}"]
         if edition := older_rules(records):
@@ -204,8 +207,13 @@ class Evidence:
         else:
             yield from work_doubts(runs, SAME_WORK)
         yield from software_doubts(runs, SAME_SOFTWARE)
-        yield from _clock_doubts(runs)
+        yield from self._clock_doubts(runs)
         yield from run_doubts(runs)
+
+    def _clock_doubts(self, runs: Sequence[Record]) -> Iterator[Doubt]:
+        if may_mix_total_clocks(runs, self._oldest_rules):
+            note = "some total times may include the last checkpoint"
+            yield Doubt("different total clocks", note)
 
     def _on_purpose(
         self, cell: Cell, other: Cell, weak_is_fair: bool
@@ -253,7 +261,7 @@ class Evidence:
             yield from software_doubts(runs + base, SAME_SOFTWARE)
         else:
             yield from software_doubts(runs + base, {}, recipes)
-        yield from _clock_doubts(runs + base)
+        yield from self._clock_doubts(runs + base)
         if runs[0].reached is not None and not {r.repeat for r in runs} & {r.repeat for r in base}:
             yield Doubt("unchecked seeds", "no seed was run on both sides", None)
         if gap := comparability.quality_gap(runs, base):
@@ -279,12 +287,6 @@ class Evidence:
         if runs[0].script or cell[2] != other[2]:
             recipes = [] if cell[2] == other[2] else self._recipes(cell, other)
             yield from software_doubts(runs + base, {}, recipes)
-
-
-def _clock_doubts(runs: Sequence[Record]) -> Iterator[Doubt]:
-    if len(set(map(total_clock, runs)) - {None}) > 1:
-        note = "some total times may include the last checkpoint, and a mean has only one kind"
-        yield Doubt("different total clocks", note)
 
 
 def scalings(study: Study, cells: Cells) -> dict[str, str]:

@@ -7,9 +7,9 @@ from statistics import fmean
 from timetrial.analysis.cells import Cells, Row, names
 from timetrial.analysis.columns import column_types, true_or_false
 from timetrial.analysis.doubts import Doubt
+from timetrial.planning.repeats import counting_records
 from timetrial.records.disturbance import counted_runs, disturbance
 from timetrial.records.format import Record
-from timetrial.records.older import measured_alike
 from timetrial.records.parts import DatasetFacts
 from timetrial.study.command import COMMAND
 from timetrial.study.settings import Study
@@ -75,7 +75,9 @@ def disturbed_rows(study: Study, cells: Cells) -> Iterator[Row]:
     """Every disturbed run, and whether it was left out of the other tables."""
     for cell, records in cells.items():
         for run in filter(disturbance, records):
-            siblings = measured_alike([each for each in records if each.purpose == run.purpose])
+            siblings = counting_records(
+                study, [each for each in records if each.purpose == run.purpose]
+            )
             is_counted = any(run is each for each in counted_runs(study, siblings))
             yield {
                 **names(cell),

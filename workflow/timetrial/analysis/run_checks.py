@@ -1,7 +1,7 @@
 """What a reader should know about the runs of one cell, apart from any comparison."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -202,15 +202,24 @@ def _keys_without_effect(run: Record) -> Iterator[str]:
             yield f"the recipe's '{key}' has no effect here"
 
 
-def remarks(records: Sequence[Record], repeats: int, left_out: int) -> list[Remark]:
-    """Notes that are no doubts: what is missing, what failed, and what was left out."""
-    if not records:
-        return [STATES["missing"]]
+def failures(records: Sequence[Record]) -> list[str]:
     failed = Counter(FAILURES[record.status] for record in records if record.status != "ok")
-    notes: list[Remark] = [
+    return [
         failure if count == len(records) else f"{failure} in {count} of {len(records)} runs"
         for failure, count in failed.items()
     ]
+
+
+def remarks(
+    records: Sequence[Record], repeats: int, left_out: int, without: Collection[str] = ()
+) -> list[Remark]:
+    """Notes that are no doubts: what is missing, what failed, and what was left out.
+
+    `without` names the EVENTS that the caller tells itself.
+    """
+    if not records:
+        return [STATES["missing"]]
+    notes: list[Remark] = [*failures(records)]
     if len(records) < repeats:
         notes.append(f"{len(records)} of {repeats} runs")
     if left_out:
@@ -222,6 +231,7 @@ def remarks(records: Sequence[Record], repeats: int, left_out: int) -> list[Rema
         found = [*count_remarks(record), *_keys_without_effect(record)]
         notes += [note for note in found if note not in notes]
     for note, applies in EVENTS.items():
-        if count := sum(bool(applies(record)) for record in records):
+        count = sum(bool(applies(record)) for record in records)
+        if count and note not in without:
             notes.append(f"{note} in {counted(count, 'run')}")
     return notes

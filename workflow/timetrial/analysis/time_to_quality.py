@@ -27,7 +27,7 @@ def time_to_quality_rows(evidence: Evidence) -> Iterator[Row]:
         row |= {"quality_metric": workload.metric, "quality_target": workload.quality_target}
         records = evidence.records[cell]
         theirs = scored[baseline]
-        notes = evidence.remarks(cell, wanted=0)
+        notes = evidence.remarks(cell, wanted=0, without=[MISSED_TARGET])
         if records:
             notes.insert(0, mine["note"])
         row["doubts"] = evidence.doubts(cell)
@@ -44,7 +44,7 @@ def time_to_quality_rows(evidence: Evidence) -> Iterator[Row]:
                 row |= {"verdict": verdict(ratio, study.margin), "margin": study.margin}
         elif mine["seconds"]:
             notes.append("the baseline has no score")
-        yield row | {"remarks": [note for note in notes if not str(note).startswith(MISSED_TARGET)]}
+        yield row | {"remarks": notes}
 
 
 def _scored(records: Sequence[Record]) -> Row:

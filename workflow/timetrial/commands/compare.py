@@ -20,7 +20,7 @@ from timetrial.analysis.doubts import Doubt
 from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.gate import EARLY_CONFIDENCE, FEWEST_ROUNDS, MOST_ROUNDS, is_settled
 from timetrial.analysis.operators import OVERHEAD, UNLIKE
-from timetrial.analysis.run_checks import STATES
+from timetrial.analysis.run_checks import failures
 from timetrial.analysis.sweeps import Sweep
 from timetrial.analysis.tables import build_tables, write_tables
 from timetrial.commands.comparison import Comparison, Side, Wishes, conclude
@@ -272,9 +272,11 @@ def _explained(study: Study, name: str) -> Comparison:
     comparison = _comparison(sweep)
     if not all(side.speeds for side in comparison.sides):
         return comparison
-    for message in _measure_round(study, "Profile", stops_at_a_crash=False):
-        say(message)
-        comparison.notes.append("a profiled run failed, so its side is not explained")
+    try:
+        if _measure_round(study, "Profile", stops_at_a_crash=False):
+            comparison.notes.append("a profiled run failed, so its side is not explained")
+    except STOPPED:
+        comparison.notes.append("the profiling was interrupted")
     write_tables(build_tables(study, read_records(study.runs_dir).live), study.results)
     operators, profiles = (shown_table(study.results, name) for name in ("operators", "profiles"))
     labels = dict(zip(map(study.label, sweep.points), comparison.sides, strict=True))
@@ -311,7 +313,7 @@ def _comparison(sweep: Sweep) -> Comparison:
         runs = evidence.runs(cell)
         side = Side(label, sweep.speeds(cell), mean_of(run.timed_seconds for run in runs))
         side.remarks = list(map(str, evidence.remarks(cell)))
-        side.failure = STATES.get(evidence.status(cell), "")
+        side.failure = ", ".join(failures(records))
         if records and (git := records[0].git):
             side.commit = git.commit + ("-dirty" if git.is_dirty else "")
         if cell != first and runs and evidence.runs(first):

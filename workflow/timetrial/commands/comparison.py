@@ -40,7 +40,7 @@ class Side:
     ratio: Ratio | None = None  # to the first side
     doubts: list[Doubt] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    failure: str = ""  # why it has no finished run
+    failure: str = ""  # why some of its runs gave no speed
 
 
 @dataclass

@@ -37,7 +37,7 @@ def status(typed: Study) -> str:
     matching = matching_records(study, stored.live, study.purposes[0])
     too_large = why_not_tried(study, matching)
     for cell, found in matching.items():
-        records = to_go_on_from(study, cell[0], study.purposes[0], found)
+        records = to_go_on_from(study, found)
         findings = list(_findings(study, cell, records, stale, unserved)) or [(done, "")]
         if cell in too_large:
             findings = [("skipped", too_large[cell])]

@@ -4,8 +4,10 @@ Do not change the patterns. They decide fingerprints, so records would leave the
 """
 
 import json
+import os
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from urllib.parse import quote
 
 HIDDEN = "(hidden)"
@@ -125,6 +127,9 @@ class Redactor:
 
     def hide(self, text: str) -> str:
         return self._pattern.sub(HIDDEN, text) if self._pattern else text
+
+    def finds_in(self, file: Path) -> bool:
+        return bool(self._pattern and self._pattern.search(os.fsdecode(file.read_bytes())))
 
     def hide_in_piece(self, piece: str) -> str:
         """The end of an unfinished line waits for the next piece, since a value may span both."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from timetrial.common.errors import InputError
 
-DELIMITERS = "\t|;,"  # the rarest in a sentence or a number comes first
+DELIMITERS = "\t;,|"  # a tie goes to the earlier one, since a cell may hold the later ones
 SNIFFED_CHARACTERS = 2**16
 UNQUOTED = "\t|"  # files with these delimiters often have bare quotation marks
 LONGEST_CELL = 2**30  # the csv module's own limit is shorter than some articles
@@ -34,7 +34,8 @@ def as_text(data: bytes) -> str:
     """
     from bs4 import UnicodeDammit  # here, since most processes read no user's file
 
-    return str(UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup)
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    return str(text).removeprefix("ÿþ")  # all that is in an empty file from PowerShell
 
 
 def read_text(path: Path) -> str:
@@ -84,11 +85,12 @@ def csv_rows(
             yield number, [cell.strip() for cell in cells]
 
 
-def find_delimiter(text: str, choices: str = DELIMITERS) -> str | None:
+def find_delimiter(text: str, choices: str = DELIMITERS, comment: str = "") -> str | None:
     """The one that gives the most rows of one width. So titles above a table do not matter."""
 
     def rows_alike(delimiter: str) -> int:
-        widths = Counter(len(cells) for _, cells in csv_rows(text[:SNIFFED_CHARACTERS], delimiter))
+        rows = csv_rows(text[:SNIFFED_CHARACTERS], delimiter, comment)
+        widths = Counter(len(cells) for _, cells in rows)
         return max((count for width, count in widths.items() if width > 1), default=0)
 
     best = max(choices, key=rows_alike)

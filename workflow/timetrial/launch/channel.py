@@ -26,6 +26,14 @@ class InterruptedRunError(Exception):
     """The run was told to stop. Launching it again continues from its last checkpoint."""
 
 
+class StoppedWhenDoneError(InterruptedRunError):
+    """The run was told to stop after its timed steps, and has its record. No other may follow."""
+
+    def __init__(self, record: Path) -> None:
+        super().__init__("stopped after its timed steps, which are recorded")
+        self.record = record
+
+
 class Progress(NamedTuple):
     state: str
     step: int = 0

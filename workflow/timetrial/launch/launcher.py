@@ -25,6 +25,7 @@ from timetrial.launch.channel import (
     Channel,
     InterruptedRunError,
     Progress,
+    StoppedWhenDoneError,
     remove_channel,
 )
 from timetrial.launch.command import Node, measure_program
@@ -70,10 +71,18 @@ class Launcher:
             except KeyboardInterrupt:
                 draft.save(channel)  # if its timed steps were over
                 raise
-            path = draft.save(channel)
-            if run.was_signalled:
-                raise InterruptedRunError("stopped after its timed steps, which are recorded")
-            return path
+            except CrashError as error:
+                if not run.workspace.downloads.has_restored:
+                    raise
+                run.workspace.downloads.give_up()
+                retry = f"It starts again, without the files kept from earlier runs: {error}"
+                print(retry, file=self.log, flush=True)
+            else:
+                path = draft.save(channel)
+                if path and run.was_signalled:
+                    raise StoppedWhenDoneError(path)
+                return path
+        return self._time_script(command)
 
     def _train(self, stack: ExitStack) -> Path | None:
         spec = self.spec
@@ -114,6 +123,8 @@ class Launcher:
                 ending = supervise(program, channel, log, poll, stall_minutes)
             shorten_log(self.log)
             if path := draft.save(channel):
+                if ending.signalled:
+                    raise StoppedWhenDoneError(path)
                 return path
             if channel.was_interrupted():
                 raise InterruptedRunError(channel.error())

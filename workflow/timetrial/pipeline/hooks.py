@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from timetrial.cluster.kubectl import delete_jobs_of
-from timetrial.common.errors import FULL_DISK, exit_on_input_error
+from timetrial.common.errors import FULL_DISK, InputError
 from timetrial.common.files import SUBMITTED
 from timetrial.common.messages import say
 from timetrial.common.processes import signal_all
@@ -89,8 +89,10 @@ def on_error(invocation: Invocation) -> None:
     )
     if were_submitted and crashes_of(work, scratch):
         if not work.is_trial:  # Snakemake builds no report once a job has failed for good
-            with exit_on_input_error():
+            try:
                 publish(work)
+            except InputError as error:  # as from the user's own notebook
+                say(f"Error: {error}")
         on_success(invocation)  # which exits, since there are crashes
     say("No record is lost, and the same command goes on from here.")
 

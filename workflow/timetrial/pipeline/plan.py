@@ -17,7 +17,7 @@ from timetrial.pipeline.scratch import Scratch
 from timetrial.pipeline.stages import SNAKEMAKE_VARIABLE
 from timetrial.records.store import read_records
 from timetrial.running import console, dry_run
-from timetrial.running.freshness import caveats, find_stale, report_digest
+from timetrial.running.freshness import outcome_of
 from timetrial.running.inputs import inputs_for
 from timetrial.running.planning import plan
 from timetrial.running.preflight import check_models
@@ -58,15 +58,14 @@ def plan_request(request: Request) -> Invocation:
     scratch = Scratch(work.folder)
     invocation = Invocation(work, scratch, scratch, sources, request.is_deployed)
     if not (work.runs or work.needs_data or work.may_be_stale or request.goal == "data"):
-        stored = read_records(study.runs_dir)
-        notes = caveats(study, stored, find_stale(study, stored, sources))
-        if earlier := _that_published(work, report_digest(study, stored, notes)):
+        outcome = outcome_of(study, read_records(study.runs_dir), sources)
+        if earlier := _that_published(work, outcome.digest):
             invocation.published = earlier
             work.folder = earlier.folder
             earlier.problem_file.unlink(missing_ok=True)
             if not request.shows_plan:
                 console.unserved(work)
-            console.warnings(work, notes)
+            console.warnings(work, outcome)
             say(f"No new runs or records. Report: {study.results / 'report.html'}")
     if invocation.published == scratch or not request.is_dry:
         write_atomically(invocation.published.work_file, work.model_dump_json())

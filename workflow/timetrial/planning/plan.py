@@ -69,7 +69,7 @@ def plan_runs(
             too_large = why_not_tried(study, matching)
         for cell, found in matching.items():
             workload, target, _ = cell
-            records = to_go_on_from(study, workload, purpose, found)
+            records = to_go_on_from(study, found)
             repeats = _missing_repeats(study, workload, purpose, records)
             if (
                 cell not in wanted

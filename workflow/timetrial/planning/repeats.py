@@ -38,9 +38,18 @@ def missing_runs(study: Study, workload: str, purpose: Purpose, records: Sequenc
     return max(0, min(wanted - len(clean_runs(study, records)), MOST_TRIES * wanted - len(records)))
 
 
-def to_go_on_from(
-    study: Study, workload: str, purpose: Purpose, records: Sequence[Record]
-) -> list[Record]:
+def counting_records(study: Study, records: Sequence[Record]) -> list[Record]:
+    """One cell's records under the newest rules that it has completed, or else the newest."""
+    editions = measured_alike(records)
+    complete = (each for each in editions if len(editions) > 1 and _is_complete(study, each))
+    return next(complete, editions[0])
+
+
+def to_go_on_from(study: Study, records: Sequence[Record]) -> list[Record]:
     """The records that a cell keeps. Only today's rules run, so older ones cannot be added to."""
-    alike = measured_alike(records)
-    return [] if older_rules(alike) and missing_runs(study, workload, purpose, alike) else alike
+    alike = counting_records(study, records)
+    return [] if older_rules(alike) and not _is_complete(study, alike) else alike
+
+
+def _is_complete(study: Study, records: Sequence[Record]) -> bool:
+    return not missing_runs(study, records[0].workload, records[0].purpose, records)

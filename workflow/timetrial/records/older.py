@@ -110,14 +110,16 @@ def _recorded_variables(record: Record) -> dict[str, str]:
 # Which records were measured alike.
 
 
-def measured_alike(records: Sequence[Record]) -> list[Record]:
-    """One cell's records, less those under older rules or with samples counted another way."""
-    newest = max((record.rules or 0 for record in records), default=0)
-    kept = [record for record in records if record.rules in (newest, None)]
-    if checked := [record for record in kept if _counting(record)]:
+def measured_alike(records: Sequence[Record]) -> list[list[Record]]:
+    """One cell's records under each edition of the rules, the newest first.
+
+    Those whose samples were counted in an older way, with another result, are left out.
+    """
+    if checked := [record for record in records if _counting(record)]:
         last = max(checked, key=lambda record: (_counting(record), record.started))
-        kept = [record for record in kept if counted_alike(record, last)]
-    return kept
+        records = [record for record in records if counted_alike(record, last)]
+    editions = sorted({record.rules for record in records if record.rules}, reverse=True)
+    return [[r for r in records if r.rules in (each, None)] for each in editions] or [list(records)]
 
 
 def older_rules(records: Sequence[Record]) -> int | None:
@@ -138,6 +140,13 @@ def total_clock(run: Record) -> TotalClock | None:
         return "without the last checkpoint"
     is_tuned = run.settings["recipe"].get("base") == "tuned"
     return "with it" if is_tuned or not run.variable_rules else "unknown"
+
+
+def may_mix_total_clocks(runs: Sequence[Record], oldest_rules: int | None) -> bool:
+    """`oldest_rules` are those of the whole study, which an unknown run may have followed."""
+    clocks = [clock for clock in map(total_clock, runs) if clock]
+    may_be_either = "unknown" in clocks and (oldest_rules or RULES) < 3
+    return len(set(clocks)) > 1 or (may_be_either and len(clocks) > 1)
 
 
 def with_one_total_clock(runs: Sequence[Record]) -> list[Record]:

@@ -15,8 +15,7 @@ from timetrial.launch.channel import Progress
 from timetrial.records.crash import Crash
 from timetrial.records.disturbance import disturbance
 from timetrial.records.format import Record
-from timetrial.running.freshness import STALE
-from timetrial.running.work import SUMMARY, Work, read_outcome
+from timetrial.running.work import SUMMARY, Outcome, Work, read_outcome
 from timetrial.study.settings import Study
 from timetrial.study.spec import Spec
 
@@ -147,7 +146,7 @@ def added_runs(study: Study, specs: Sequence[Spec]) -> None:
 def last_words(work: Work) -> str:
     """Print what was left out or is stale, and return the summary, which is to come last."""
     unserved(work)
-    warnings(work, read_outcome(work.folder).caveats)
+    warnings(work, read_outcome(work.folder))
     return summary_in(work.folder)
 
 
@@ -174,10 +173,10 @@ def unserved(work: Work) -> None:
         )
 
 
-def warnings(work: Work, caveats: Sequence[str]) -> None:
-    for caveat in caveats:
+def warnings(work: Work, outcome: Outcome) -> None:
+    for caveat in outcome.caveats:
         say(caveat)
-    if any(caveat.startswith(STALE) for caveat in caveats):
+    if outcome.has_stale_records:
         words = ["timetrial", "redo", "--stale"]
         words += [word for file in work.files for word in ("--configfile", shown(file))]
         words += [word for setting in work.settings for word in ("--config", setting)]

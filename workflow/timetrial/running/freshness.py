@@ -18,12 +18,19 @@ from timetrial.records.hardware import mixed_targets
 from timetrial.records.matching import all_matching, edited_imports, moved_revisions
 from timetrial.records.staleness import stale_records
 from timetrial.records.store import StoredRecords
+from timetrial.running.work import Outcome
 from timetrial.study.settings import Study
 from timetrial.study.user_files import is_folder
 
 MOST_NAMED = 6
-STALE = "Stale"
 REPORT_CODE = ("common", "study", "records", "planning", "traces", "analysis", "publish")
+
+
+def outcome_of(study: Study, stored: StoredRecords, sources: Mapping[str, Source]) -> Outcome:
+    stale = find_stale(study, stored, sources)
+    notes = caveats(study, stored, stale)
+    report = _report_digest(study, stored, notes)
+    return Outcome(digest=report, caveats=notes, has_stale_records=bool(stale))
 
 
 def find_stale(
@@ -56,7 +63,7 @@ def caveats(study: Study, stored: StoredRecords, stale: list[tuple[Record, str]]
     for changed, count in Counter(changed for _, changed in stale).items():
         cells = [f"{r.workload} on {r.target}" for r, what in stale if what == changed]
         sentences.append(
-            f"{STALE}: {changed} has changed since {counted(count, 'record')} of "
+            f"Stale: {changed} has changed since {counted(count, 'record')} of "
             f"{listed(cells, MOST_NAMED)}. The tables still use them."
         )
     for target, kinds in mixed_targets(all_matching(study, stored.live)).items():
@@ -92,7 +99,7 @@ def caveats(study: Study, stored: StoredRecords, stale: list[tuple[Record, str]]
     return sentences
 
 
-def report_digest(study: Study, stored: StoredRecords, notes: list[str]) -> str:
+def _report_digest(study: Study, stored: StoredRecords, notes: list[str]) -> str:
     """Of content, because time stamps lie: `rsync -a` brings new records with old ones."""
     code = [
         *(path for part in REPORT_CODE for path in (PACKAGE / part).rglob("*.py")),

@@ -13,9 +13,9 @@ from timetrial.publish.dataset_summaries import has_summary, write_summary
 from timetrial.records.matching import matching_records
 from timetrial.records.store import read_records
 from timetrial.running.drawn import users_files
-from timetrial.running.freshness import caveats, find_stale, report_digest
+from timetrial.running.freshness import outcome_of
 from timetrial.running.inputs import prepare_and_show
-from timetrial.running.work import DOCUMENTS, OUTCOME, SUMMARY, Outcome, Work, read_outcome
+from timetrial.running.work import DOCUMENTS, OUTCOME, SUMMARY, Work, read_outcome
 
 # Each step imports its own libraries, since Snakemake starts a process for each.
 
@@ -46,14 +46,13 @@ def review(work: Work) -> None:
                 prepare_and_show(study, source)
         except InputError as error:
             say(f"Could not tell whether the data has changed since it was measured: {error}")
-    notes = caveats(study, stored, find_stale(study, stored, sources))
     for source in distinct(sources.values()):
         with suppress(InputError):
             if (manifest := source.manifest()) and not has_summary(study, source, manifest):
                 write_summary(study, source, source.verified(say))
     for earlier in set(work.folder.parent.glob("call-*")) - {work.folder}:
         remove_folder(earlier)
-    outcome = Outcome(digest=report_digest(study, stored, notes), caveats=notes)
+    outcome = outcome_of(study, stored, sources)
     write_atomically(work.folder / OUTCOME, outcome.model_dump_json())
 
 

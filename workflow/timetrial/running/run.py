@@ -10,7 +10,7 @@ from typing import IO
 from timetrial.common.errors import InputError
 from timetrial.common.locks import exclusively
 from timetrial.common.messages import say
-from timetrial.launch.channel import InterruptedRunError
+from timetrial.launch.channel import InterruptedRunError, StoppedWhenDoneError
 from timetrial.launch.command import Node
 from timetrial.launch.launcher import Launcher
 from timetrial.launch.recording import CrashError
@@ -49,12 +49,15 @@ def run_one(
                 return None
             with _opened(log) as output:
                 path = Launcher(spec, output, display.update, node, locked).launch()
+    except StoppedWhenDoneError as stop:
+        display.finish(run_result(read_record(stop.record), spec.trial))
+        raise
     except InterruptedRunError as stop:
         again = "starts again" if spec.store is None else "goes on from its last checkpoint"
         display.finish(f"{stop}; the next try {again}")
         raise
     except (CrashError, InputError):
-        display.finish("it left no record")
+        display.finish("crashed")
         raise
     if path:
         display.finish(run_result(read_record(path), spec.trial))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from timetrial.common.files import remove_folder
 from timetrial.common.machine import this_machine
+from timetrial.common.messages import say
 from timetrial.data.source import sources_of
 from timetrial.planning.plan import plan_runs
 from timetrial.planning.repeats import MOST_TRIES
@@ -68,6 +69,7 @@ def measure(
             crashes[number] = crash
             if stops_at_a_crash:
                 break
+            say(f"  {crash.reason}")
         if number == len(work.runs) and not work.is_trial:
             add_runs(work, crashes)
     return crashes

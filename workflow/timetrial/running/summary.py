@@ -6,12 +6,14 @@ from typing import Any
 import pandas as pd
 
 from timetrial.analysis.run_checks import STATES
+from timetrial.common.messages import counted, listed
 from timetrial.publish.contenders import is_alone
 from timetrial.publish.shown import Read, shown_table
 from timetrial.publish.tables import readable
 from timetrial.publish.text import doubts, sentences
 from timetrial.publish.text.actions import actions_for, worth_saying
 from timetrial.publish.text.operators import profile_sentences
+from timetrial.publish.text.wording import capitalised
 from timetrial.running.terminal import answer, marks_for
 from timetrial.study.settings import Study
 
@@ -35,6 +37,7 @@ COLUMNS = (
 )
 MOST_ROWS = 10
 MOST_HEADLINES = 4
+MOST_NAMED = 2
 
 
 def summary(study: Study) -> str:
@@ -51,9 +54,10 @@ def summary(study: Study) -> str:
     headlines = sentences.headlines(study.results, read)
     if study.explain:
         headlines += profile_sentences(read("operators"), read("profiles"))
+    headlines = [*_first(headlines), *_failures(read("runs"))]
     actions = [*_to_settle(study, read), *actions_for(kinds)]
     report = f"Report: {study.results / 'report.html'}"
-    return answer(table, kinds, _first(headlines), actions, report, MOST_ROWS)
+    return answer(table, kinds, headlines, actions, report, MOST_ROWS)
 
 
 def _read(study: Study, name: str) -> pd.DataFrame:
@@ -64,7 +68,7 @@ def _read(study: Study, name: str) -> pd.DataFrame:
     if "doubts" in table:
         kept = [worth_saying(doubts.kinds([each])) for each in table.doubts]
         table["doubts"] = ["; ".join(each) for each in kept]
-    if "comparable" in table:  # the doubts that leave it empty are named anyway
+    if name in ("overall", "time_to_quality"):  # the doubts that leave it empty are named anyway
         table["comparable"] = table.comparable.replace("", "true")
     return table.assign(advice="") if "advice" in table else table
 
@@ -97,6 +101,15 @@ def _first(lines: list[str]) -> list[str]:
         *lines[:MOST_HEADLINES],
         f"The report has {len(lines) - MOST_HEADLINES:,} more answers.",
     ]
+
+
+def _failures(runs: pd.DataFrame) -> list[str]:
+    """A sentence on the runs that gave no speed, since the table may not show them."""
+    parts = []
+    for status, failed in runs[runs.status != "ok"].groupby("status"):
+        cells = listed(failed.workload + " on " + failed.target, MOST_NAMED)
+        parts.append(f"{STATES[status]} in {counted(len(failed), 'run')} ({cells})")
+    return [f"{capitalised('; '.join(parts))}."] if parts else []
 
 
 def _to_settle(study: Study, read: Read) -> list[str]:

@@ -70,6 +70,7 @@ class Outcome(BaseModel):
 
     digest: str
     caveats: list[str]
+    has_stale_records: bool
 
 
 def read_outcome(call: Path) -> Outcome:

@@ -46,7 +46,7 @@ def _text(path: Path) -> str:
 
 def _table(text: str) -> tuple[str, list[str], list[Line]]:
     """The header is the first row that names a system and a benchmark. Titles may come before."""
-    delimiter = find_delimiter(text) or ","
+    delimiter = find_delimiter(text, comment=COMMENT) or ","
     for number, cells in csv_rows(text, delimiter, COMMENT):
         header = [_column(cell) for cell in cells]
         if {"system", "benchmark"} <= set(header):

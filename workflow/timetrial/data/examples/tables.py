@@ -21,7 +21,6 @@ Cells = dict[str, Any]
 Numbered = tuple[int, Cells]  # by its line in a text file, or else by its place
 NO_DELIMITER = "\x1f"  # a control character, which no text has
 MOST_TITLES = 10  # rows before a header
-SNIFFED_CHARACTERS = 2**20  # in which the header is looked for
 
 
 class Table(NamedTuple):

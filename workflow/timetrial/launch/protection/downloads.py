@@ -3,13 +3,15 @@
 import os
 import re
 import shutil
+import stat
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from timetrial.common.locks import exclusively
+from timetrial.common.secrets import Redactor
 from timetrial.launch.protection.mirror import OUTPUT_NAME, Budget, Mirror, make_folder
 from timetrial.launch.protection.system import below
 
@@ -22,22 +24,30 @@ LIBRARY_CACHES = {
     "UV_CACHE_DIR": "uv",
     "PIP_CACHE_DIR": "pip",
 }
-CACHE_NAME = re.compile(r"cache|download", re.I)
+# A user may set these variables to a folder that holds their checkpoints too.
+PARTS_OF_A_HOME = {"HF_HOME": ("hub", "datasets", "modules", "xet"), "TORCH_HOME": ("hub",)}
+CACHE_NAME = re.compile(r"cache|download|^torchinductor_|^\.(triton|nv)$", re.I)
 DATA_NAME = re.compile(r"(^|[\W_])(data|datasets?|pretrained)($|[\W_])", re.I)
 CHECKPOINT_NAME = re.compile(r"ckpt|checkpoint", re.I)
+RANDOM_NAME = re.compile(r"tmp\w{8}$")  # as `tempfile` makes them
+WEIGHTS = (".pt", ".pth", ".safetensors")
 LARGE_BYTES = 2**20  # what is smaller is more likely to be a log or a copy of the settings
 COPIED_BYTES = 16 * 2**20
 COPIED_ENTRIES = 4000
+
+Written = Mapping[Path, os.stat_result]
 
 
 def cache_home(variables: Mapping[str, str]) -> Path:
     return Path(variables.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve()
 
 
-def library_caches(variables: Mapping[str, str]) -> list[Path]:
-    usual = [cache_home(variables) / folder for folder in LIBRARY_CACHES.values()]
-    chosen = [Path(variables[name]) for name in LIBRARY_CACHES if variables.get(name)]
-    return [folder.resolve() for folder in usual + chosen]
+def library_caches(variables: Mapping[str, str], folder: Path) -> list[Path]:
+    """The folders that only a library writes to. `folder` is the command's."""
+    caches = [cache_home(variables) / usual for usual in LIBRARY_CACHES.values()]
+    for name in filter(variables.get, LIBRARY_CACHES):
+        caches += [folder / variables[name] / part for part in PARTS_OF_A_HOME.get(name, ["."])]
+    return [cache for cache in map(Path.resolve, caches) if not folder.is_relative_to(cache)]
 
 
 def topmost_new(file: Path) -> Path:
@@ -49,39 +59,102 @@ def topmost_new(file: Path) -> Path:
 
 @dataclass
 class Downloads:
-    """Files are named by the absolute paths at which the command saw them."""
+    """Files are named by the absolute paths at which the command saw them.
+
+    All commands share the libraries' caches. What a command prepares may depend on its arguments,
+    so only its own later runs get that.
+    """
 
     store: Path
-    commit: str | None  # of a revision, whose caches may differ from another's
+    work: str  # a hash of the command, and of all else that may change what it prepares
     folder: Path  # the command's
     variables: Mapping[str, str]
+    has_restored: bool = False  # any files that the command itself had prepared
+
+    def __post_init__(self) -> None:
+        self.caches = library_caches(self.variables, self.folder)
+        self._of_libraries = self.store / "libraries"
+        self._compiled = self.store / f"compiled-{self.work}"
+        self._prepared = self.store / f"prepared-{self.work}"
+        self._given_up = self.store / f"given-up-{self.work}"
 
     def restore(self, root: Path) -> None:
         """Add the earlier runs' files below the root, where the user has no such file."""
         if self.store.exists():
             with exclusively(self.store / "lock"):
-                for part in {self._part(is_of_a_library=True), self._part(is_of_a_library=False)}:
-                    _restore(part, root)
+                _restore(self._of_libraries, root)
+                _restore(self._compiled, root)
+                self.has_restored = self._prepared.exists() and not self._given_up.exists()
+                if self.has_restored:
+                    _restore(self._prepared, root)
+
+    def were_changed(self, written: Written) -> bool:
+        """Whether the run wrote to a file that an earlier one had prepared. Locks are empty."""
+        return any(
+            file.is_relative_to(self._prepared) or below(self._prepared, file).is_file()
+            for file, status in written.items()
+            if status.st_size
+        )
+
+    def give_up(self) -> None:
+        """Let each later run of this command prepare its own files."""
+        self._given_up.touch()
 
     def keep(
-        self, root: Path, written: Mapping[Path, os.stat_result], training: float | None
+        self,
+        root: Path,
+        written: Written,
+        deleted: Collection[Path],
+        training: float | None,
+        redactor: Redactor,
     ) -> list[Path]:
         """Move the files that are worth it to the store. `training` is when that began, if seen."""
-        caches = library_caches(self.variables)
-        new = {file: status for file, status in written.items() if not os.path.lexists(file)}
-        of_libraries = {file for file in new if any(map(file.is_relative_to, caches))}
-        others = {file: status for file, status in new.items() if file not in of_libraries}
-        compiled = {file for file in others if file.parent.name == "__pycache__"}
-        own = {file: status for file, status in others.items() if file not in compiled}
-        prepared = self._prepared(own, training)
-        _move(of_libraries, root, self._part(is_of_a_library=True))
-        _move([*compiled, *prepared], root, self._part(is_of_a_library=False))
+        of_libraries = set()
+        compiled = set()
+        new = {}
+        changed = [file for file in deleted if not self._is_of_a_library(file)]
+        for file, status in written.items():
+            is_new = not os.path.lexists(file)
+            if self._is_of_a_library(file):
+                if is_new:
+                    of_libraries.add(file)
+            elif file.parent.name == "__pycache__":
+                if is_new:
+                    compiled.add(file)
+            elif is_new:
+                new[file] = status
+            elif _is_early(status, training):
+                changed.append(file)
+        prepared = self._worth_keeping(new, training)
+        has_a_secret = any(
+            redactor.finds_in(below(root, file))
+            for file in prepared
+            if stat.S_ISREG(new[file].st_mode) and new[file].st_size < LARGE_BYTES
+        )
+        # With the new files but without its changes, the next run would find the work half done.
+        has_changed_data = self._trees(changed) & self._trees(prepared)
+        if has_a_secret or has_changed_data or self._given_up.exists():
+            prepared = []
+        empty = _empty_folders(root, set(map(_group_of, prepared)))
+        _move(of_libraries, root, self._of_libraries)
+        _move(compiled, root, self._compiled)
+        _move(prepared, root, self._prepared)
+        for folder in empty:
+            below(self._prepared, folder).mkdir(parents=True, exist_ok=True)
         return [*of_libraries, *prepared]
 
-    def _part(self, is_of_a_library: bool) -> Path:
-        return self.store / (self.commit if self.commit and not is_of_a_library else "all")
+    def _is_of_a_library(self, file: Path) -> bool:
+        return any(map(file.is_relative_to, self.caches))
 
-    def _prepared(self, new: Mapping[Path, os.stat_result], training: float | None) -> list[Path]:
+    def _trees(self, files: Iterable[Path]) -> set[Path]:
+        """The highest folder above each file that does not also hold the command's folder."""
+        trees = set()
+        for folder in {file.parent for file in files}:
+            apart = [f for f in (folder, *folder.parents) if not self.folder.is_relative_to(f)]
+            trees.update(apart[-1:])
+        return trees
+
+    def _worth_keeping(self, new: Written, training: float | None) -> list[Path]:
         """What was complete before training began, and is large or named like a cache.
 
         Without a step to show that moment, only the name of a cache counts.
@@ -91,18 +164,23 @@ class Downloads:
             if "site-packages" not in file.parts:  # half of an installation would break it
                 groups[_group_of(file)].append(file)
         early = {}
+        with_a_checkpoint = set()  # folders whose other files may say that it is there
         for group, files in groups.items():
-            is_early = training is None or all(new[file].st_ctime < training for file in files)
-            if is_early and not self._is_output(group, files):
+            if RANDOM_NAME.match(group.name) or not all(_is_early(new[f], training) for f in files):
+                continue
+            if not self._is_output(group, files):
                 early[group] = files
+            elif not self.folder.is_relative_to(group.parent):
+                with_a_checkpoint.add(group.parent)
         kept = {group for group in early if self._is_named(group, CACHE_NAME)}
         if training is not None:
-            sizes = {group: sum(new[file].st_size for file in early[group]) for group in early}
-            large = {group for group in early if sizes[group] >= LARGE_BYTES}
+            large = {group for group in early if _size(early[group], new) >= LARGE_BYTES}
             kept |= large | {group for group in early if self._is_named(group, DATA_NAME)}
             # A large file may need the small ones beside it, such as its vocabulary.
             beside = {group.parent for group in large if group in new}
-            kept |= {group for group in early if group in new and group.parent in beside}
+            files = [group for group in early if group in new and group.suffix not in WEIGHTS]
+            kept |= {file for file in files if file.parent in beside}
+        kept = {group for group in kept if group.parent not in with_a_checkpoint}
         return [file for group in kept for file in early[group]]
 
     def _is_output(self, group: Path, files: list[Path]) -> bool:
@@ -119,6 +197,15 @@ class Downloads:
         return any(map(pattern.search, names))
 
 
+def _is_early(status: os.stat_result, training: float | None) -> bool:
+    return training is None or status.st_ctime < training
+
+
+def _size(files: Iterable[Path], written: Written) -> int:
+    """Without what may be a model's weights, since a later run could resume from those."""
+    return sum(written[file].st_size for file in files if file.suffix not in WEIGHTS)
+
+
 def _group_of(file: Path) -> Path:
     """The file or new folder that is kept or dropped as one. A new `data/` may hold several."""
     group = topmost_new(file)
@@ -127,11 +214,22 @@ def _group_of(file: Path) -> Path:
     return group
 
 
-def _move(files: Iterable[Path], root: Path, part: Path) -> None:
+def _empty_folders(root: Path, groups: Iterable[Path]) -> list[Path]:
+    return [
+        Path("/", os.path.relpath(folder, root))
+        for group in groups
+        for folder, subfolders, files in os.walk(below(root, group))
+        if not subfolders and not files
+    ]
+
+
+def _move(files: Collection[Path], root: Path, part: Path) -> None:
     """Copy first and then rename, so that no run finds half of a download."""
-    if not (files := list(files)):
+    if not files:
         return
     part.parent.mkdir(parents=True, exist_ok=True)
+    for folder in {below(root, file.parent) for file in files}:
+        folder.chmod(folder.stat().st_mode | stat.S_IWUSR)  # an archive's may be read-only
     with tempfile.TemporaryDirectory(dir=part.parent) as staging:
         for file in files:
             below(Path(staging), file).parent.mkdir(parents=True, exist_ok=True)

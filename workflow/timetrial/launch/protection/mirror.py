@@ -140,5 +140,7 @@ def _priority(entry: os.DirEntry[str]) -> tuple[bool, bool, int]:
 
 
 def _takes_outputs(folder: Path) -> bool:
-    is_named = bool(OUTPUT_NAME.search(folder.name))
+    """By the end of its name, so that a dataset such as `log_mel` is not made in part."""
+    words = re.findall(r"[A-Za-z]+", folder.name) or [""]
+    is_named = bool(OUTPUT_NAME.search(words[-1])) or words[0] in ("out", "output", "outputs")
     return is_named and len(entries_of(folder, MOST_IN_A_TREE)) < MOST_IN_A_TREE

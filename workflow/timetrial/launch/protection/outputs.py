@@ -6,27 +6,27 @@ from contextlib import suppress
 from pathlib import Path
 
 from timetrial.common.secrets import Redactor
-from timetrial.launch.protection.downloads import library_caches
+from timetrial.launch.protection.downloads import Written
 from timetrial.launch.protection.workspace import Workspace
 
 MOST_NAMES = 10
 
 
 def settle_outputs(
-    workspace: Workspace, training: float | None, redactor: Redactor
+    workspace: Workspace, written: Written, training: float | None, redactor: Redactor
 ) -> tuple[list[str] | None, list[str] | None]:
     """The names of what is discarded, and of what is kept. `training` is when that began."""
-    written = workspace.written()
+    downloads = workspace.downloads
     kept = set()
     with suppress(OSError):  # on a full disk, the next run downloads them again
-        kept = set(workspace.downloads.keep(workspace.root, written, training))
+        kept = set(downloads.keep(workspace.root, written, workspace.deleted(), training, redactor))
 
     def names(files: Iterable[Path]) -> list[str] | None:
         shown = [_name(file, workspace) for file in files if _is_worth_naming(file, workspace)]
         in_order = sorted(set(shown), key=lambda name: (name.startswith(("~", "..")), name))
         return [redactor.hide(name) for name in in_order[:MOST_NAMES]] or None
 
-    caches = library_caches(workspace.variables)  # whose locks and notes change in every run
+    caches = downloads.caches  # whose locks and notes change in every run
     discarded = (
         file for file in written.keys() - kept if not any(map(file.is_relative_to, caches))
     )
@@ -34,12 +34,12 @@ def settle_outputs(
 
 
 def _is_worth_naming(file: Path, workspace: Workspace) -> bool:
-    """Python's compiled modules and the temporary files of libraries are not."""
+    """Python's compiled modules, git's index and the temporary files of libraries are not."""
     temporary = workspace.temporary_folder
     depth = len(temporary.parts) + 1
     is_near_the_project = file.parts[:depth] == workspace.top.parts[:depth]
     is_temporary = file.is_relative_to(temporary) and not is_near_the_project
-    return "__pycache__" not in file.parts and not is_temporary
+    return not {"__pycache__", ".git"} & set(file.parts) and not is_temporary
 
 
 def _name(file: Path, workspace: Workspace) -> str:

@@ -7,19 +7,20 @@ Otherwise it runs in a mirror of that folder, below the channel's.
 import os
 import re
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from timetrial.common.errors import InputError
+from timetrial.common.files import digest
 from timetrial.common.git import top_folder
 from timetrial.launch.command import Program
 from timetrial.launch.protection import methods
 from timetrial.launch.protection.downloads import (
     LIBRARY_CACHES,
+    PARTS_OF_A_HOME,
     Downloads,
     cache_home,
-    library_caches,
 )
 from timetrial.launch.protection.mirror import Budget, Mirror, entries_of, make_folder
 from timetrial.launch.protection.ownership import copy_others_files
@@ -42,6 +43,8 @@ COPIED_ENTRIES = 3000
 CACHE_BYTES = 2**20  # enough for a library's locks and notes
 CACHE_ENTRIES = 2000
 MOST_NEIGHBOURS = 10_000  # that a mirror shows in a folder above the command's
+# A mirror starts without these, since a compiler fails where it cannot write.
+COMPILER_CACHE = re.compile(r"torchinductor_|\.(triton|nv)$")
 FOLDER_VARIABLES = ("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", *LIBRARY_CACHES)
 
 
@@ -65,15 +68,19 @@ class Workspace:
         else:
             self.is_mirrored = commit is not None
         self.folder = below(self.root, self.users_folder) if self.is_mirrored else self.users_folder
+        work = [command.command, str(self.users_folder), commit, spec.target.ranks]
+        work_hash = digest([*work, spec.software.chosen()])
         store = spec.downloads.resolve()
-        self.downloads = Downloads(store, commit, self.users_folder, self.variables)
+        self.downloads = Downloads(store, work_hash, self.users_folder, self.variables)
         self.temporary_folder = Path(self.variables.get("TMPDIR") or "/tmp").resolve()
         self._named = _folders_named_in(program.words, self.users_folder)
 
         place = make_folder(self.root, self.top)
         self.checkout = check_out(self.top, commit, place) if commit else None
+        self._laid_out: list[str] = []
         if self.is_mirrored:
             self._mirror()
+            self._laid_out = [entry.path for entry in _files_below(self.root)]
         elif self.method:
             self._prepare_the_overlay()
 
@@ -148,15 +155,16 @@ class Workspace:
         found = {}
         if (self.channel / BEGAN).exists():
             began = (self.channel / BEGAN).stat().st_ctime_ns
-            unread = [self.root]
-            while unread:
-                for entry in entries_of(unread.pop(), None):
+            for entry in _files_below(self.root):
+                with suppress(OSError):  # in a folder that the command has closed to us
                     status = entry.stat(follow_symlinks=False)
-                    if stat.S_ISDIR(status.st_mode):
-                        unread.append(Path(entry))
-                    elif status.st_ctime_ns >= began and not stat.S_ISSOCK(status.st_mode):
+                    if status.st_ctime_ns >= began and not stat.S_ISSOCK(status.st_mode):
                         found[self.users_path(Path(entry))] = status
         return found
+
+    def deleted(self) -> list[Path]:
+        """The files that the command has deleted from its mirror, or renamed in it."""
+        return [self.users_path(Path(file)) for file in self._laid_out if not os.path.lexists(file)]
 
     def _prepare_the_overlay(self) -> None:
         if self.checkout:
@@ -174,7 +182,7 @@ class Workspace:
         ours = {self.channel, self.downloads.store}
 
         def is_left_out(path: Path) -> bool:
-            return path in absent or path in ours
+            return path in absent or path in ours or bool(COMPILER_CACHE.match(path.name))
 
         def fill(folders: Iterable[Path], budget: Budget, most: int | None = None) -> None:
             for folder in folders:
@@ -218,10 +226,19 @@ class Workspace:
 
     def _cache_folders(self) -> list[Path]:
         """Those in which libraries take locks and write notes, even if they download nothing."""
-        caches = library_caches(self.variables)
+        caches = self.downloads.caches
         settings = Path(self.variables.get("XDG_CONFIG_HOME") or Path.home() / ".config").resolve()
+        homes = [
+            (self.users_folder / self.variables[name]).resolve()
+            for name in PARTS_OF_A_HOME
+            if self.variables.get(name)
+        ]
         inside = [cache / name for cache in caches for name in ("hub", "datasets")]
-        existing = [each for each in [*inside, *caches, settings] if each.is_dir()]
+        existing = [
+            each
+            for each in [*inside, *caches, *homes, settings, Path.home().resolve() / ".keras"]
+            if each.is_dir()
+        ]
         return list(dict.fromkeys([*existing, cache_home(self.variables)]))
 
     def _folders_that_uv_changes(self) -> list[Path]:
@@ -242,6 +259,16 @@ class Workspace:
         folders = {each.resolve() for each in places + in_variables if os.path.isdir(each)}
         folders |= set(self._project_folders())
         return {each for each in folders if not _is_special(each) or each == self.users_folder}
+
+
+def _files_below(folder: Path) -> Iterator[os.DirEntry[str]]:
+    unread = [folder]
+    while unread:
+        for entry in entries_of(unread.pop(), None):
+            if entry.is_dir(follow_symlinks=False):
+                unread.append(Path(entry))
+            else:
+                yield entry
 
 
 def _folders_named_in(words: Sequence[str], start: Path) -> list[Path]:

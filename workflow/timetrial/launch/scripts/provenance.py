@@ -1,5 +1,6 @@
 """The libraries that a command imported, and the user's files that it ran."""
 
+import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -71,7 +72,8 @@ class OwnFiles:
         parts = {part for word in words for part in [word, *re.split(r"[\s=]", word)]}
         for part in (part for part in parts if len(part) < 256):
             file = Path.home() / part[2:] if part.startswith("~/") else self._folder / part
-            if file.is_file() and file.stat().st_size <= LARGEST_SETTINGS_FILE:
+            is_file = os.path.isfile(file)  # noqa: PTH113, since a word may be no valid name
+            if is_file and file.stat().st_size <= LARGEST_SETTINGS_FILE:
                 is_script = part == words[0] and file.read_bytes().startswith(b"#!")
                 if is_script or file.suffix in SETTINGS_FILES:
                     yield file

@@ -114,7 +114,13 @@ class ScriptRun:
         self.channel.send_measurement(result)
         is_worth_settling = self.command.is_protected and not self.was_signalled
         if result.script and result.status != "oom" and is_worth_settling:
-            outputs = settle_outputs(self.workspace, self._first_update(), self.output.redactor)
+            written = self.workspace.written()
+            if self.workspace.downloads.has_restored and self.workspace.downloads.were_changed(
+                written
+            ):
+                raise CrashError("it changed a file that an earlier run had prepared")
+            redactor = self.output.redactor
+            outputs = settle_outputs(self.workspace, written, self._first_update(), redactor)
             result.script.discarded, result.script.kept = outputs
             self.channel.send_measurement(result)
 

@@ -1,7 +1,7 @@
 """Do one run. A crash goes into its receipt, since a failed job would block the report."""
 
 from timetrial.common.messages import say
-from timetrial.launch.channel import InterruptedRunError
+from timetrial.launch.channel import InterruptedRunError, StoppedWhenDoneError
 from timetrial.pipeline.receipts import run_number
 from timetrial.pipeline.scratch import Scratch
 from timetrial.pipeline.stages import TRY_AGAIN, run_stage
@@ -21,6 +21,8 @@ def train(scratch: Scratch, run: str) -> None:
         try:
             if crash := run_planned(work, number, title, log):
                 write_crash(crash_file, crash)
+        except StoppedWhenDoneError:
+            pass  # this job has no other run
         except InterruptedRunError:
             raise SystemExit(TRY_AGAIN) from None
     write_crash(scratch.receipt(run), read_crash(crash_file))
