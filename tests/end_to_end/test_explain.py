@@ -139,7 +139,7 @@ def test_a_script_that_profiles_itself_is_left_alone(first_step):
         while True:
             backward(); optimizer.step()
     """)
-    assert "a profiler of its own" in timed(spec=PROFILE).profile.why_none
+    assert "a profiler of its own" in timed(spec=PROFILE, writes="real").profile.why_none
     assert "aten::addmm" in Path("own.json").read_text()
 
 

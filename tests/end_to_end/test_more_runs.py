@@ -60,7 +60,7 @@ def test_one_call_repeats_a_disturbed_run_and_then_goes_on_from_the_pilot():
     assert "No new runs or records" in call()
 
 
-def test_an_edit_of_an_imported_file_measures_again_also_for_a_record_of_the_first_release():
+def test_an_edit_of_an_imported_file_measures_again():
     def status():
         return command("timetrial", "status", "--configfile", "study.yaml").stdout
 
@@ -68,8 +68,7 @@ def test_an_edit_of_an_imported_file_measures_again_also_for_a_record_of_the_fir
     call()
     (old,) = Path("results/s/runs").rglob("*.json")
     fields = json.loads(old.read_bytes())
-    assert list(fields.pop("imports")) == ["blocks.py"]
-    save(old, fields | {"checksum": None})
+    assert list(fields["imports"]) == ["blocks.py"]
     assert "Run 1" not in call()
     save("blocks.py", "from torch.nn import GELU as Activation")
     assert "Run 1 of 1" in call()

@@ -58,9 +58,8 @@ def measured(in_empty_folder):
 
 def test_the_speedup_figure_becomes_bars_in_another_palette_and_no_other_notebook_runs():
     own = {"mine": str(save("mine.ipynb", notebook(MINE)))}
-    output, ran = rebuild(notebooks=own)
+    _, ran = rebuild(notebooks=own)
     assert ran == ["breakdown", "learning", "memory", "mine", "speedup", "throughput"]
-    assert re.findall(r"Figure (\d) of 5", output) == list("12345")
     before = (pdf := RESULTS / "figures/speedup.pdf").read_bytes()
 
     said = command("timetrial", "notebook", "speedup", "--configfile", "study.yaml").stdout

@@ -17,7 +17,8 @@ def test_a_prediction_that_was_made_ahead_is_recorded_and_not_made_again():
         "second": write_spec(TINY_VIT, {"device": "cuda"}, probes=True, repeat=2),
         "cpu": write_spec(TINY_VIT, ONE_THREAD, probes=True),
     }
-    specs = with_predictions({name: with_prepared_data(read_spec(f)) for name, f in files.items()})
+    prepared = [with_prepared_data(read_spec(file)) for file in files.values()]
+    specs = dict(zip(files, with_predictions(prepared), strict=True))
     assert [name for name, spec in specs.items() if spec.predicted] == ["first"]
     peak, host = specs["first"].predicted
 

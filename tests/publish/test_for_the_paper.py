@@ -165,7 +165,8 @@ def everything_of(study, texts):
         picture = f"\\includegraphics[width=\\linewidth]{{{figure}}}"
         yield f"\\begin{{{kind}}}[p]{picture}\\input{{{figure.with_suffix('')}}}\\end{{{kind}}}"
     yield r"\clearpage"
-    yield from (f"\\input{{{tables}/{name}}}\\clearpage" for name in CAPTIONS)
+    with_rows = (name for name in CAPTIONS if f"{name}.tex" in texts)
+    yield from (f"\\input{{{tables}/{name}}}\\clearpage" for name in with_rows)
 
 
 def test_a_cited_number_that_is_in_doubt_gets_a_star_and_a_warning():

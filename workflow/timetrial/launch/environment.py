@@ -15,7 +15,7 @@ from timetrial.common.files import PACKAGE
 from timetrial.common.machine import this_machine
 from timetrial.common.secrets import SHORTEST_SECRET, is_secret
 from timetrial.records.environment import COMPILER_CACHES
-from timetrial.study.command import Command
+from timetrial.study.command import Command, held_words
 from timetrial.study.recipe import Recipe
 from timetrial.study.spec import Spec
 
@@ -52,11 +52,13 @@ def environment(spec: Spec, scratch: Path) -> dict[str, str]:
 def secrets_of(spec: Spec, variables: Mapping[str, str]) -> list[str]:
     """The values that must not reach a run's log."""
     names = list(spec.software.secrets)
+    typed: dict[str, str] = {}  # as a spec for `timetrial run` may have them
     if isinstance(spec.workload, Command):
+        typed = held_words(spec.workload.words)[1]
         names += spec.workload.variables
         long = {name: value for name, value in variables.items() if len(value) >= SHORTEST_SECRET}
         names += [name for name, value in long.items() if is_secret(name, value)]
-    return [variables[name] for name in names]
+    return [*(variables[name] for name in names), *typed.values()]
 
 
 def note_users_threads() -> None:
