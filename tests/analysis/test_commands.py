@@ -155,7 +155,35 @@ def test_runs_that_were_counted_otherwise_are_not_averaged_and_their_ratio_is_no
     assert "1 run with samples counted in another way left out" in slow["note"]
     assert (fast["comparable"], "different counting" in fast["doubts"]) == ("false", True)
     planned = plan_runs(study, read_records(study.runs_dir), made_up.LAPTOP).runs
-    assert sorted(spec.target_name for spec in planned) == ["fast", "slow"]
+    assert len(planned) == 4  # no run is added to those that were timed in the first way
+
+
+def test_runs_that_were_timed_in_the_first_way_count_but_are_never_averaged_with_new_ones():
+    def missing():
+        runs = plan_runs(study, read_records(study.runs_dir), made_up.LAPTOP).runs
+        return sorted(spec.target_name for spec in runs)
+
+    study = of_commands(repeats=2)
+    for target, rate in [("slow", 100), ("slow", 100), ("fast", 500)]:
+        run(study, target, rate)
+    assert missing() == ["fast", "fast"]
+    for _ in range(2):
+        run(study, "fast", 200, effective={"timing": 2})
+    row = aggregate(study)["fast"]
+    assert (missing(), row["speedup"], row["repeats"]) == ([], "2", "2")
+    assert "different timing" in row["doubts"] and "timed in another way left out" in row["note"]
+
+
+def test_a_job_in_epochs_takes_the_steps_of_an_epoch_and_the_headline_says_what_was_covered():
+    study = of_commands(workloads={"net": MINE | {"job": {"epochs": 90}}})
+    epoch = {"steps": 4000, "batches": 4000, "end_seconds": 12, "is_thinned": True}
+    counted(study, epoch=epoch)
+    counted(study, "fast", epoch={"steps": 4000})
+    slow, fast = aggregate(study).values()
+    assert (slow["own_doubts"], fast["own_doubts"]) == ("", "part of the job")
+    assert [row["hours"] for row in table(study.name, "allocation")] == ["5", ""]
+    covered = "200 steps of an epoch of 4,000, and an epoch's end in some runs (12.0 s)"
+    assert f"The timing covers {covered}." in headlines(study.results)
 
 
 def test_old_and_new_runs_with_the_same_count_are_averaged():
@@ -195,7 +223,8 @@ def test_a_change_of_pace_is_a_doubt_with_both_rates(seconds, note):
     curve = {"curve_steps": list(range(1, 61)), "curve_seconds": ends, "curve_losses": [None] * 60}
     run(study := of_commands(), samples=480, clocks={"train": ends[-1]}, losses=curve)
     row = aggregate(study)["slow"]
-    assert (row["note"].partition(" within")[0], row["doubts"]) == (note, "trend" if note else "")
+    kinds = {"": "", "fell": "trend", "rose": "slow start; trend"}[note[9:13]]
+    assert note in row["note"] and row["doubts"] == kinds
 
 
 def test_a_recipes_key_that_had_no_effect_is_noted():

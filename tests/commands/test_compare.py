@@ -12,6 +12,7 @@ import pytest
 from made_up import save
 from repositories import PACED, PROGRESS, commit, contents
 from running import command, environment, snakemake, table
+from scripts import torch_script
 from timetrial.common.git import git
 from timetrial.records.store import read_records
 
@@ -72,8 +73,10 @@ def test_a_slower_commit_fails_the_gate_and_the_repository_is_untouched(tmp_path
 def test_commands_are_measured_afresh_and_each_outcome_has_its_status():
     save("train.py", PACED.replace("from settings import PACE", "PACE = float(sys.argv[1])"))
     slow, fast = "python train.py 0.02", "python train.py 0.01"
-    done = compare(*QUICK, "--repeats=3", "--fail-if-slower", "0.05", "--csv=out.csv", slow, fast)
+    gated = [*QUICK, "--repeats=3", "--fail-if-slower", "0.05", "--csv=out.csv"]
+    done = compare(*gated, "--samples-per-step=8", slow, fast)
     assert (done.returncode, rows()[0]["verdict"]) == (0, "faster"), done.stdout
+    assert "The timing covers 3" in done.stdout and "no epoch's end seen" in done.stdout
     done = compare(*QUICK, "--repeats=1", "--fail-if-slower=5 %", "--csv=out.csv", slow, slow, fast)
     assert done.returncode == 4, done.stdout
     assert [(row["side"], row["repeats"]) for row in rows()] == [
@@ -98,6 +101,84 @@ def test_one_revision_is_compared_with_the_work_tree_at_steps_that_a_trial_choos
     assert (done.returncode, row["side"]) == (0, "work tree")
     assert row["commit"] == f"{row['baseline_commit']}-dirty"
     assert float(row["speedup"]) == pytest.approx(2, rel=0.15)
+
+
+GATE = ["--fail-if-slower=50%", "--repeats=2", "--config=disturbed=keep"]
+WITH_ARGUMENTS = """
+import sys, time
+last, first_step = int(sys.argv[1]), float(sys.argv[2])
+print("step 0"); time.sleep(0.01 + first_step)
+for step in range(1, last):
+    print("step", step); time.sleep(0.01)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("other", "options", "reason"),
+    [
+        ("9 0", ["--samples-per-step=8"], "the command ended after 6 of 30 timed steps"),
+        ("998 0", [], "the commands' steps may hold different numbers of samples"),
+        (
+            "999 1.5",
+            ["--samples-per-step=8"],
+            "a step of the warm-up took 1.5 s longer on one side",
+        ),
+    ],
+)
+def test_the_gate_passes_only_what_it_has_shown(other, options, reason):
+    save("train.py", WITH_ARGUMENTS)
+    done = compare(*QUICK, *GATE, *options, "python train.py 999 0", f"python train.py {other}")
+    assert done.returncode == 4, done.stdout
+    assert reason in " ".join(done.stdout.split())
+
+
+@pytest.mark.slow
+def test_a_stated_batch_that_one_side_contradicts_does_not_pass():
+    torch_script("""
+        optimizer = sgd()
+        for x in DataLoader(torch.ones(9999, 4), int(sys.argv[1])):
+            backward(x); time.sleep(0.02); optimizer.step()
+    """)
+    sides = ["python train.py 32", "python train.py 16"]
+    done = compare(*GATE, "--steps=20", "--samples-per-step=32", *sides)
+    assert done.returncode == 4 and "could not be counted alike" in " ".join(done.stdout.split())
+
+
+@pytest.mark.slow
+def test_compiled_code_that_was_not_built_does_not_pass_and_a_setup_builds_each_revision_once(
+    machine,
+):
+    # `tr` stands in for the compiler, which may not be installed.
+    build = "echo building; rm stale.so; tr -d ';' < kernel.c > kernel.so"
+    script = PACED.replace("from settings import PACE", "PACE = float(open('kernel.so').read())")
+    script = f"import os; assert os.path.exists('stale.so') == (sys.argv[1:] == ['old'])\n{script}"
+    commit({"train.py": f"import sys\n{script}", "kernel.c": "0.01;"}, "v1", machine.project)
+    commit({"kernel.c": "0.03;"}, folder=machine.project)
+    machine.save("kernel.so", "0.03")
+    machine.save("stale.so")
+    before = machine.contents()
+    words = ["timetrial", "compare", *QUICK, *GATE, "--revisions=v1,main"]
+    if machine.system == "root":
+        status, output = machine.call(*words, "--", "python", "train.py", "old")
+        assert status == 4 and "differ in kernel.c" in " ".join(output.split()), output
+    status, output = machine.call(*words, "--setup", build, "--", "python", "train.py")
+    assert status == 3, output
+    logs = machine.project.glob("results/*/logs/*.log")
+    assert sum(log.read_text().count("building") for log in logs) == 2
+    assert machine.has_kept(before)
+
+
+@pytest.mark.slow
+def test_a_time_limit_ends_the_rounds_and_keeps_the_finished_runs():
+    save("train.py", WITH_ARGUMENTS)
+    sides = ["python train.py 999 0"] * 2
+    done = compare(*QUICK, "--repeats=1000", "--time-limit=8s", "--csv=out.csv", *sides)
+    assert done.returncode == 0 and "The time limit was reached" in done.stdout, done.stdout
+    assert int(rows()[0]["repeats"]) >= 1
+    done = compare(*QUICK, *GATE, "--time-limit=1s", *["python train.py 999 60"] * 2)
+    assert done.returncode == 4 and "before the first run had finished" in done.stdout
+    assert "such as 90s, 20m" in compare("--time-limit=20", *sides).stdout
 
 
 def interrupted(number, log, text, *options):

@@ -1,6 +1,8 @@
 """`timetrial compare --logs`. Only the logs from the sample data are real."""
 
 import csv
+import gzip
+import tracemalloc
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -21,6 +23,12 @@ FORMS = {
     r"(?P<step>[\d,]+): (?P<milliseconds>[\d,]+)": lambda n, pace: f"{n:,}: {n * pace * 1000:,.0f}",
     r"it (?P<step>\d+), (?P<step_milliseconds>\S+)ms": lambda n, pace: f"it {n}, {pace * 1000}ms",
     r"(?P<time>.*) - (?P<step>\d+)": lambda n, pace: f"{NOON + timedelta(seconds=n * pace)} - {n}",
+    r"(?P<step>\d+) after (?P<time>.*)": lambda n, pace: (
+        f"{n} after {timedelta(0, 86e3 + n * pace)}"
+    ),
+    r"(?P<step>\d+) in (?P<time>.*)": lambda n, pace: (
+        f"{n} in 2d 3h {n * pace // 60:.0f}m {n * pace % 60}s"
+    ),
     r"\[(?P<time>\S+)\] (?P<step>\d+)": lambda n, pace: (  # it passes midnight
         f"\x1b[1m[{NOON + timedelta(hours=11.99, seconds=n * pace):%H:%M:%S,%f}]\x1b[0m {n}"
     ),
@@ -114,6 +122,89 @@ def test_event_files_are_timed_by_their_most_frequent_tag():
     assert compared(None, "accuracy").steps == 1
     with pytest.raises(InputError, match="Did you mean 'loss'"):
         compared(None, "los")
+
+
+CLOCKS = {
+    SECONDS: lambda seconds: seconds,
+    SECONDS.replace("seconds", "time").replace(r"\S+)", ".+)"): lambda s: timedelta(0, s),
+    r"step (?P<step>\d+) at (?P<time>.+)": lambda seconds: NOON + timedelta(0, seconds),
+    r"step (?P<step>\d+) at .* (?P<time>.+)": lambda seconds: NOON + timedelta(0, seconds),
+}
+
+
+@pytest.mark.parametrize("pattern", CLOCKS)
+@pytest.mark.parametrize("checkpoint", [1000, 900, 800, 500])
+@pytest.mark.parametrize("is_reset", [True, False])
+@pytest.mark.parametrize("pace", [2, 50])
+def test_a_resumed_run_has_the_pace_of_an_unbroken_one(pattern, checkpoint, is_reset, pace):
+    def lines(steps, start):
+        return [f"step {n} at {CLOCKS[pattern](start + n * pace)}" for n in steps]
+
+    save("old/run.log", "\n".join(lines(range(100, 2001, 100), 0)))
+    before = lines(range(100, 1001, 100), 0)
+    clock = 0 if is_reset else 1000 * pace + 3000 * pace
+    after = lines(range(checkpoint + 100, 2001, 100), clock - checkpoint * pace)
+    save("new/run.log", "\n".join(before + after))
+    found = compared(pattern)
+    assert (found.sides[1].ratio.value, found.steps) == (pytest.approx(1), 1900)
+    assert found.notes == ["resumed, and timed without the stop: new/run.log"]
+
+
+@pytest.mark.parametrize("epoch", [r"\[(?P<epoch>\d+)\]", ""])
+def test_steps_that_start_again_in_each_epoch_are_counted_on(epoch):
+    for side, pace in {"old": 0.5, "new": 0.25}.items():
+        steps = [(e, n) for e in range(4) for n in range(50, 230, 50)]
+        lines = [f"[{e}][{n:3}/230] {(230 * e + n) * pace}" for e, n in steps]
+        save(f"{side}/run.log", "\n".join(lines))
+    old, new = compared(epoch + r"\[ *(?P<step>\d+)/230\] (?P<seconds>\S+)").sides
+    assert (old.speeds, new.speeds) == ([2], [4])
+
+
+def test_a_run_that_crashed_is_left_out_and_a_side_that_did_cannot_pass():
+    def slowing(step, pace):
+        return f"step {step} at {step * pace + max(0, step - 200) * 0.03}"
+
+    write_logs("old", [0.1, 0.101])
+    write_logs("new", [0.1, 0.101], slowing)
+    save("new/crashed.log", "\n".join(slowing(step, 0.1) for step in (0, 100, 200)))
+    found = compared()
+    assert found.sides[1].ratio.value == pytest.approx(200 / 254, rel=0.01)
+    assert found.notes == ["left out, since they hold too few steps: new/crashed.log (0 to 200)"]
+    write_logs("new", [0.1, 0.101], slowing, steps=(0, 100, 200))
+    words = ["--logs", "old", "new", "--progress", SECONDS, "--fail-if-slower=50%"]
+    assert command("timetrial", "compare", *words, ok=False).returncode == 4
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_packed_log_is_read_in_little_memory(encoding):
+    write_logs("old", [0.2], steps=(0, 50_000))
+    lines = "".join(f"step {n} at {n / 10}\r\n" for n in range(50_001))
+    save("new/run.log.gz", gzip.compress(("█" * 10**7 + "\r" + lines).encode(encoding), 1))
+    tracemalloc.start()
+    found = compared()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (found.sides[1].ratio.value, peak < 5e6) == (pytest.approx(2), True)
+    save("new/run.log.gz", Path("new/run.log.gz").read_bytes()[:-99])
+    with pytest.raises(InputError, match="not a whole gzip file"):
+        compared()
+
+
+def write_events(folder, points, suffix=""):
+    writer = EventFileWriter(folder, filename_suffix=suffix)
+    for step, seconds in points:
+        summary = Summary(value=[Summary.Value(tag="train/epoch", simple_value=1)])
+        writer.add_event(Event(wall_time=1e9 + seconds, step=step, summary=summary))
+    writer.close()
+
+
+@pytest.mark.parametrize("checkpoint", [40, 50])
+def test_event_files_of_a_resume_are_one_run_and_a_final_evaluation_is_not_timed(checkpoint):
+    write_events("old", [*((n, 2 * n) for n in range(1, 101)), (100, 220)])
+    write_events("new", [(n, n) for n in range(1, 51)], "a")
+    write_events("new", [(n, 400 + n) for n in range(checkpoint + 1, 101)] + [(100, 520)], "b")
+    found = compared(None)
+    assert (found.sides[0].speeds, found.sides[1].speeds, found.steps) == ([0.5], [1], 99)
 
 
 @pytest.mark.parametrize(

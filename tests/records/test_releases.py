@@ -82,3 +82,11 @@ def test_a_setting_that_was_taken_for_a_secret_is_in_doubt_unless_a_file_beside_
     assert matching(MAX_TOKEN_LENGTH="8") == matching(MAX_TOKEN_LENGTH="8", HF_TOKEN="x") == 8
     assert matching(MAX_TOKEN_LENGTH="9") == matching() == 0
     assert matching(MAX_TOKEN_LENGTH="8", NUM_KEY_VALUE_HEADS="2") == 0
+
+
+def test_the_h200s_runs_with_a_slow_start_gain_that_doubt():
+    shutil.copytree(PROJECT / "results/h200/runs", "results/h200/runs")
+    runs = tables_of(load_study([PROJECT / "config/h200.yaml"]))("runs.csv")
+    doubted = runs[runs.doubts.str.contains("slow start", na=False)]
+    assert set(doubted.recipe) == {"stock"}
+    assert sorted(doubted.workload) == ["fasterrcnn", "resnet50", "segformer"]

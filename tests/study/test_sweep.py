@@ -116,7 +116,6 @@ def test_larger_batches_are_not_tried_where_memory_ran_out(workload, key, left):
         (SCRIPT, {"batch": [[8]]}, "each value must be a number or a text"),
         (RESNET, {key: list(range(1, 101)) for key in ("seed", "steps", "lr")}, "1,000,000 points"),
         (RESNET | {"job": {"steps": 1, "epochs": 1}}, {"seed": [1]}, "job: give its length as one"),
-        (SCRIPT | {"job": {"epochs": 1}}, {"batch": [1]}, "job: a command's epoch cannot be seen"),
     ],
 )
 def test_a_mistake_is_named_with_its_fix(workload, sweep, message):

@@ -7,7 +7,8 @@ import pytest
 from timetrial.launch.scripts.counting import count_samples, samples_by_step
 from timetrial.launch.scripts.events import Batch, Step
 from timetrial.launch.scripts.output import Output
-from timetrial.launch.scripts.timing import ProgressClock, Timing
+from timetrial.launch.scripts.progress import ProgressClock
+from timetrial.launch.scripts.timing import Timing
 
 
 @pytest.mark.parametrize(

@@ -174,6 +174,15 @@ def test_loader_workers_change_no_pixel():
     assert_same(load(0), load(2))
 
 
+def test_the_workers_go_from_warm_up_into_training_without_a_new_start(monkeypatch):
+    data, workload = data_and_workload("labels", crop=0.3)
+    pipeline = pipeline_for(data, workload, SIZE, Recipe(base="stock", loader_workers=2))
+    expected = contents(pipeline)
+    assert len(list(pipeline.lead_in(4))) == 4  # as many as the workers' queues hold
+    monkeypatch.setattr(pipeline.source, "batches", None)
+    assert_same(contents(pipeline), expected)
+
+
 @pytest.mark.parametrize(
     ("settings", "stored"),
     [

@@ -29,7 +29,7 @@ def allocation_rows(measured: Evidence, forecasts: Evidence) -> Iterator[Row]:
         row["from_forecasts"] = true_or_false(evidence is forecasts if runs else None)
         if runs and evidence is forecasts:
             row["remarks"].append(FROM_FORECASTS)
-        if runs and (reason := _why_unknown(job, runs[0])):
+        if runs and (reason := next(filter(None, (_why_unknown(job, run) for run in runs)), None)):
             row["remarks"].append(reason)
         elif runs:
             entry = Entry(cell, runs)
@@ -57,6 +57,8 @@ def _why_unknown(job: Job, run: Record) -> str | None:
         return "no hours, since no step was timed"
     if job.samples and run.script and run.script.samples_from == "steps":
         return "no hours, since its samples could not be counted (set the job's 'steps')"
+    if job.epochs and run.script and not (run.script.epoch and run.script.epoch.batches):
+        return "no hours, since no epoch was seen (set the job's 'samples' or 'steps')"
     return None
 
 
@@ -65,8 +67,13 @@ def _seconds(job: Job, run: Record) -> float:
     assert run.samples_per_second and run.clocks.train
     if job.samples:
         return job.samples / run.samples_per_second
-    if job.steps and run.script:  # its batches may differ in size
-        return job.steps * run.clocks.train / (run.effective.steps or 1)
+    if run.script:  # its batches may differ in size
+        epoch_steps = run.script.epoch.steps if run.script.epoch else 0
+        return (
+            (job.steps or (job.epochs or 0) * epoch_steps)
+            * run.clocks.train
+            / (run.effective.steps or 1)
+        )
     batch = batch_of(run)
     steps = job.steps or (job.epochs or 0) * (run.samples_in("train") // batch)
     return steps * batch / run.samples_per_second

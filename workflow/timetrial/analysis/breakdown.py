@@ -22,7 +22,12 @@ IN_A_STEP = {
 AFTER = {"evaluation": "evaluation", "checkpoint": "checkpoint"}
 UNSPLIT = "training"
 OTHER = "other"
-OF_A_COMMAND = {"input": IN_A_STEP["input"], "pauses": "pauses"}
+OF_A_COMMAND = {"input": IN_A_STEP["input"], "pauses": "pauses", "epoch_end": "epoch end"}
+SEEN_IN_A_COMMAND = {
+    "input": "waiting for input takes",
+    "pauses": "long pauses take",
+    "epoch_end": "an epoch's end takes",
+}
 WHOLE = "whole command"
 
 COMPUTE = {
@@ -95,6 +100,8 @@ def _of_a_command(runs: Sequence[Record], mean: Mapping[str, float]) -> dict[str
     seconds: dict[str, float | None] = {name: mean[clock] for clock, name in BEFORE.items()}
     for phase, name in OF_A_COMMAND.items():
         seconds[name] = shares[phase] * mean["train"] if phase in shares else None
+    if "epoch_end" not in shares:
+        del seconds[OF_A_COMMAND["epoch_end"]]
     return seconds | {UNSPLIT: (1 - sum(shares.values())) * mean["train"]}
 
 
@@ -146,11 +153,11 @@ def explanation(
 
 
 def _cause_in_a_command(runs: Sequence[Record], base: Sequence[Record]) -> str:
-    """Only the wait for input and long pauses can be seen from outside."""
+    """Only the wait for input, long pauses and an epoch's end can be seen from outside."""
     mine = _command_shares(runs)
     theirs = _command_shares(base)
     causes = []
-    for phase, what in {"input": "waiting for input takes", "pauses": "long pauses take"}.items():
+    for phase, what in SEEN_IN_A_COMMAND.items():
         is_seen = phase in mine and phase in theirs
         if is_seen and max(mine[phase], theirs[phase]) >= 2 * WORTH_NAMING:
             causes.append(

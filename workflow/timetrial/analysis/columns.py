@@ -7,7 +7,7 @@ COLUMNS = {
     "quality_metric quality:x startup_seconds:x warmup_seconds:x evaluation_seconds:x ap50:x "
     "precision compile input data_in micro_batch:n tokens_per_second:x perplexity:x seed:n "
     "seconds_to_quality:x division scaling doubts round:n place:n timed_by "
-    "audio_seconds_per_second:x padding_share:x",
+    "audio_seconds_per_second:x padding_share:x timed_steps:n epoch_steps:n epoch_end_seconds:x",
     "disturbed": "run_id workload target recipe repeat:n cause left_out samples_per_second:x "
     "cpu_share_of_others:x cpu_share_stolen:x suspended_seconds:x",
     "speedup": "workload target recipe baseline repeats:n baseline_repeats:n speedup:x ci_low:x "
@@ -15,7 +15,8 @@ COLUMNS = {
     "quality_metric quality:x tokens_per_second:x repeats_needed:n speedup_compute:x cause "
     "division scaling verdict margin:x left_out:n doubts own_doubts baseline_recipe differences "
     "samples_per_second_low:x samples_per_second_high:x total_seconds_low:x total_seconds_high:x "
-    "audio_seconds_per_second:x padding_share:x sweep status paper_note",
+    "audio_seconds_per_second:x padding_share:x sweep status paper_note "
+    "timed_steps:n epoch_steps:n epoch_end_seconds:x",
     "overall": "target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable "
     "repeats:n repeats_needed:n scaling samples_per_second:x baseline_samples_per_second:x "
     "verdict margin:x note doubts own_doubts baseline_recipe differences advice paper_note",

@@ -108,6 +108,7 @@ OF_A_COMMAND: dict[str, Callable[[Record], object]] = {
     "sample count": _seen_over_stated,
 }
 UNSEEN_WORK = "unseen work"
+NOT_REBUILT = "not rebuilt"
 UNCHECKED_COMMAND = Doubt("unchecked data", "a command's data cannot be checked", None)
 
 
@@ -132,6 +133,9 @@ def point_doubts(run: Record, base: Record, point: Point, other: Point) -> Itera
             if name != "sample count" and None not in sides and sides[0] != sides[1]:
                 note = f"different {name}: {sides[0]} against {sides[1]}"
                 yield Doubt(f"different {name}", note, False)
+    if files := _differently_unbuilt(run, base):
+        note = f"the revisions differ in {listed(files, MOST_NAMED)}, which was not built again"
+        yield Doubt(NOT_REBUILT, note, False, advice=" (set 'setup', or --setup)")
     if run.is_timed_whole or run.effective.global_batch != base.effective.global_batch:
         return
     is_seen = run.script.samples_from not in ("steps", "samples_per_step")
@@ -143,6 +147,11 @@ def point_doubts(run: Record, base: Record, point: Point, other: Point) -> Itera
             yield Doubt(UNSEEN_WORK, note, False, advice=advice)
         elif key in point.length_keys and not has_tokens:
             yield Doubt(UNSEEN_WORK, f"{note}, since its tokens could not be counted", False)
+
+
+def _differently_unbuilt(run: Record, base: Record) -> list[str]:
+    mine, theirs = ((each.git and each.git.unbuilt) or {} for each in (run, base))
+    return sorted(name for name in mine | theirs if mine.get(name) != theirs.get(name))
 
 
 def work_doubts(records: Sequence[Record], checks: Checks) -> Iterator[Doubt]:

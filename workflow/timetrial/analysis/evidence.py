@@ -16,6 +16,7 @@ from timetrial.analysis.comparability import (
     work_doubts,
 )
 from timetrial.analysis.counts import count_doubts
+from timetrial.analysis.coverage import PART, one_sided_warmup
 from timetrial.analysis.doubts import Doubt, Remark, both_sides
 from timetrial.analysis.run_checks import FAILURES, NOT_TRIED, remarks, run_doubts
 from timetrial.analysis.statistics import (
@@ -32,7 +33,7 @@ from timetrial.planning.repeats import counting_records, wanted_runs
 from timetrial.records.disturbance import counted_runs
 from timetrial.records.format import Record
 from timetrial.records.hardware import hardware_of, mixed_targets
-from timetrial.records.older import may_mix_total_clocks, older_rules
+from timetrial.records.older import may_mix_total_clocks, older_rules, timing_of
 from timetrial.study.recipe import Recipe
 from timetrial.study.settings import MEASUREMENT, Study
 from timetrial.study.spec import Cell
@@ -43,6 +44,7 @@ class Evidence:
         self.study = study
         self.matching = {cell: counting_records(study, found) for cell, found in matching.items()}
         self._unlike = {cell: len(matching[cell]) - len(self.matching[cell]) for cell in matching}
+        self._timed_unlike = {cell for cell in matching if _mixes_timing(matching[cell])}
         self.records = {cell: counted_runs(study, found) for cell, found in self.matching.items()}
         self.records |= _as_wholes(study, self.records)
         self.records |= _as_steps(study, self.records)
@@ -120,12 +122,11 @@ class Evidence:
         if edition := older_rules(records):
             notes.append(f"measured under edition {edition} of the rules of tuned")
         if unlike := self._unlike[cell]:
-            is_command = cell[0] not in self.study.built_in
-            why = (
-                "with samples counted in another way"
-                if is_command
-                else "under other rules of tuned"
-            )
+            why = "under other rules of tuned"
+            if cell in self._timed_unlike:
+                why = "timed in another way"
+            elif cell[0] not in self.study.built_in:
+                why = "with samples counted in another way"
             notes.append(f"{counted(unlike, 'run')} {why} left out")
         return notes
 
@@ -214,6 +215,8 @@ class Evidence:
         if may_mix_total_clocks(runs, self._oldest_rules):
             note = "some total times may include the last checkpoint"
             yield Doubt("different total clocks", note)
+        if _mixes_timing(runs):
+            yield Doubt("different timing", "the sides were timed by different releases' rules")
 
     def _on_purpose(
         self, cell: Cell, other: Cell, weak_is_fair: bool
@@ -279,7 +282,11 @@ class Evidence:
                 runs[0], base[0], points[cell[0]], points[other[0]]
             )
             yield from count_doubts(runs + base)
+            yield from self._clock_doubts(runs + base)
             yield comparability.UNCHECKED_COMMAND
+            is_a_version = points[cell[0]].values.keys() <= {"command", "revision"}
+            if is_a_version and cell[1:] == other[1:] and (note := one_sided_warmup(runs, base)):
+                yield Doubt(PART, note)
         elif cell[2] == other[2]:
             checks = {name: SAME_WORK[name] for name in ("precision", "TF32", "rules of tuned")}
             yield from work_doubts(runs + base, checks)
@@ -287,6 +294,10 @@ class Evidence:
         if runs[0].script or cell[2] != other[2]:
             recipes = [] if cell[2] == other[2] else self._recipes(cell, other)
             yield from software_doubts(runs + base, {}, recipes)
+
+
+def _mixes_timing(runs: Iterable[Record]) -> bool:
+    return len(set(map(timing_of, runs)) - {None}) > 1
 
 
 def scalings(study: Study, cells: Cells) -> dict[str, str]:

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from timetrial.analysis.cells import Cells, Row, names
 from timetrial.analysis.columns import column_types, true_or_false
+from timetrial.analysis.coverage import coverage_row
 from timetrial.analysis.doubts import Doubt
 from timetrial.planning.repeats import counting_records
 from timetrial.records.disturbance import counted_runs, disturbance
@@ -50,6 +51,7 @@ def run_row(record: Record, doubts: Sequence[Doubt]) -> Row:
         "quality": record.quality.value,
         **{key: record.quality.scores.get(key) for key in ("ap50", "perplexity")},
         **real_rates([record], rate),
+        **coverage_row([record]),
         "seed": workload.get("seed") if effective.seed is None else effective.seed,
         "seconds_to_quality": record.evaluations[-1].seconds if record.reached else None,
         **{k: getattr(effective, k) for k in ("precision", "input", "data_in", "micro_batch")},

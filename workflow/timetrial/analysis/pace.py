@@ -6,6 +6,7 @@ import numpy as np
 
 from timetrial.analysis.doubts import Doubt
 from timetrial.common.messages import counted
+from timetrial.common.pauses import slow_start
 from timetrial.records.format import Record
 
 PARTS = 4
@@ -28,6 +29,17 @@ def pace_doubts(runs: Sequence[Record]) -> Iterator[Doubt]:
         yield Doubt("trend", f"{note} {where}", runs=tuple(changes))
     if runs[0].purpose.forecast:
         yield from _trend(runs)
+
+
+def has_a_slow_start(run: Record) -> str | None:
+    """A script that ran to its end was timed whole, so its start is the job's."""
+    if run.script and not run.script.was_stopped:
+        return None
+    steps = np.diff([0, *run.losses.curve_steps])
+    seconds = np.diff([0, *run.losses.curve_seconds])
+    if (run.clocks.train or 0) >= FEWEST_SECONDS and slow_start(steps, seconds):
+        return "the first timed steps were far slower than the later ones"
+    return None
 
 
 def _seconds_per_step(run: Record) -> np.ndarray:

@@ -7,8 +7,9 @@ import numpy as np
 
 from timetrial.analysis.cells import finished, speeds
 from timetrial.analysis.counts import count_doubts, count_remarks, uncertain_count
+from timetrial.analysis.coverage import PART, ended_early, part_of_the_job
 from timetrial.analysis.doubts import Advice, Doubt, Remark
-from timetrial.analysis.pace import pace_doubts
+from timetrial.analysis.pace import has_a_slow_start, pace_doubts
 from timetrial.common.machine import GPU_DEVICES
 from timetrial.common.messages import counted
 from timetrial.common.pauses import PAUSED_SHARE
@@ -80,19 +81,16 @@ def _overridden(run: Record) -> str | None:
     return f"the {whose}'s code changed {changes}" if changes else None
 
 
-def _ended_early(run: Record) -> str | None:
-    wanted = run.settings["workload"].get("steps")
-    if run.script and wanted and not run.script.was_stopped:
-        return f"the command ended after {run.effective.steps:,} of {wanted:,} timed steps"
-    return None
-
-
 def _unchecked(run: Record) -> str | None:
     names = unchecked_settings(run)
     return f"a change of {' or '.join(names)} would go unnoticed" if names else None
 
 
 def _paused(run: Record) -> bool:
+    """Whole rounds hold a fair share of pauses, unless those depend on the length of an epoch."""
+    script = run.script
+    if script and script.round_steps and not (script.epoch and script.epoch.is_thinned):
+        return False
     paused = max((phases.get("pauses", 0) for phases in run.phases), default=0)
     return paused > PAUSED_SHARE * (run.clocks.train or 0)
 
@@ -142,7 +140,9 @@ RUN_CHECKS: dict[str, Callable[[Record], object]] = {
         and "a step counts as one sample, since 'samples_per_step' is not set,"
     ),
     "sample count": uncertain_count,
-    "ended early": _ended_early,
+    "ended early": ended_early,
+    PART: part_of_the_job,
+    "slow start": has_a_slow_start,
     "long pauses": lambda run: (
         _paused(run) and f"long pauses took over {PAUSED_SHARE:.0%} of the training time"
     ),

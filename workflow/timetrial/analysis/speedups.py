@@ -17,10 +17,11 @@ from timetrial.analysis.cells import (
     totals,
     was_stopped,
 )
+from timetrial.analysis.coverage import coverage_row
 from timetrial.analysis.doubts import merged
 from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.facts import real_rates
-from timetrial.analysis.statistics import mean_with_interval
+from timetrial.analysis.statistics import geometric_mean, mean_with_interval
 from timetrial.records.format import Record
 from timetrial.records.older import family_of
 from timetrial.study.settings import AnyWorkload
@@ -35,6 +36,7 @@ def speedup_rows(evidence: Evidence) -> Iterator[Row]:
         base = evidence.runs(evidence.baseline(cell))
         if runs:
             row |= mean_with_interval(totals(runs), evidence.pilot(cell)).named("total_seconds")
+            row |= coverage_row(runs)
             row["was_stopped"] = was_stopped(runs)
             row["quality_metric"] = runs[0].quality.metric
             row["quality"] = mean_of(run.quality.value for run in runs)
@@ -82,10 +84,21 @@ def job_seconds(workload: AnyWorkload, runs: Sequence[Record]) -> float:
         reached = sum(bool(run.reached) for run in runs)
         return mean_total(runs) * len(runs) / reached if reached else math.nan
     if runs and runs[0].script:  # with a set number of steps, a larger batch is more work
-        return mean_total(runs) / (batch_of(runs[0]) if workload.steps else 1)
+        if not workload.steps:
+            return mean_total(runs)
+        totals_at_steps = [_total_at(workload.steps, run) for run in runs if run.clocks.total]
+        return geometric_mean(totals_at_steps) / batch_of(runs[0])
     if workload.scaling == "weak" and totals(runs):  # more processes take more samples
         return mean_total(runs) / (runs[0].samples or 1)
     return mean_total(runs)
+
+
+def _total_at(steps: int, run: Record) -> float:
+    """A command's total time, had it been timed for just these steps, and not for whole rounds."""
+    assert run.clocks.total
+    if not (run.effective.timing and run.clocks.train and run.effective.steps):
+        return run.clocks.total
+    return run.clocks.total + run.clocks.train * (steps / run.effective.steps - 1)
 
 
 def overall_rows(evidence: Evidence) -> Iterator[Row]:

@@ -27,7 +27,9 @@ Overrides = Annotated[
     list[str] | None, typer.Option(metavar="KEY=VALUE", help="An override, as for Snakemake.")
 ]
 CsvFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the table as CSV.")]
-Steps = Annotated[int | None, typer.Option(help="By default, ten seconds' worth.")]
+Steps = Annotated[
+    int | None, typer.Option(help="By default, ten seconds' worth, from all over an epoch.")
+]
 WarmupSteps = Annotated[int | None, typer.Option(help="By default, 10; for logs, 0.")]
 SamplesPerStep = Annotated[
     int | None, typer.Option(help="For each process. By default, they are counted.")
@@ -100,6 +102,12 @@ def compare(
         str | None,
         typer.Option(metavar="OLD,NEW", help="Run one command at these git revisions, after `--`."),
     ] = None,
+    setup: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="Builds each revision once, untimed.")
+    ] = None,
+    time_limit: Annotated[
+        str | None, typer.Option(metavar="20m", help="Stop then, and judge the finished runs.")
+    ] = None,
     logs: Annotated[
         bool, typer.Option("--logs", help="The sides are files or folders of finished runs' logs.")
     ] = False,
@@ -129,6 +137,7 @@ def compare(
     options = _given(revisions=revisions, steps=steps, warmup_steps=warmup_steps, tag=tag)
     options |= _given(samples_per_step=samples_per_step, progress=progress, repeats=repeats)
     options |= _given(device=device, processes=processes, writes=writes, explain=explain or None)
+    options |= _given(setup=setup, time_limit=time_limit)
     status = compare_command(
         sides,
         options,

@@ -3,8 +3,10 @@
 The sides are the points of one sweep, which is measured one round at a time.
 """
 
+import os
 import shutil
 import signal
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -15,15 +17,22 @@ from typing import Any
 
 import yaml
 
-from timetrial.analysis.cells import mean_of
+from timetrial.analysis.cells import finished, mean_of
+from timetrial.analysis.coverage import coverage_row
 from timetrial.analysis.doubts import Doubt
 from timetrial.analysis.evidence import Evidence
-from timetrial.analysis.gate import EARLY_CONFIDENCE, FEWEST_ROUNDS, MOST_ROUNDS, is_settled
+from timetrial.analysis.gate import (
+    EARLY_CONFIDENCE,
+    FEWEST_ROUNDS,
+    MOST_ROUNDS,
+    is_settled,
+    obstacle_of,
+)
 from timetrial.analysis.operators import OVERHEAD, UNLIKE
 from timetrial.analysis.run_checks import failures
 from timetrial.analysis.sweeps import Sweep
 from timetrial.analysis.tables import build_tables, write_tables
-from timetrial.commands.comparison import Comparison, Side, Wishes, conclude
+from timetrial.commands.comparison import Comparison, Side, Wishes, conclude, out_of_time
 from timetrial.commands.typed_command import (
     INTERRUPTED,
     STOP_SIGNALS,
@@ -96,30 +105,38 @@ def compare(
     check_commands(plan_runs(study, StoredRecords(), this_machine()).runs, this_machine())
 
     is_interrupted = False
+    is_out_of_time = False
     explained = None
-    with _results_folder(study.results):
+    with _results_folder(study.results), _time_limit(wishes.seconds) as is_up:
         try:
             if not first.steps:
                 log = study.results / "logs" / "trial.log"
                 trial = try_command(name, first, target_name, target, study.results, log)
                 # If the first side has ended by itself, the others are stopped at its length.
-                steps = {"steps": steps_for(trial).get("steps", trial.effective.steps)}
+                steps = {"steps": trial.effective.steps, **steps_for(trial, first)}
                 sides = {label: side.model_copy(update=steps) for label, side in sides.items()}
                 study = _study(name, key, sides, settings)
             _measure(study.model_copy(update={"explain": False}), name, wishes.limit)
             if study.explain:
                 explained = _explained(_as_measured(study), name)
         except STOPPED:
-            is_interrupted = True
+            is_out_of_time = is_up.is_set()
+            is_interrupted = not is_out_of_time
         _ignore_stop_signals()  # what is left takes a moment, and keeps the finished runs
     if not read_records(study.runs_dir).live:
         _remove(study.results)
+        if is_out_of_time:
+            say("\nThe time limit was reached before the first run had finished. Raise it.")
+            return out_of_time(wishes)
         say("\nInterrupted before the first run had finished.")
         return INTERRUPTED
     study = _as_measured(study)
     _write_study(study)
     comparison = explained or _comparison(_sweep(study, name))
     comparison.is_interrupted = is_interrupted
+    if is_out_of_time:
+        comparison.is_out_of_time = True
+        comparison.more_runs = "Raise --time-limit, or use a quieter machine"
     return conclude(comparison, wishes, study.results)
 
 
@@ -201,6 +218,24 @@ def _results_folder(folder: Path) -> Iterator[None]:
         remove_folder(folder / "checkpoints")  # a command leaves only folders
         remove_folder(downloads_folder(folder / "runs"))
         remove_folder(folder / STATE)
+
+
+@contextmanager
+def _time_limit(seconds: float | None) -> Iterator[threading.Event]:
+    """Stop as Ctrl-C does, once the time is up. The event says that it is."""
+    is_up = threading.Event()
+
+    def stop() -> None:
+        is_up.set()
+        os.kill(os.getpid(), signal.SIGINT)
+
+    timer = threading.Timer(seconds or 0, stop)
+    if seconds:
+        timer.start()
+    try:
+        yield is_up
+    finally:
+        timer.cancel()
 
 
 def _ignore_stop_signals() -> None:
@@ -313,6 +348,7 @@ def _comparison(sweep: Sweep) -> Comparison:
         runs = evidence.runs(cell)
         side = Side(label, sweep.speeds(cell), mean_of(run.timed_seconds for run in runs))
         side.remarks = list(map(str, evidence.remarks(cell)))
+        side.coverage = coverage_row(runs)
         side.failure = ", ".join(failures(records))
         if records and (git := records[0].git):
             side.commit = git.commit + ("-dirty" if git.is_dirty else "")
@@ -321,15 +357,12 @@ def _comparison(sweep: Sweep) -> Comparison:
             side.doubts = [
                 _with_its_side(doubt, sides[0]) for doubt in evidence.doubts(cell, first)
             ]
+            mine, theirs = (finished(evidence.matching[each]) for each in (cell, first))
+            side.obstacle = obstacle_of(mine, theirs, side.doubts)
         sides.append(side)
-    notes = []
     steps = {run.effective.steps for cell in evidence.records for run in evidence.runs(cell)}
-    if len(steps) > 1:
-        notes.append("the runs timed different numbers of steps")
     advice = MORE_RUNS.format(most=2 * sweep.study.max_repeats)
-    return Comparison(
-        sides, sweep.unit, steps.pop() if len(steps) == 1 else None, notes, [], advice
-    )
+    return Comparison(sides, sweep.unit, steps.pop() if len(steps) == 1 else None, more_runs=advice)
 
 
 def _with_its_side(doubt: Doubt, first: Side) -> Doubt:

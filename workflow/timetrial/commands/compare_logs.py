@@ -1,6 +1,7 @@
-"""`timetrial compare --logs`: compare runs that are over. One file is one run."""
+"""`timetrial compare --logs`: compare runs that are over."""
 
 import glob
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -10,8 +11,9 @@ from statistics import fmean
 import numpy as np
 
 from timetrial.analysis.doubts import Doubt, both_sides
-from timetrial.analysis.external import logs
-from timetrial.analysis.external.logs import Log
+from timetrial.analysis.external import event_files, logs
+from timetrial.analysis.external.timeline import Timeline
+from timetrial.analysis.gate import Obstacle
 from timetrial.analysis.statistics import mean_ratio
 from timetrial.commands.comparison import Comparison, Side
 from timetrial.common.errors import InputError, about, require_choice
@@ -21,6 +23,8 @@ from timetrial.common.pauses import PAUSED_SHARE, pauses_in
 
 MOST_FILES = 1000  # on one side
 MOST_NAMED = 3
+NEARLY_ALL = 0.8  # of the steps that the sides share. A run with fewer has crashed
+ENDED_EARLY = 0.5  # of another side's steps
 COARSEST_CLOCK = 0.01  # of the time that is compared
 UNCHECKED = Doubt(
     "unchecked logs",
@@ -44,14 +48,24 @@ def compare_logs(
             pattern = logs.log_pattern(progress)
         sides = [[logs.read_log(path, pattern) for path in paths] for paths in files]
     sides = [_usable(*each, progress, notes) for each in zip(places, sides, strict=True)]
-    first, last = _shared_steps([log for side in sides for log in side], warmup, steps, notes)
+    longest = max(run.steps[-1] for side in sides for run in side)
+    sides = _without_short_runs(sides, warmup, steps, notes)
+    runs = [run for side in sides for run in side]
+    first, last = _shared_steps(runs, warmup, steps, notes)
+    if resumed := [str(run.path) for run in runs if run.resumes]:
+        notes.append(f"resumed, and timed without the stop: {listed(resumed, MOST_NAMED)}")
 
     found = [_side(*each, first, last) for each in zip(_labels(places), sides, strict=True)]
     base = found[0]
     for side in found[1:]:
         side.ratio = mean_ratio([(side.speeds, base.speeds)])
         side.doubts = [*both_sides(side.doubts, base.doubts, base.label), UNCHECKED]
-    return Comparison(found, "steps", last - first, notes)
+        side.coverage = {"timed_steps": last - first}
+        if not steps and last - first < ENDED_EARLY * (longest - first):
+            note = f"a side ended at step {last:,} of {longest:,}. To compare so few, set --steps"
+            side.doubts.append(Doubt("ended early", note, is_own=False))
+            side.obstacle = Obstacle(note)
+    return Comparison(found, "steps", last - first, notes, covered=f"steps {first:,} to {last:,}")
 
 
 def _files(place: str, wants_events: bool) -> list[Path]:
@@ -60,7 +74,7 @@ def _files(place: str, wants_events: bool) -> list[Path]:
     if not named:
         raise InputError(f"--logs: there is no file or folder {place}. Check the path.")
     every = [file for each in named for file in files_in(Path(each))]
-    files = [file for file in every if logs.is_event_file(file) == wants_events]
+    files = [file for file in every if event_files.is_event_file(file) == wants_events]
     if not files and wants_events:
         raise InputError(
             f"{place} has no TensorBoard event file. For text logs, add a pattern for their lines, "
@@ -73,47 +87,69 @@ def _files(place: str, wants_events: bool) -> list[Path]:
     return files
 
 
-def _event_logs(files: Sequence[list[Path]], tag: str | None, notes: list[str]) -> list[list[Log]]:
+def _event_logs(
+    files: Sequence[list[Path]], tag: str | None, notes: list[str]
+) -> list[list[Timeline]]:
     """Time all runs by one tag: unless it is named, the most frequent one that all sides have."""
-    sides = [{path: logs.read_events(path) for path in paths} for paths in files]
-    values = Counter[str]()
-    for series in (series for side in sides for series in side.values()):
-        values.update({name: len(events) for name, events in series.items()})
-    shared = [
-        name for name in values if all(any(name in s for s in side.values()) for side in sides)
-    ]
+    counts = list(map(event_files.count_tags, files))
+    values = sum(counts, Counter[str]())
+    shared = [name for name in values if all(name in side for side in counts)]
     if not shared:
-        raise InputError("the sides' event files have no scalar in common. Log one at each step.")
+        raise InputError(
+            "the sides' event files have no scalar in common. Timeline one at each step."
+        )
     with about("--tag: "):
         tag = require_choice(tag, shared, "tag") if tag else max(shared, key=values.__getitem__)
     notes.append(f"the steps and times are those of the tag '{tag}'")
-    return [[logs.log_of_events(p, s.get(tag, [])) for p, s in side.items()] for side in sides]
+    return [event_files.read_runs(paths, tag) for paths in files]
 
 
-def _usable(place: str, read: list[Log], progress: str | None, notes: list[str]) -> list[Log]:
+def _usable(
+    place: str, read: list[Timeline], progress: str | None, notes: list[str]
+) -> list[Timeline]:
     """Leave out what is no run, and copies, which would make the interval too narrow."""
-    runs = [log for log in read if len(log.times) > 1]
-    if not runs and progress and not any(log.times for log in read):
+    runs = [log for log in read if len(log.steps) > 1]
+    if not runs and progress and not any(log.steps for log in read):
         raise InputError(f"no line of {place} matches --progress. Check it against {read[0].path}.")
     if not runs:
         raise InputError(f"no file of {place} has the times of two steps.")
-    if others := [str(log.path) for log in read if len(log.times) < 2]:
+    if others := [str(log.path) for log in read if len(log.steps) < 2]:
         notes.append(f"left out, since they show no steps: {listed(others, MOST_NAMED)}")
-    distinct = {tuple(log.times.items()): log for log in reversed(runs)}
+    distinct = {(*log.steps, *log.seconds): log for log in reversed(runs)}
     if copies := len(runs) - len(distinct):
         notes.append(f"{counted(copies, 'file')} of {place} repeated another, and counted once")
     return list(distinct.values())
 
 
+def _without_short_runs(
+    sides: list[list[Timeline]], warmup: int, steps: int | None, notes: list[str]
+) -> list[list[Timeline]]:
+    """One run that crashed, or that starts late, must not cut all the others."""
+    first = max(min(run.steps[0] for run in side) for side in sides)
+    last = min(max(run.steps[-1] for run in side) for side in sides)
+    if steps:
+        last = min(last, first + warmup + steps)
+    kept = []
+    for side in sides:
+        shared = {run: min(last, run.steps[-1]) - max(first, run.steps[0]) for run in side}
+        most = max(0, *shared.values())
+        short = [run for run in side if most and shared[run] < NEARLY_ALL * most]
+        spans = [f"{run.path} ({run.steps[0]:,} to {run.steps[-1]:,})" for run in short]
+        if short:
+            notes.append(f"left out, since they hold too few steps: {listed(spans, MOST_NAMED)}")
+        kept.append([run for run in side if run not in short])
+    return kept
+
+
 def _shared_steps(
-    runs: Sequence[Log], warmup: int, steps: int | None, notes: list[str]
+    runs: Sequence[Timeline], warmup: int, steps: int | None, notes: list[str]
 ) -> tuple[int, int]:
-    latest = max(runs, key=lambda log: min(log.times))
-    shortest = min(runs, key=lambda log: max(log.times))
-    first = min(latest.times) + warmup
-    last = max(shortest.times)
+    latest = max(runs, key=lambda log: log.steps[0])
+    shortest = min(runs, key=lambda log: log.steps[-1])
+    first = latest.steps[0] + warmup
+    last = shortest.steps[-1]
     # Between two lines the pace is unknown, and the warm-up would be spread over them.
-    first = max(min((step for step in log.times if step >= first), default=first) for log in runs)
+    first = max(min((step for step in log.steps if step >= first), default=first) for log in runs)
     if steps and first + steps > last:
         raise InputError(f"--steps: {shortest.path} ends at step {last:,}. Ask for fewer.")
     if last <= first:
@@ -121,9 +157,9 @@ def _shared_steps(
             f"the runs share no steps: {shortest.path} ends at step {last:,}, and timing would "
             f"start at step {first:,}. Leave that file out, or lower --warmup-steps."
         )
-    if not steps and len({max(log.times) for log in runs}) > 1:
+    if not steps and len({log.steps[-1] for log in runs}) > 1:
         notes.append(f"every run is cut at step {last:,}, where {shortest.path} ends")
-    if len({min(log.times) for log in runs}) > 1:
+    if len({log.steps[0] for log in runs}) > 1:
         notes.append(f"every run is timed from step {first:,}, since {latest.path} starts late")
     return first, first + steps if steps else last
 
@@ -133,10 +169,10 @@ def _labels(places: Sequence[str]) -> list[str]:
     return names if len(set(names) - {""}) == len(places) else list(places)
 
 
-def _side(label: str, runs: Sequence[Log], first: int, last: int) -> Side:
+def _side(label: str, runs: Sequence[Timeline], first: int, last: int) -> Side:
     seconds = []
     for log in runs:
-        start, end = np.interp([first, last], list(log.times), list(log.times.values()))
+        start, end = np.interp([first, last], log.steps, log.seconds)
         if end <= start:
             raise InputError(f"no time passes in {log.path}. Check the pattern's group for it.")
         seconds.append(float(end - start))
@@ -145,23 +181,23 @@ def _side(label: str, runs: Sequence[Log], first: int, last: int) -> Side:
     return Side(label, speeds, fmean(seconds), doubts=doubts)
 
 
-def _doubts(runs: Sequence[Log], first: int, last: int, seconds: float) -> Iterator[Doubt]:
+def _doubts(runs: Sequence[Timeline], first: int, last: int, seconds: float) -> Iterator[Doubt]:
     paused = 0
     for log in runs:
-        steps = [step for step in log.times if first <= step <= last]
-        stretches = np.diff(steps).tolist(), np.diff([log.times[step] for step in steps]).tolist()
-        is_fine = len(steps) > 2 and np.median(stretches[1]) > 0
+        inside = slice(bisect_left(log.steps, first), bisect_right(log.steps, last))
+        stretches = np.diff(log.steps[inside]), np.diff(log.seconds[inside])
+        is_fine = len(stretches[0]) > 1 and np.median(stretches[1]) > 0
         if is_fine and sum(pauses_in(*stretches)) > PAUSED_SHARE * seconds:
             paused += 1
     if paused:
         note = f"long pauses took over {PAUSED_SHARE:.0%} of the time in {counted(paused, 'run')}"
         yield Doubt("long pauses", note)
-    in_whole_seconds = all(time % 1 == 0 for log in runs for time in log.times.values())
+    in_whole_seconds = all(time % 1 == 0 for log in runs for time in log.seconds)
     if in_whole_seconds and COARSEST_CLOCK * seconds < 1:
         yield Doubt(
             "coarse clock", "the times are whole seconds, which is coarse for so short a run"
         )
-    spans = [(min(log.times.values()), max(log.times.values())) for log in runs if log.is_dated]
+    spans = [log.span for log in runs if log.is_dated]
     if any(max(a[0], b[0]) < min(a[1], b[1]) for a, b in combinations(spans, 2)):
         note = (
             "some files overlap in time. If they are parts of one run, the interval is too narrow"

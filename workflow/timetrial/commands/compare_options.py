@@ -16,7 +16,7 @@ from timetrial.study.settings import Study
 
 SETTINGS = ("margin", "max_repeats", "disturbed", "order_seed", "stall_minutes", "name")
 FOR_LOGS = {"progress", "steps", "warmup_steps", "tag", "margin"}
-OF_A_COMMAND = ("samples_per_step", "warmup_steps", "steps", "progress", "writes")
+OF_A_COMMAND = ("samples_per_step", "warmup_steps", "steps", "progress", "writes", "setup")
 
 
 def compare_command(
@@ -39,7 +39,9 @@ def compare_command(
         limit = None if fail_if_slower is None else _share(fail_if_slower)
     for path in filter(None, (csv, markdown)):
         require_output(path)
-    wishes = Wishes(_margin(overrides.get("margin", limit or None)), limit, csv, markdown)
+    margin = _margin(overrides.get("margin", limit or None))
+    seconds = _seconds(options["time_limit"]) if "time_limit" in options else None
+    wishes = Wishes(margin, limit, csv, markdown, seconds)
     if reads_logs:
         _require_options_for_logs(options, overrides)
         steps = options.get("warmup_steps", 0), options.get("steps")
@@ -48,6 +50,8 @@ def compare_command(
         )
     if "explain" in options and "progress" in options:
         raise InputError("--explain needs a torch optimiser's steps. Leave out --progress.")
+    if "setup" in options and "revisions" not in options:
+        raise InputError("--setup builds each revision. Add --revisions, or build before you time.")
     if "tag" in options:
         raise InputError("--tag is for TensorBoard's files. Add --logs, or leave it out.")
     overrides |= {key: options[key] for key in ("repeats", "explain") if key in options}
@@ -62,6 +66,18 @@ def _share(typed: str) -> float:
     if share >= 1:
         raise InputError(f"write a share below 100%, such as 5% or 0.05, and not '{typed}'.")
     return share
+
+
+def _seconds(typed: str) -> float:
+    found = re.fullmatch(
+        r"(?:(\d{1,4}\.?\d*)h)?(?:(\d{1,6}\.?\d*)m(?:in)?)?(?:(\d{1,7})s)?", typed.replace(" ", "")
+    )
+    hours, minutes, seconds = map(float, found.groups("0")) if found else (0, 0, 0)
+    if not (total := 3600 * hours + 60 * minutes + seconds):
+        raise InputError(
+            f"--time-limit: write a time such as 90s, 20m or 1h30m, and not '{typed}'."
+        )
+    return total
 
 
 def _margin(typed: Any) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from timetrial.analysis.doubts import Doubt, doubt_columns
-from timetrial.analysis.gate import gate
+from timetrial.analysis.gate import Obstacle, gate
 from timetrial.analysis.statistics import Ratio, geometric_mean, verdict
 from timetrial.analysis.tables import as_csv
 from timetrial.commands.typed_command import INTERRUPTED
@@ -19,6 +19,7 @@ from timetrial.publish.documents import as_markdown, markdown_table
 from timetrial.publish.text import wording
 from timetrial.publish.text.actions import actions_for, worth_saying
 from timetrial.publish.text.claims import claim
+from timetrial.publish.text.coverage import coverage
 from timetrial.running.terminal import answer, marks_for
 
 EXIT_CODES = {"passed": 0, "failed": 3, "undecided": 4}
@@ -27,7 +28,7 @@ DIGITS = 4  # a gate may turn on a difference of a percent
 COLUMNS = (
     "side baseline speedup ci_low ci_high verdict repeats baseline_repeats margin gate unit "
     "throughput baseline_throughput seconds baseline_seconds steps commit baseline_commit "
-    "comparable doubts note"
+    "comparable doubts note timed_steps epoch_steps epoch_end_seconds baseline_epoch_end_seconds"
 )
 
 
@@ -41,6 +42,8 @@ class Side:
     doubts: list[Doubt] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     failure: str = ""  # why some of its runs gave no speed
+    coverage: dict[str, Any] = field(default_factory=dict)  # the columns on what was timed
+    obstacle: Obstacle | None = None
 
 
 @dataclass
@@ -51,7 +54,9 @@ class Comparison:
     notes: list[str] = field(default_factory=list)
     causes: list[str] = field(default_factory=list)  # sentences on why the sides differ
     more_runs: str = "Add runs to both sides"  # the advice if the runs cannot tell
+    covered: str = ""  # what the timing covers, if the sides' columns do not say it
     is_interrupted: bool = False
+    is_out_of_time: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,16 +65,20 @@ class Wishes:
     limit: float | None  # of --fail-if-slower
     csv: Path | None
     markdown: Path | None
+    seconds: float | None = None  # of --time-limit
 
 
 def conclude(comparison: Comparison, wishes: Wishes, folder: Path | None = None) -> int:
     """Print and save the answer, and return the exit status."""
     rows = pd.DataFrame(_rows(comparison, wishes), columns=COLUMNS.split())
     table = _table(comparison, rows)
-    sentences = [_sentence(row, comparison, wishes.limit) for row in rows.itertuples()]
-    sentences += comparison.causes
+    pairs = zip(rows.itertuples(), comparison.sides[1:], strict=True)
+    sentences = [_sentence(row, side, comparison, wishes.limit) for row, side in pairs]
+    sentences += [*_coverage(comparison), *comparison.causes]
     if comparison.is_interrupted:
         sentences.insert(0, "Interrupted. These are the runs that had finished.")
+    if comparison.is_out_of_time:
+        sentences.insert(0, "The time limit was reached. These are the runs that had finished.")
     notes = _notes(comparison)
     print(_for_the_terminal(comparison, table, sentences, rows, folder))
 
@@ -90,8 +99,13 @@ def conclude(comparison: Comparison, wishes: Wishes, folder: Path | None = None)
     if "failed" in outcomes:
         return EXIT_CODES["failed"]
     if rows.speedup.isna().any():
-        return 1
+        return out_of_time(wishes) if comparison.is_out_of_time else 1
     return EXIT_CODES["undecided" if "undecided" in outcomes else "passed"]
+
+
+def out_of_time(wishes: Wishes) -> int:
+    """The exit status if the time limit left a side without a run."""
+    return 1 if wishes.limit is None else EXIT_CODES["undecided"]
 
 
 def _for_the_terminal(
@@ -117,6 +131,8 @@ def _for_the_terminal(
 def _to_settle(comparison: Comparison, rows: pd.DataFrame) -> list[str]:
     is_gate = (rows.gate != "").any()
     is_open = (rows.gate == "undecided") if is_gate else (rows.verdict == "inconclusive")
+    if is_gate:  # more runs remove no obstacle
+        is_open &= pd.Series([not side.obstacle for side in comparison.sides[1:]])
     return [f"{comparison.more_runs}."] if is_open.any() and not comparison.is_interrupted else []
 
 
@@ -140,8 +156,10 @@ def _rows(comparison: Comparison, wishes: Wishes) -> list[dict[str, Any]]:
             row |= side.ratio.named("speedup", "ci")
             row["verdict"] = verdict(side.ratio, wishes.margin)
         if side.ratio and wishes.limit is not None and not comparison.is_interrupted:
-            is_miscounted = any(doubt.kind == "different counting" for doubt in side.doubts)
-            row["gate"] = "undecided" if is_miscounted else gate(side.ratio, wishes.limit)
+            row["gate"] = gate(side.ratio, wishes.limit, side.obstacle)
+        row |= side.coverage | {
+            "baseline_epoch_end_seconds": base.coverage.get("epoch_end_seconds")
+        }
         rows.append(row | doubt_columns(side.doubts, side.remarks, is_ratio=bool(side.ratio)))
     return rows
 
@@ -164,7 +182,14 @@ def _table(comparison: Comparison, rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: cells for name, cells in columns.items() if any(cells)})
 
 
-def _sentence(row: Any, comparison: Comparison, limit: float | None) -> str:
+def _coverage(comparison: Comparison) -> list[str]:
+    of_sides = [side.coverage for side in comparison.sides if side.coverage.get("timed_steps")]
+    if not of_sides:
+        return []
+    return [f"The timing covers {comparison.covered or coverage(pd.DataFrame(of_sides))}."]
+
+
+def _sentence(row: Any, side: Side, comparison: Comparison, limit: float | None) -> str:
     if pd.isna(row.speedup):
         failed = row.side if row.baseline_repeats else row.baseline
         return f"There is no speedup of {row.side}, since no run of {failed} finished."
@@ -179,6 +204,8 @@ def _sentence(row: Any, comparison: Comparison, limit: float | None) -> str:
         "failed": f"Failed: it is surely {slower}.",
         "undecided": f"The runs cannot tell whether it is {slower}.",
     }
+    if row.gate == "undecided" and side.obstacle:
+        return f"{text}. The runs cannot tell whether it is {slower}: {side.obstacle.reason}."
     return f"{text}. {endings[row.gate]}"
 
 

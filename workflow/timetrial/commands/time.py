@@ -84,6 +84,8 @@ def _write_study(
     elif not hardware and _is_served(file):
         target_name = ""
     study["workloads"][name].update(keys)
+    if "steps" in keys or "progress" in keys or not command.is_protected:
+        study["workloads"][name].pop("thin_to", None)  # these time the start of an epoch
     if target_name and isinstance(study.get("targets"), dict):
         study["targets"].setdefault(target_name, target.hardware_settings(exclude_defaults=True))
     if repeats is not None:
@@ -94,7 +96,7 @@ def _write_study(
     if not file.exists() and not command.steps:
         log = Path("logs", name, "trial.log")
         trial = try_command(name, command, target_name, target, results, log)
-        study["workloads"][name].update(steps_for(trial))
+        study["workloads"][name].update(steps_for(trial, command))
     text = io.StringIO()
     yaml.dump(study, text)
     write_atomically(file, text.getvalue())

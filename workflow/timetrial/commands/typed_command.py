@@ -100,12 +100,28 @@ def try_command(
     return trial
 
 
-def steps_for(trial: Record) -> dict[str, int]:
-    """A round number of steps that take about ten seconds. None for a script that ended itself."""
-    if not (trial.script and trial.script.was_stopped and trial.clocks.train):
+def steps_for(trial: Record, command: Command) -> dict[str, int]:
+    """The keys for a round number of steps that take about ten seconds, spread over an epoch.
+
+    There are none for a script that ended by itself, unless its epochs could be seen.
+    """
+    script = trial.script
+    if not (script and trial.clocks.train):
         return {}
-    steps = max(FEWEST_STEPS, SECONDS_TO_TIME * (trial.effective.steps or 1) / trial.clocks.train)
-    return {"steps": int(round(steps, -math.floor(math.log10(steps))))}
+    epoch = script.epoch
+    may_thin = command.is_protected and not script.why_not_thinned and epoch and epoch.is_thinned
+    if not (script.was_stopped or may_thin):
+        return {}
+    seconds = trial.clocks.train - trial.phases[0].get("epoch_end", 0)
+    wanted = max(FEWEST_STEPS, SECONDS_TO_TIME * (trial.effective.steps or 1) / seconds)
+    steps = int(round(wanted, -math.floor(math.log10(wanted))))
+    if not (may_thin and epoch and epoch.batches):
+        return {"steps": steps}
+    batches_per_step = epoch.batches / epoch.steps
+    if batches_per_step > 1:
+        batches_per_step = round(batches_per_step)
+    batches = math.ceil((command.warmup_steps + steps) * batches_per_step)
+    return {"steps": steps, "thin_to": max(FEWEST_STEPS, batches)}
 
 
 def take_stop_signals_as_ctrl_c() -> None:

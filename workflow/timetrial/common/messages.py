@@ -25,3 +25,9 @@ def shortened(text: str, most: int) -> str:
     """Cut text out of the middle, since similar names differ at one end or the other."""
     half = (most - 1) // 2
     return text if len(text) <= most else f"{text[:half]}…{text[half + 1 - most :]}"
+
+
+def stated_total(after_a_step: str) -> int | None:
+    """The number of steps that a line of progress gives after its own, as in `step 5/400`."""
+    found = re.match(r" *(?:/|of) *(\d{1,3}(?:,\d{3})+|\d{1,15})(?![\d.]*[kM])", after_a_step)
+    return int(found[1].replace(",", "")) if found else None

@@ -1,5 +1,6 @@
 """Text, CSV and JSONL files, as programs and people save them."""
 
+import codecs
 import csv
 import io
 import json
@@ -40,6 +41,12 @@ def as_text(data: bytes) -> str:
 
 def read_text(path: Path) -> str:
     return as_text(path.read_bytes())
+
+
+def text_stream(file: Any, errors: str = "replace") -> io.TextIOWrapper:
+    """For a file too large to hold: decode by the byte-order mark, or else as UTF-8."""
+    is_wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", errors)
 
 
 def lines_of(text: str) -> list[str]:

@@ -34,12 +34,12 @@ from timetrial.launch.environment import secrets_of
 from timetrial.launch.recording import CrashError, Draft, reserve_file
 from timetrial.launch.resolve import run_config
 from timetrial.launch.scripts.output import Output
-from timetrial.launch.scripts.run import ScriptRun
+from timetrial.launch.scripts.run import KeptFileError, ScriptRun
 from timetrial.launch.supervisor import Ending, shorten_log, supervise, watchdog
 from timetrial.records.parts import DatasetFacts, Hashes
 from timetrial.records.protocol import CODE
 from timetrial.records.store import require_writable
-from timetrial.study.command import Command
+from timetrial.study.command import Command, without_folders
 from timetrial.study.spec import Spec
 
 STAGE_VARIABLE = "TIMETRIAL_STAGE_DIR"
@@ -61,28 +61,35 @@ class Launcher:
                 return self._time_script(self.spec.workload)
             return self._train(stack)
 
-    def _time_script(self, command: Command) -> Path | None:
+    def _time_script(self, command: Command, why_not_thinned: str | None = None) -> Path | None:
+        """If thinning or the files kept from earlier runs may have made it fail, try without."""
         if self.node:
             raise InputError("--rendezvous: on several nodes, a command needs Slurm.")
         with self._recording(Hashes(data="", code=CODE), facts=None) as (channel, draft):
-            run = ScriptRun(self.spec, command, channel, self.log, self.on_progress)
+            run = ScriptRun(
+                self.spec, command, channel, self.log, self.on_progress, why_not_thinned
+            )
             try:
                 run.run()
             except KeyboardInterrupt:
                 draft.save(channel)  # if its timed steps were over
                 raise
             except CrashError as error:
-                if not run.workspace.downloads.has_restored:
+                if run.was_thinned and not isinstance(error, KeptFileError):
+                    without = "thinning its epoch"
+                    why_not_thinned = without_folders(str(error).splitlines()[0])
+                elif run.workspace.downloads.has_restored:
+                    without = "the files kept from earlier runs"
+                    run.workspace.downloads.give_up()
+                else:
                     raise
-                run.workspace.downloads.give_up()
-                retry = f"It starts again, without the files kept from earlier runs: {error}"
-                print(retry, file=self.log, flush=True)
+                print(f"It starts again without {without}: {error}", file=self.log, flush=True)
             else:
                 path = draft.save(channel)
                 if path and run.was_signalled:
                     raise StoppedWhenDoneError(path)
                 return path
-        return self._time_script(command)
+        return self._time_script(command, why_not_thinned)
 
     def _train(self, stack: ExitStack) -> Path | None:
         spec = self.spec

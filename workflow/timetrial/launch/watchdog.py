@@ -1,6 +1,7 @@
 """Runs only if a launcher is killed: it ends the run's processes, and saves what they measured."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from timetrial.launch.channel import Channel, remove_channel
@@ -10,5 +11,6 @@ from timetrial.launch.supervisor import kill_processes_of
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     kill_processes_of(folder)
-    Draft.read(folder).save(Channel(folder))
+    with suppress(FileNotFoundError):  # a setup has no record
+        Draft.read(folder).save(Channel(folder))
     remove_channel(folder)

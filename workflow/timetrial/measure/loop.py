@@ -21,7 +21,7 @@ WITH_CUDA_GRAPHS = ("reduce-overhead", "max-autotune")
 class Loop:
     """Building one does start-up and warm-up, and then restores the checkpoint if there is one."""
 
-    def __init__(self, run: Run, last_step: int) -> None:
+    def __init__(self, run: Run, last_step: int, first_stop: int | None = None) -> None:
         self.run = run
         self.last_step = last_step
         stopwatch = run.stopwatch
@@ -37,7 +37,7 @@ class Loop:
         stopwatch.seconds["startup"] = stopwatch.since_launch()
         run.report("warming up")
         with stopwatch.running("warmup"):
-            self.trainer = warm_up(run, setup)
+            self.trainer = warm_up(run, setup, first_stop or last_step)
             self.meter.forget_warm_up(self.data.bytes_on_device)
         self.pauses = Pauses(run.world, run.config.checkpoint_minutes)
         self.checkpoint = Checkpoint(run, self.trainer, self.history)

@@ -61,7 +61,7 @@ def time_to_quality(run: Run) -> None:
     seconds = run.stopwatch.seconds
     result.reached = False
     every = training.eval_every
-    loop = Loop(run, training.steps)
+    loop = Loop(run, training.steps, first_stop=min(every, training.steps))
     metric = METRICS[result.quality.metric]
     goal = training.quality_target or 0
 

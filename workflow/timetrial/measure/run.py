@@ -35,6 +35,7 @@ from timetrial.measure.world import World, join_world
 from timetrial.records.environment import speed_variables
 from timetrial.records.imports import import_hashes
 from timetrial.records.parts import Clocks, Effective, Measurement, Quality
+from timetrial.records.protocol import TIMING
 from timetrial.tasks._shared.packing import require_packable
 from timetrial.tasks.base import Task, load_task
 from timetrial.tasks.models.user import takes_channels_last
@@ -109,6 +110,7 @@ def start_up(run: Run) -> Setup:
         steps=config.training.steps,
         seed=config.training.seed,
         warmup_steps=warmup_steps,
+        timing=TIMING,
         input="decoded" if config.decoded else data.source.kind,
         decoded_size=config.decoded.size if config.decoded else None,
         **config.info.modality.size_setting(config.model.shape),
@@ -220,8 +222,11 @@ def read_back(run: Run, before: Before) -> None:
         result.imports = found | result.imports  # a file may be edited while its old text runs
 
 
-def warm_up(run: Run, setup: Setup) -> Trainer:
-    """Take real steps and then undo them, so that all real training is on the training clock."""
+def warm_up(run: Run, setup: Setup, first_stop: int) -> Trainer:
+    """Take real steps and then undo them, so that all real training is on the training clock.
+
+    `first_stop` is the step after which training will first pause or end.
+    """
     config = run.config
     world = run.world
     effective = run.result.effective
@@ -244,6 +249,11 @@ def warm_up(run: Run, setup: Setup) -> Trainer:
         trainer = Trainer(task, parallel, config.training, choices, world, timer)
         for step in chain([first_step], steps):
             trainer.step(step, lr=0)
+        if data.training_workers:  # only now, or their queues would fill during the slow steps
+            for step in data.lead_in(first_stop):
+                trainer.step(step, lr=0)
+                warmup_steps += 1
+    effective.warmup_steps = warmup_steps
     _undo_steps(trainer, initial)
     torch.manual_seed(config.training.seed + world.rank)
     effective.compile = compiled_graphs() > graphs_before

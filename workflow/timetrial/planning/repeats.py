@@ -6,7 +6,7 @@ from statistics import variance
 
 from timetrial.records.disturbance import clean_runs
 from timetrial.records.format import Record
-from timetrial.records.older import measured_alike, older_rules
+from timetrial.records.older import is_of_an_older_edition, measured_alike
 from timetrial.study.settings import Purpose, Study
 
 STUDENTS_T = 2.306  # for a 95% interval from two pilots of five runs
@@ -48,7 +48,7 @@ def counting_records(study: Study, records: Sequence[Record]) -> list[Record]:
 def to_go_on_from(study: Study, records: Sequence[Record]) -> list[Record]:
     """The records that a cell keeps. Only today's rules run, so older ones cannot be added to."""
     alike = counting_records(study, records)
-    return [] if older_rules(alike) and not _is_complete(study, alike) else alike
+    return [] if is_of_an_older_edition(alike) and not _is_complete(study, alike) else alike
 
 
 def _is_complete(study: Study, records: Sequence[Record]) -> bool:

@@ -9,12 +9,13 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
 from timetrial.common.secrets import HIDDEN, HOLDER, is_secret, public_variables
 from timetrial.records.format import Record
-from timetrial.records.protocol import RULES, SECONDS_WORTH_SAVING
+from timetrial.records.protocol import RULES, SECONDS_WORTH_SAVING, TIMING
 from timetrial.study.command import HELD_SECRET, Command
 from timetrial.study.recipe import Recipe
 from timetrial.study.settings import Dataset, Target
@@ -111,7 +112,7 @@ def _recorded_variables(record: Record) -> dict[str, str]:
 
 
 def measured_alike(records: Sequence[Record]) -> list[list[Record]]:
-    """One cell's records under each edition of the rules, the newest first.
+    """One cell's records under each edition of the rules and of timing, the newest first.
 
     Those whose samples were counted in an older way, with another result, are left out.
     """
@@ -119,7 +120,26 @@ def measured_alike(records: Sequence[Record]) -> list[list[Record]]:
         last = max(checked, key=lambda record: (_counting(record), record.started))
         records = [record for record in records if counted_alike(record, last)]
     editions = sorted({record.rules for record in records if record.rules}, reverse=True)
-    return [[r for r in records if r.rules in (each, None)] for each in editions] or [list(records)]
+    ways = sorted({way for record in records if (way := timing_of(record))}, reverse=True)
+    groups = (
+        [r for r in records if r.rules in (edition, None) and timing_of(r) in (way, None)]
+        for edition, way in product(editions or [0], ways or [0])
+    )
+    return [group for group in groups if group] or [[]]
+
+
+def timing_of(record: Record) -> int | None:
+    """The edition of the way in which its steps were timed. None if all editions agree on it."""
+    effective = record.effective
+    has_workers = effective.input == "files" and effective.loader_workers
+    has_steps = record.script and not record.is_timed_whole
+    if record.status == "ok" and (has_workers or has_steps):
+        return effective.timing or 1
+    return None
+
+
+def is_of_an_older_edition(records: Sequence[Record]) -> bool:
+    return bool(older_rules(records)) or any((timing_of(r) or TIMING) < TIMING for r in records)
 
 
 def older_rules(records: Sequence[Record]) -> int | None:
@@ -193,7 +213,7 @@ def first_count_against(run: Record) -> Literal["loader", "steps"] | None:
 
 def have_one_model_size(runs: Sequence[Record]) -> bool:
     """Whether their sizes can be compared. The first way saw only one optimiser's weights."""
-    return len({run.script.counting for run in runs if run.script}) <= 1
+    return len({bool(run.script.counting) for run in runs if run.script}) <= 1
 
 
 # How FLOPs were counted, and a model's family.

@@ -138,6 +138,17 @@ class Hashes:
 
 
 @dataclass
+class Epoch:
+    """An epoch of the user's own command."""
+
+    steps: int
+    batches: int | None = None  # of its DataLoader
+    end_seconds: float | None = None  # validation, saving and all else between two; None if unseen
+    is_thinned: bool = False  # the timed steps were spread over all of it
+    uncertainty: Literal["long end", "several loaders"] | None = None
+
+
+@dataclass
 class Script:
     """What was seen of the user's own command."""
 
@@ -160,6 +171,10 @@ class Script:
     writes: Writes | None = None  # None before version 0.2, when they were real
     discarded: list[str] | None = None  # the first few files and folders that it wrote
     kept: list[str] | None = None  # those that were kept for the later runs
+    epoch: Epoch | None = None  # if its length is known
+    round_steps: int | None = None  # if whole rounds were timed
+    slowest_warmup: float | None = None  # the extra seconds of the slowest step before the clock
+    why_not_thinned: str | None = None  # how it failed when it was
 
 
 @dataclass
@@ -192,6 +207,8 @@ class GitState:
 
     commit: str
     is_dirty: bool  # tracked files differed from it
+    # A hash of each source of compiled code that differs from the work tree's, and was not built.
+    unbuilt: dict[str, str] | None = None
 
 
 @dataclass
@@ -221,6 +238,7 @@ class Effective:
     lean_ddp: bool | None = None
     reduce_once: bool | None = None
     rules: int | None = None  # the edition of timetrial's rules; older.py says when it is None
+    timing: int | None = None  # the edition of the way to time it; None for the first
     fast_layers: bool | None = None  # these four are None unless they were on
     shard: bool | None = None
     activation_checkpointing: bool | None = None

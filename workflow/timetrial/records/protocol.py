@@ -9,6 +9,8 @@ CODE = f"protocol-{PROTOCOL}"  # a new record's `hashes.code`
 # count, but no run is added to them.
 RULES = 4
 # The edition of the way in which a command's samples are counted. Raising it makes no record stale.
-COUNTING = 2
+COUNTING = 3
+# The edition of the way to time a command's steps, and those that wait for loader workers.
+TIMING = 2
 
 SECONDS_WORTH_SAVING = 120  # a run that trains for longer saves a checkpoint after its last step

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from timetrial.common.errors import InputError, suggest
 from timetrial.common.files import digest
@@ -76,12 +76,16 @@ class Command(Settings):
     """Steps before the training clock starts, which is at the end of the last of them."""
     steps: Count | None = None
     """Timed steps, after which the command is stopped. Without it, it runs to its end."""
+    thin_to: Count | None = None
+    """Batches to spread over a longer epoch. Timing then goes on to the end of that epoch."""
     progress: str | None = None
     """For a program with no torch optimiser: a pattern for the step number in its output."""
     scaling: Annotated[str, one_of("scaling", "strong", "weak")] = "weak"
     """With `strong`, `samples_per_step` is for all processes together."""
     revision: Annotated[str, Field(min_length=1, max_length=250)] | None = None
     """A git revision of the folder to run, with your untracked files. `.` is the work tree."""
+    setup: Annotated[str, Field(min_length=1, max_length=LONGEST_COMMAND)] | None = None
+    """A line for the shell that builds a revision. It runs once in the revision's copy, untimed."""
     writes: Annotated[str, one_of("writes", "private", "real")] = "private"
     """With `real`, the command may change your files. By default, what it writes is discarded."""
     job: Job | None = None
@@ -146,12 +150,27 @@ class Command(Settings):
             raise InputError(f"{revision!r} is not one revision. Write a branch, tag or commit.")
         return revision
 
-    @field_validator("job")
+    @field_validator("setup")
     @classmethod
-    def _needs_no_dataset(cls, job: Job | None) -> Job | None:
-        if job and job.epochs:
-            raise InputError("a command's epoch cannot be seen. Give 'samples' or 'steps'.")
-        return job
+    def _holds_no_secret(cls, setup: str | None) -> str | None:
+        if setup and without_secrets(setup) != setup and "$" not in setup:
+            raise InputError("it seems to hold a secret. Write $NAME there, and set that variable.")
+        return setup
+
+    @model_validator(mode="after")
+    def _keys_fit_together(self) -> Self:
+        if self.setup and not self.revision:
+            raise InputError("'setup' builds a revision. Name one, or build before you time.")
+        if self.thin_to and not self.steps:
+            raise InputError("'thin_to' needs 'steps'. Add that, or leave it out.")
+        if self.thin_to and self.progress:
+            raise InputError("'thin_to' needs a torch DataLoader. Leave it out, or 'progress'.")
+        if self.thin_to and not self.is_protected:
+            raise InputError(
+                "with `writes: real`, a thinned epoch would save over your checkpoints. Leave out "
+                "'thin_to'."
+            )
+        return self
 
     @property
     def words(self) -> list[str]:
@@ -177,7 +196,8 @@ class Command(Settings):
     def without_paths(self) -> Self:
         """A copy with no secrets and no absolute folders, for records and reports."""
         command = without_folders(re.sub(HELD_SECRET, HIDDEN, without_secrets(self.command)))
-        return self.model_copy(update={"command": command, "folder": Path()})
+        setup = self.setup and without_folders(without_secrets(self.setup))
+        return self.model_copy(update={"command": command, "setup": setup, "folder": Path()})
 
     def global_batch(self, ranks: int) -> int | None:
         return self.samples_per_step * self.batches(ranks) if self.samples_per_step else None

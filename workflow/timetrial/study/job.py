@@ -26,7 +26,7 @@ class Job(Settings):
     steps: LargeCount | None = None
     """The optimiser steps of one run, at the global batch that was measured."""
     epochs: Annotated[Number, Field(gt=0, le=10**9)] | None = None
-    """For a built-in workload, the passes over its dataset in one run."""
+    """The passes over the training data in one run."""
     runs: LargeCount = 1
     """How many such runs you need."""
 

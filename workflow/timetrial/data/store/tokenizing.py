@@ -1,6 +1,5 @@
 """Write the prepared store for text."""
 
-import codecs
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -11,6 +10,7 @@ import numpy as np
 from timetrial.common.errors import InputError
 from timetrial.common.files import digest, require_space, sha256_of
 from timetrial.common.progress import counting
+from timetrial.common.text_files import text_stream
 from timetrial.data.examples.encoding import UnusableError, text_in
 from timetrial.data.examples.reading import Found
 from timetrial.data.layouts._shared.folder import TABLE_SUFFIXES, Folder
@@ -101,10 +101,8 @@ def _write_all(
 def _pieces(paths: Sequence[Path]) -> Iterator[str]:
     """Yield the files' lines with uniform line endings, cutting very long ones into pieces."""
     for path in paths:
-        with path.open("rb") as start:
-            is_wide = start.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         try:
-            with path.open(encoding="utf-16" if is_wide else "utf-8-sig") as file:
+            with text_stream(path.open("rb"), "strict") as file:
                 while piece := file.readline(LONGEST_PIECE):
                     yield piece if len(piece) == LONGEST_PIECE else piece.rstrip("\n") + "\n"
         except UnicodeError:

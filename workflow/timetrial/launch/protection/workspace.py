@@ -4,8 +4,10 @@ With an overlay, the command runs in its own folder, and a revision is laid over
 Otherwise it runs in a mirror of that folder, below the channel's.
 """
 
+import json
 import os
 import re
+import shutil
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -38,6 +40,7 @@ from timetrial.study.command import Command
 from timetrial.study.spec import Spec
 
 ROOT = Path("/")
+DELETED = "deleted.json"  # in the folder of a build
 COPIED_BYTES = 256 * 2**20
 COPIED_ENTRIES = 3000
 CACHE_BYTES = 2**20  # enough for a library's locks and notes
@@ -50,9 +53,19 @@ FOLDER_VARIABLES = ("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", *LIBRARY_CACHES
 
 class Workspace:
     def __init__(
-        self, spec: Spec, command: Command, program: Program, channel: Path, commit: str | None
+        self,
+        spec: Spec,
+        command: Command,
+        program: Program,
+        channel: Path,
+        commit: str | None,
+        build: Path | None = None,
     ) -> None:
-        """Lay the files out. `commit` is that of a revision to run in the work tree's place."""
+        """Lay the files out.
+
+        `commit` is that of a revision to run in the work tree's place, and `build` is the folder in
+        which `save_build` has kept what its setup made.
+        """
         self.program = program
         self.variables = program.variables
         self.channel = channel.resolve()
@@ -68,7 +81,7 @@ class Workspace:
         else:
             self.is_mirrored = commit is not None
         self.folder = below(self.root, self.users_folder) if self.is_mirrored else self.users_folder
-        work = [command.command, str(self.users_folder), commit, spec.target.ranks]
+        work = [command.command, command.setup, str(self.users_folder), commit, spec.target.ranks]
         work_hash = digest([*work, spec.software.chosen()])
         store = spec.downloads.resolve()
         self.downloads = Downloads(store, work_hash, self.users_folder, self.variables)
@@ -77,6 +90,7 @@ class Workspace:
 
         place = make_folder(self.root, self.top)
         self.checkout = check_out(self.top, commit, place) if commit else None
+        self._deleted_by_setup = self._restore_build(build) if build else set()
         self._laid_out: list[str] = []
         if self.is_mirrored:
             self._mirror()
@@ -166,10 +180,37 @@ class Workspace:
         """The files that the command has deleted from its mirror, or renamed in it."""
         return [self.users_path(Path(file)) for file in self._laid_out if not os.path.lexists(file)]
 
+    def save_build(self, build: Path) -> None:
+        """Keep all that the command has written or deleted, for the runs that follow a setup."""
+        deleted = self.deleted()
+        for file, status in self.written().items():
+            if stat.S_ISCHR(status.st_mode):
+                deleted.append(file)
+            else:
+                below(build / FILES, file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(below(self.root, file), below(build / FILES, file))
+        (build / DELETED).write_text(json.dumps(list(map(str, deleted))))
+
+    def _restore_build(self, build: Path) -> set[Path]:
+        for entry in _files_below(build / FILES):
+            file = ROOT / Path(entry).relative_to(build / FILES)
+            place = make_folder(self.root, file.parent) / file.name
+            place.unlink(missing_ok=True)
+            shutil.copy2(entry, place, follow_symlinks=False)
+        deleted = set(map(Path, json.loads((build / DELETED).read_bytes())))
+        for file in deleted:
+            with suppress(OSError):
+                below(self.root, file).unlink()
+        return deleted
+
+    def _absent(self) -> set[Path]:
+        return self._deleted_by_setup | (self.checkout.absent if self.checkout else set())
+
     def _prepare_the_overlay(self) -> None:
-        if self.checkout:
-            for path in self.checkout.absent:  # such a device is a whiteout, which hides the path
-                os.mknod(make_folder(self.root, path.parent) / path.name, stat.S_IFCHR, 0)
+        for path in self._absent():
+            place = make_folder(self.root, path.parent) / path.name
+            if not os.path.lexists(place):
+                os.mknod(place, stat.S_IFCHR, 0)  # a whiteout, which hides the path
         self.downloads.restore(self.root)
         for place in self._likely_places():
             self._make_folder(place)
@@ -178,7 +219,7 @@ class Workspace:
             copy_others_files(self.root, nearest, Budget(COPIED_BYTES, COPIED_ENTRIES))
 
     def _mirror(self) -> None:
-        absent = self.checkout.absent if self.checkout else set()
+        absent = self._absent()
         ours = {self.channel, self.downloads.store}
 
         def is_left_out(path: Path) -> bool:

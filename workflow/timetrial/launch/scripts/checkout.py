@@ -13,12 +13,14 @@ from pathlib import Path
 from timetrial.common.errors import InputError, about
 from timetrial.common.git import SUBMODULE, commit_of, git, has_changes, top_folder
 from timetrial.common.messages import listed
+from timetrial.records.imports import hash_now
 from timetrial.records.parts import GitState
 from timetrial.study.command import Command
 
 SHA256_LENGTH = 64
 LFS_POINTER = re.compile(rb"version https://git-lfs\S+\s+oid sha256:(\w{64})\s+size \d+\s*")
 LFS_POINTER_SIZES = range(120, 150)
+COMPILED_SOURCES = ".c .cc .cpp .cxx .cu .cuh .hip .h .hpp .mm .pyx .pxd .rs .f90"
 LEFT_BEHIND = (".git", "__pycache__")  # they alone are no reason for a folder to exist
 
 
@@ -41,6 +43,7 @@ class Checkout:
     committed: set[str]  # the revision's files
     tracked: set[str]  # those in the user's index
     absent: set[Path]  # the work tree's files and folders that the revision must not see
+    unbuilt: dict[str, str]  # as in a record's `git`
 
     def settles(self, file: Path) -> bool:
         """Whether the commit decides what this file of the work tree holds."""
@@ -69,7 +72,19 @@ def check_out(top: Path, commit: str, folder: Path) -> Checkout:
     with about(f"revision: {commit[:10]} could not be checked out: "):
         committed = _extract(_git_folder(top), top, commit, folder)
         tracked = set(git(top, "ls-files", "-z", "--recurse-submodules").split("\0")) - {""}
-    return Checkout(top, committed, tracked, _absent(top, tracked - committed, folder))
+    absent = _absent(top, tracked - committed, folder)
+    return Checkout(top, committed, tracked, absent, _unbuilt(top, committed | tracked, folder))
+
+
+def _unbuilt(top: Path, names: set[str], folder: Path) -> dict[str, str]:
+    """The revision finds the work tree's built files, unless they are committed too."""
+
+    def differing(suffixes: list[str]) -> dict[str, str]:
+        wanted = sorted(name for name in names if Path(name).suffix.lower() in suffixes)
+        pairs = {name: (hash_now(folder, name), hash_now(top, name)) for name in wanted}
+        return {name: mine or "absent" for name, (mine, theirs) in pairs.items() if mine != theirs}
+
+    return {} if differing([".so", ".dylib"]) else differing(COMPILED_SOURCES.split())
 
 
 def _extract(repository: Path, work_tree: Path, commit: str, folder: Path) -> set[str]:

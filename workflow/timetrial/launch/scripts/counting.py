@@ -56,6 +56,8 @@ def count_samples(steps: Sequence[Step], axes: Mapping[int, Axis], warmup: int) 
     for each in inputs:
         if views := _views(each.sizes, delivered, compared):
             agreements.append((each, views))
+    if _has_ready_made_batches(steps, loaders, inputs[0], agreements):
+        return Count(inputs[0].sizes, "model", loader_batch, usual(inputs[0].sizes[warmup:]))
     if not agreements:
         return _disagreement(steps, loaders, inputs[0], loader_batch, warmup)
 
@@ -76,13 +78,20 @@ def count_samples(steps: Sequence[Step], axes: Mapping[int, Axis], warmup: int) 
     count = Count(samples, "loader", loader_batch, usual(chosen.sizes[warmup:]), views)
     fresh = sum(batch.size for step in compared for batch in steps[step].batches)
     count.updates_per_batch = max(1, round(sum(samples[step] for step in compared) / fresh))
-    if views > 1 and usual([b.size for step in steps for b in step.batches]) == 1:
-        count.uncertainty = "sources"  # the dataset's items may be ready-made batches
-        count.other_batch = count.model_batch
-    elif axes_disagree:
+    if axes_disagree:
         count.uncertainty = "axis"
         count.other_batch = best_batch
     return count
+
+
+def _has_ready_made_batches(
+    steps: Sequence[Step], loaders: set[int], inputs: Inputs, agreements: list[tuple[Inputs, int]]
+) -> bool:
+    """Whether the loaders give one item at a time, of which a model takes many rows at once."""
+    items = usual([b.size for step in steps for b in step.batches if b.dataset in loaders])
+    calls = (call for step in steps for call in step.calls if inputs.model in (call.model, None))
+    rows = usual([call.sizes[inputs.axis] for call in calls])
+    return items == 1 and rows > 1 and all(views > 1 for _, views in agreements)
 
 
 def _without_views(

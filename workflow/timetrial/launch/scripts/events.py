@@ -29,6 +29,7 @@ class Batch:
     dataset: int
     size: int  # 0 if the loader does not make the batch itself
     wait: float
+    arrived: float = 0  # by the hook's clock
     is_evaluated: bool = False  # a model took it without training on it
     is_trained: bool = False
 
@@ -59,8 +60,10 @@ def steps_of(report: dict[str, Any], first: int, last: int) -> list[Step]:
         for place in range(start, end, WIDTH):
             kind, source, *values = numbers[place : place + WIDTH]
             if kind == BATCH:
-                size, wait, has_gradients, _ = values
-                latest = Batch(int(source), int(size), wait, is_evaluated=not has_gradients)
+                size, wait, has_gradients, arrived = values
+                latest = Batch(
+                    int(source), int(size), wait, arrived, is_evaluated=not has_gradients
+                )
                 step.batches.append(latest)
                 continue
             if kind == END_OF_DATA:

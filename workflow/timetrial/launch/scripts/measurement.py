@@ -8,6 +8,7 @@ from timetrial.launch.scripts.provenance import libraries
 from timetrial.launch.scripts.timing import Timing
 from timetrial.records.environment import instruction_set, speed_variables
 from timetrial.records.parts import Clocks, Losses, Measurement, Script
+from timetrial.records.protocol import TIMING
 from timetrial.study.command import Command
 
 ADD_PROGRESS = r"Add 'progress', a pattern for the step number in its output, such as 'step (\d+)'"
@@ -19,12 +20,14 @@ def add_steps(
     result: Measurement, command: Command, timings: Sequence[Timing], launched: float
 ) -> None:
     """Add the clocks. There is a timing for each rank, or one for them all."""
-    slowest = max(timings, key=lambda timing: sum(timing.seconds))
+    slowest = max(timings, key=lambda timing: timing.train)
     result.clocks = Clocks(
         startup=round(slowest.ready - launched, 6),
         warmup=round(slowest.start - slowest.ready, 6),
-        train=round(sum(slowest.seconds), 6),
-        total=round(slowest.end - launched, 6),
+        train=round(slowest.train, 6),
+        total=round(
+            (slowest.start + slowest.train if slowest.epoch else slowest.end) - launched, 6
+        ),
     )
     result.phases = [timing.phases() for timing in timings]
     steps, seconds = slowest.curve()
@@ -36,6 +39,10 @@ def add_steps(
     timed_by: Any = "progress" if command.progress else "optimizer"
     result.script = Script(timed_by, slowest.was_stopped, pauses=len(slowest.pauses()))
     result.script.skipped_steps = slowest.skipped_steps or None
+    result.script.epoch = slowest.epoch
+    result.script.round_steps = slowest.round_steps
+    result.script.slowest_warmup = round(slowest.slowest_warmup, 6)
+    result.effective.timing = TIMING
 
 
 def add_training(result: Measurement, reports: Sequence[Report]) -> None:

@@ -16,6 +16,7 @@ from timetrial.launch.command import Program, free_port, on_each_node
 from timetrial.launch.environment import environment, interpreter, with_first
 from timetrial.launch.protection.methods import method_for, require_a_child
 from timetrial.launch.protection.workspace import Workspace
+from timetrial.launch.scripts.provenance import LARGEST_SETTINGS_FILE, SETTINGS_FILES
 from timetrial.records.environment import SPEED_VARIABLES
 from timetrial.study.command import HELD_SECRET, PLACEHOLDERS, Command
 from timetrial.study.spec import Spec
@@ -24,6 +25,7 @@ HOOK = PACKAGE / "measure" / "hook"
 PYTHON = r"python[\d.]*"
 CHOOSE_THEIR_PYTHON = ("uv", "conda", "mamba", "micromamba", "poetry", "pixi", "pdm", "pipenv")
 TRIAL_SECONDS = 3
+TRIAL_BATCHES = 3000  # enough for its warm-up, however many make a step
 SECONDS_TO_LEAVE = 10  # after the hook has stopped it, a script may still close its files
 SECONDS_TO_SAVE = 600  # if they are the user's own
 SECONDS_TO_REPORT = 1  # a program with `progress` goes on, while the hook reports its libraries
@@ -73,7 +75,11 @@ def program_in(workspace: Workspace, spec: Spec, command: Command) -> Program:
 
 
 def install_hook(
-    spec: Spec, command: Command, channel: Path, mirrored: tuple[Path, Path] | None = None
+    spec: Spec,
+    command: Command,
+    channel: Path,
+    mirrored: tuple[Path, Path] | None = None,
+    may_thin: bool = True,
 ) -> None:
     """`mirrored` is the project's folder and its mirror, if the command runs in one."""
     (channel / "scratch").mkdir()
@@ -81,11 +87,18 @@ def install_hook(
     package = channel / "hook" / "timetrial_hook"
     shutil.copytree(HOOK, package, ignore=shutil.ignore_patterns("__pycache__"))
     (package / "sitecustomize.py").rename(package.with_name("sitecustomize.py"))
+    chooses_steps = spec.trial and not command.steps and command.is_protected
+    thin_to = TRIAL_BATCHES if chooses_steps else command.thin_to
     settings = {
         "has_progress": bool(command.progress),
         "warmup_steps": command.warmup_steps,
         "steps": steps_to_time(spec, command),
         "seconds": TRIAL_SECONDS if spec.trial else None,
+        "thin_to": thin_to if may_thin else None,
+        "spreads_all": chooses_steps,  # a sorted epoch's first steps would give the wrong pace
+        "seed": spec.repeat,
+        "suffixes": SETTINGS_FILES,
+        "largest_file": LARGEST_SETTINGS_FILE,
         "is_profiled": spec.purpose.explain,
         "reports": reports_needed(spec),
         "variables": SPEED_VARIABLES,

@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
@@ -13,7 +14,19 @@ from timetrial.launch.recording import CrashError
 from timetrial.records.imports import hash_now, name_of
 from timetrial.study.command import Command
 
-SETTINGS_FILES = (".py", ".sh", ".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".gin")
+SETTINGS_FILES = (
+    ".py",
+    ".sh",
+    ".yaml",
+    ".yml",
+    ".json",
+    ".toml",
+    ".ini",
+    ".cfg",
+    ".gin",
+    ".conf",
+    ".jsonnet",
+)
 LARGEST_SETTINGS_FILE = 10**6  # bytes; a larger one is data
 
 
@@ -44,6 +57,7 @@ class OwnFiles:
     def __init__(self, command: Command, workspace: Workspace) -> None:
         self._workspace = workspace
         self._folder = workspace.users_folder
+        self._made = time.time()
         self._named = {
             file: (file.stat().st_mtime_ns, hash_now(self._folder, str(file)))
             for file in self._named_in(command.words)
@@ -61,12 +75,28 @@ class OwnFiles:
             is_input = file.exists() and file.stat().st_mtime_ns == modified
             if text and (is_input or file.suffix in (".py", ".sh")):
                 found[workspace.users_path(file)] = text
+        found = {file: text for file, text in found.items() if not workspace.has_written(file)}
         named = {}
-        for file, text in found.items():
-            is_settled = checkout and checkout.settles(file)
-            if self._is_kept(file) and not is_settled and not workspace.has_written(file):
+        for file, text in (self._opened(processes) | found).items():
+            if self._is_kept(file) and not (checkout and checkout.settles(file)):
                 named[name_of(self._folder, file)] = text
         return {name: named[name] for name in sorted(filter(None, named))}
+
+    def _opened(self, processes: Sequence[Mapping[str, Any]]) -> dict[Path, str]:
+        """The project's settings files that the command has read, as the user has them."""
+        workspace = self._workspace
+        opened = {
+            workspace.users_path(Path(file)): text
+            for each in processes
+            for file, text in each["opened"].items()
+        }
+        return {
+            file: text
+            for file, text in opened.items()
+            if file.is_relative_to(workspace.top)
+            and hash_now(self._folder, str(file)) == text
+            and (workspace.method or file.stat().st_mtime < self._made)
+        }
 
     def _named_in(self, words: list[str]) -> Iterator[Path]:
         parts = {part for word in words for part in [word, *re.split(r"[\s=]", word)]}

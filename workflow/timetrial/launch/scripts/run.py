@@ -18,6 +18,7 @@ from timetrial.launch.protection.outputs import settle_outputs
 from timetrial.launch.protection.workspace import Workspace
 from timetrial.launch.recording import CrashError
 from timetrial.launch.scripts import measurement
+from timetrial.launch.scripts.building import built
 from timetrial.launch.scripts.checkout import git_state
 from timetrial.launch.scripts.meters import Meters
 from timetrial.launch.scripts.output import LONGEST_LINE, Output
@@ -29,9 +30,10 @@ from timetrial.launch.scripts.program import (
     script_program,
     steps_to_time,
 )
+from timetrial.launch.scripts.progress import ProgressClock
 from timetrial.launch.scripts.provenance import OwnFiles
 from timetrial.launch.scripts.samples import add_samples
-from timetrial.launch.scripts.timing import ProgressClock, Timing
+from timetrial.launch.scripts.timing import Timing
 from timetrial.launch.supervisor import Ending, supervise
 from timetrial.records.environment import speed_variables
 from timetrial.records.parts import Effective, Measurement, Quality, Script, Usage
@@ -43,6 +45,10 @@ SECONDS_BEFORE_HINT = 30
 SECONDS_OF_A_TRIAL_WITHOUT_STEPS = 120
 
 
+class KeptFileError(CrashError):
+    """A run has changed a file that an earlier one had prepared, so their work may differ."""
+
+
 class ScriptRun:
     def __init__(
         self,
@@ -51,7 +57,9 @@ class ScriptRun:
         channel: Channel,
         log: IO[str],
         on_progress: Callable[[Progress], None],
+        why_not_thinned: str | None = None,
     ) -> None:
+        self.why_not_thinned = why_not_thinned
         self.spec = spec
         self.command = command
         self.channel = channel
@@ -67,7 +75,10 @@ class ScriptRun:
         with about(f"workloads.{spec.workload_name}."):
             self.git = git_state(command)
             commit = self.git.commit if self.git and command.needs_checkout else None
-            self.workspace = Workspace(spec, command, program, channel.folder, commit)
+            build = built(spec, command, self.machine, commit, log) if command.setup else None
+            self.workspace = Workspace(spec, command, program, channel.folder, commit, build)
+            if self.git and self.workspace.checkout and not command.setup:
+                self.git.unbuilt = self.workspace.checkout.unbuilt or None
             self.program = program_in(self.workspace, spec, command)
         seconds = TRIAL_SECONDS if spec.trial else None
         self.clock = ProgressClock(
@@ -88,13 +99,23 @@ class ScriptRun:
         return self.usage is not None
 
     @property
+    def was_thinned(self) -> bool:
+        return (self.channel.folder / "thinned").exists()
+
+    @property
     def launched(self) -> float:
         """When the command started, after its protection. Several nodes have several clocks."""
         return (self.spec.target.nodes == 1 and self.workspace.began()) or self._started
 
     def run(self) -> None:
         """Send the measurement through the channel, or raise why there is none."""
-        install_hook(self.spec, self.command, self.channel.folder, self.workspace.mirrored_project)
+        install_hook(
+            self.spec,
+            self.command,
+            self.channel.folder,
+            self.workspace.mirrored_project,
+            may_thin=not self.why_not_thinned,
+        )
         ending = self._supervise()
         has_finished = self.is_finishing or self._has_all_steps()
         self.was_signalled = bool(ending.signalled)
@@ -111,6 +132,8 @@ class ScriptRun:
             result.script.writes = self.workspace.writes
         else:
             result = self._measurement(ending.time)
+        if result.status == "diverged" and self.was_thinned:  # its schedule may have been shortened
+            raise CrashError("it diverged")
         self.channel.send_measurement(result)
         is_worth_settling = self.command.is_protected and not self.was_signalled
         if result.script and result.status != "oom" and is_worth_settling:
@@ -118,7 +141,7 @@ class ScriptRun:
             if self.workspace.downloads.has_restored and self.workspace.downloads.were_changed(
                 written
             ):
-                raise CrashError("it changed a file that an earlier run had prepared")
+                raise KeptFileError("it changed a file that an earlier run had prepared")
             redactor = self.output.redactor
             outputs = settle_outputs(self.workspace, written, self._first_update(), redactor)
             result.script.discarded, result.script.kept = outputs
@@ -169,7 +192,7 @@ class ScriptRun:
             state = "training"
         self.meters.look(state)
         if state == "training":
-            self.show(Progress(state, timed, self.steps or 0))
+            self.show(Progress(state, timed, max(timed, self.steps) if self.steps else 0))
         elif not done and running > SECONDS_BEFORE_HINT:
             self.show(Progress("running, with no step seen yet"))
         else:
@@ -235,27 +258,26 @@ class ScriptRun:
             result.script = Script("whole", was_stopped=self.is_finishing, why_whole=why)
         assert result.script
         result.script.writes = self.workspace.writes
+        result.script.why_not_thinned = self.why_not_thinned
         if timings and reports:
             measurement.add_training(result, reports)
-        if not (timings and timings[0].was_stopped):
+        if not (timings and (timings[0].was_stopped or self.was_thinned)):
             result.clocks.total = round(ended - self.launched, 6)
         if result.effective.device is None:
             result.effective.device = self._device_by_its_memory(result)
         return result
 
     def _timings(self, reports: list[dict[str, Any]]) -> list[Timing]:
-        if self.clock.timing and self.clock.timing.steps:
-            return [deepcopy(self.clock.timing)]
+        if by_progress := self.clock.settled():
+            return [by_progress]
         if not reports_needed(self.spec) <= len(reports) <= self.spec.target.ranks:
             return []
-        timings = []
-        for report in reports:
-            timing = Timing.from_hook(report, self.command.warmup_steps)
+        timings: list[Timing] = []
+        for report in reports[:1] if self.spec.trial else reports:  # its ranks stop at any step
+            timing = Timing.from_hook(report, self.command.warmup_steps, *timings[:1])
             if timing is None:
                 return []
             timings.append(timing)
-        if self.spec.trial:  # its ranks stop at different steps
-            return timings[:1]
         return timings
 
     def _why_no_step(self, reports: list[dict[str, Any]]) -> str:

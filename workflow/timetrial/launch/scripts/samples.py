@@ -28,7 +28,7 @@ def add_samples(
     # A trial may hear from only one rank, which then stands for them all.
     counts = [timings[rank % len(timings)].count for rank in own.ranks]
     seen = _together(list(filter(None, counts))) if all(counts) else None
-    samples_by_step = seen.samples[command.warmup_steps :] if seen else []
+    samples_by_step = seen.samples[timings[0].warmup_steps :] if seen else []
     seen_batch = usual(samples_by_step)
     stated_batch = command.global_batch(len(own.ranks))
     result.effective.global_batch = stated_batch or seen_batch or None
@@ -110,4 +110,4 @@ def _describe(script: Script, seen: Count) -> None:
 def _fits(stated: int, seen: Count, batch: int, timings: Sequence[Timing]) -> bool:
     """Whether the user's count is one that was seen, or is in tokens of those samples."""
     tokens = batch * (timings[0].length or 1)
-    return stated in (batch, seen.other_batch, seen.model_batch, tokens)
+    return stated in (batch, seen.other_batch, seen.loader_batch, seen.model_batch, tokens)

@@ -6,7 +6,7 @@ from array import array
 
 # Each event is six numbers: its kind, the id of its dataset or model, and four that depend on
 # the kind.
-BATCH = 0  # its size, or 0 if that is unknown; the seconds of waiting; 1 if gradients were on; 0
+BATCH = 0  # its size, or 0 if that is unknown; the seconds of waiting; 1 with gradients; its time
 CALL = 1  # two sizes of its input; the backward pass that reached it, or 0; 1 if the input repeats
 CALL_WITHOUT_GRADIENTS = 2
 END_OF_DATA = 3

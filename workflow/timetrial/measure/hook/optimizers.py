@@ -10,6 +10,8 @@ from typing import Any, Callable
 from .wrapping import wrap
 
 STEPS_TO_TAKE_OVER = 20  # by another optimiser, while the followed one takes none
+SHORTEST_TURN = 2  # steps
+LONGEST_TURN = 10  # of a critic, in turns of its actor
 MOST_RESTARTS = 2  # a script may make a new optimiser for each epoch
 STEPS_TO_SHOW_A_HABIT = 10  # a sweep, or a step within a step
 SMALLEST_SWEEP = 1.02  # the factor by which a finder raises the learning rate in each step
@@ -18,13 +20,22 @@ SMALLEST_SWEEP = 1.02  # the factor by which a finder raises the learning rate i
 class Optimizers:
     """Follows one optimiser at a time: the first that steps, until another takes over.
 
-    A GAN has other optimisers beside it, and a learning-rate finder has one before it.
+    A GAN has other optimisers beside it, a critic's takes turns with it, and a learning-rate
+    finder has one before it.
     """
 
-    def __init__(self, on_step: Callable[[], None], on_restart: Callable[[], None]) -> None:
+    def __init__(
+        self, on_step: Callable[[], None], on_restart: Callable[[], None], is_stopped: bool
+    ) -> None:
         self.on_step = on_step
         self.on_restart = on_restart  # the steps so far were not the training
+        self.is_stopped = is_stopped  # whether the script will be, after its timed steps
         self.followed_weights: list[Any] = []
+        self.is_new_round = False  # whether others have had a turn since the step before
+        self.takes_turns = False
+        self._built: weakref.WeakSet[Any] = weakref.WeakSet()  # before any step
+        self._partners: weakref.WeakSet[Any] = weakref.WeakSet()  # they never take over
+        self._followed_steps = 0
         self._followed: Callable[[], Any] = lambda: None
         self._former: Callable[[], Any] = lambda: None
         self._settings: tuple[type, float] | None = None
@@ -47,9 +58,11 @@ class Optimizers:
     def install_in_deepspeed(self, module: Any) -> None:
         wrap(module.DeepSpeedEngine, "_take_model_step", self._deepspeed_step)
 
-    def note_new_optimizer(self) -> None:
+    def note_new_optimizer(self, optimizer: Any) -> None:
         """Building one gives its class the hook, which a subclass's step may then call twice."""
         self._plain_steps = 0
+        if not self._calls:
+            self._built.add(optimizer)
 
     def weights(self) -> list[Any]:
         """Those of the followed optimiser, and of each that has stepped beside it."""
@@ -104,7 +117,11 @@ class Optimizers:
             # Between its calls, ZeRO 3 leaves the optimiser with no weights.
             weights = _weights_of(optimizer) if engine is None else list(engine.parameters())
             self._follow(optimizer, weights)
-        self._steps_of_others.clear()
+        self._followed_steps += 1
+        self.is_new_round = False
+        if self._steps_of_others:
+            self.is_new_round = max(self._steps_of_others.values()) >= SHORTEST_TURN
+            self._steps_of_others.clear()
         if self._steady_steps < STEPS_TO_SHOW_A_HABIT:
             self._steady_steps += 1
             if self._is_sweeping(_learning_rate(optimizer)):
@@ -121,7 +138,13 @@ class Optimizers:
                 return True
         steps = self._steps_of_others.get(id(optimizer), 0) + 1
         self._steps_of_others[id(optimizer)] = steps
-        return steps >= STEPS_TO_TAKE_OVER
+        if optimizer in self._partners:
+            return False
+        # Its turn could hold all the timed steps, before it shows itself to be one.
+        may_be_a_critic = self.is_stopped and optimizer in self._built
+        return steps >= max(
+            STEPS_TO_TAKE_OVER, LONGEST_TURN * self._followed_steps if may_be_a_critic else 0
+        )
 
     def _shares_weights(self, optimizer: Any) -> bool:
         followed = set(map(id, self.followed_weights))
@@ -133,6 +156,9 @@ class Optimizers:
         goes_on = before is None and self._settings in (None, settings)
         if optimizer is self._former():  # the two take turns, so the first of them is followed
             self._former = lambda: None
+            if before is not None:
+                self.takes_turns = True
+                self._partners.add(before)
         else:
             self._former = self._followed
             if before is not None:
@@ -141,6 +167,8 @@ class Optimizers:
         self._seen.add(optimizer)
         self._settings = settings
         self._steady_steps = 0
+        self._followed_steps = 0
+        self._steps_of_others.clear()
         self.followed_weights = weights
         if not goes_on and self._restarts < MOST_RESTARTS:
             self._restarts += 1

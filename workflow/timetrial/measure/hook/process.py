@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import hashlib
+import io
 import json
 import os
 import resource
@@ -14,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .settings_files import SettingsFiles
 from .torch_facts import TorchFacts
 
 CHANNEL = Path(__file__).parents[2]
@@ -30,6 +32,8 @@ class Process:
         self._seen: set[str] = set()
         self._files: dict[str, str] = {}  # the user's own, each with the hash of its text
         self._packages: dict[str, str] = {}  # installed ones, each with the folder that holds it
+        self._opened: dict[str, str] = {}  # settings files, each with the hash of its text
+        self.settings_files = SettingsFiles(self.settings["suffixes"], self._note_opened)
 
     def use(self, torch: Any) -> None:
         self.torch = TorchFacts(torch)
@@ -37,6 +41,7 @@ class Process:
     def keep_reporting(self) -> None:
         """Report after new imports and at the end, so that even a killed program has a report."""
         atexit.register(self.report)
+        self.settings_files.start()
         threading.Thread(target=self._follow, daemon=True, name="timetrial").start()
 
     def report(self) -> None:
@@ -55,6 +60,7 @@ class Process:
         return {
             "python": sys.version.split()[0],
             "files": self._files.copy(),
+            "opened": self._opened.copy(),
             "packages": self._packages.copy(),
             "environment": {name: os.environ.get(name) for name in self.settings["variables"]},
             "peak_host_bytes": peak if sys.platform == "darwin" else peak * 1024,
@@ -67,7 +73,7 @@ class Process:
             time.sleep(SECONDS_BETWEEN_LOOKS)
             if self.settings["has_progress"] and (CHANNEL / "output").exists():
                 _leave_the_terminal(CHANNEL / "output")
-            now = len(sys.modules), (CHANNEL / "finishing").exists()
+            now = len(sys.modules), len(self._opened), (CHANNEL / "finishing").exists()
             if now != last:
                 last = now
                 self.report()
@@ -81,6 +87,11 @@ class Process:
                 if isinstance(file, str) and file not in self._seen:
                     self._note(file)
 
+    def _note_opened(self, path: str) -> None:
+        with suppress(OSError):
+            if os.path.isfile(path) and os.path.getsize(path) <= self.settings["largest_file"]:
+                self._opened[path] = _hash_of(path)
+
     def _note(self, file: str) -> None:
         path = os.path.join(self._first_folder, file)
         for kind in ("site-packages", "dist-packages"):
@@ -93,7 +104,7 @@ class Process:
             is_own = path.endswith(".py") and not (is_ours or path.startswith(self._stdlib))
             if is_own and path not in self._files:
                 with suppress(OSError):
-                    self._files[path] = _hash_of(Path(path))
+                    self._files[path] = _hash_of(path)
         self._seen.add(file)
 
 
@@ -108,7 +119,8 @@ def _leave_the_terminal(pipe: Path) -> None:
                 os.close(descriptor)
 
 
-def _hash_of(file: Path) -> str:
+def _hash_of(path: str) -> str:
     """The hash that records/imports.py gives."""
-    lines = file.read_bytes().decode("utf-8-sig", errors="replace").splitlines()
+    with io.FileIO(path) as file:  # and not `open`, which we follow
+        lines = file.readall().decode("utf-8-sig", errors="replace").splitlines()
     return hashlib.sha256(json.dumps(lines, separators=(",", ":")).encode()).hexdigest()[:12]

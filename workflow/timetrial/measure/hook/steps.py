@@ -7,10 +7,12 @@ import mmap
 import os
 import struct
 import sys
+import threading
 import time
 from array import array
 from typing import Any, Callable
 
+from .epochs import Epochs
 from .events import Events
 from .graphs import Graphs
 from .loaders import Loaders
@@ -22,6 +24,9 @@ from .wrapping import wrap
 
 FEWEST_TRIAL_STEPS = 3
 SECONDS_FOR_OTHER_RANKS = 60
+LONGEST_OVERRUN = 3  # times the steps that were asked for, to finish an epoch or a round
+END_SHARE = 0.1  # of an epoch: how long its end may take, within these bounds
+END_SECONDS = (30, 300)
 MOST_CUDA_EVENTS = 10_000  # after these, only the latest step has one
 
 
@@ -38,12 +43,16 @@ class Steps:
         self.facts = process.torch
         self.settings = process.settings
         self.events = Events()
-        self.loaders = Loaders(torch, self.events)
+        self.epochs = Epochs(self.settings)
+        self.loaders = Loaders(torch, self.events, self.epochs)
         self.models = Models(torch, self.events)
         self.graphs = Graphs(self.models, self._count)
-        self.optimizers = Optimizers(self._count, self._restart)
+        self._will_stop = bool(self.settings["steps"] or self.settings["seconds"])
+        self.optimizers = Optimizers(self._count, self._restart, self._will_stop)
         self.ends = array("d")  # when the first optimiser was built, and then when each step ended
         self.starts = [0]  # the steps that had been taken each time that warm-up began
+        self.clock_start: int | None = None  # the steps that had been taken when warm-up ended
+        self.rounds: list[int] = []  # the first step of each, on the clock
         self.result: dict[str, Any] = {}
         self._cuda_events: list[Any] = []
         self._profiler: Profiler | None = None
@@ -60,7 +69,7 @@ class Steps:
 
     def _after_building(self, real: Callable[..., None], *words: Any, **keys: Any) -> None:
         real(*words, **keys)
-        self.optimizers.note_new_optimizer()
+        self.optimizers.note_new_optimizer(words[0])
         if not self.ends:
             self._begin()
 
@@ -77,6 +86,9 @@ class Steps:
         done = len(self.ends) - 1
         if done > self.starts[-1]:
             self.starts.append(done)
+        self.clock_start = None
+        self.rounds = []
+        self.loaders.queues.begin_again()
         self.models.search(True)
 
     def _count(self) -> None:
@@ -89,14 +101,16 @@ class Steps:
             raise SystemExit(0)
         if not self.result:
             self._first_step()
-        settings = self.settings
-        step = len(self.ends) - self.starts[-1]
-        timed = step - settings["warmup_steps"]
-        is_last = timed == settings["steps"] or (settings["seconds"] and self._is_tried(timed))
+        step = len(self.ends)
         self.events.end_step()
+        is_new_epoch = self.epochs.end_step()
         if self._profiler:
             self._profiler.step()
-        if timed == 0:
+        timed = 0 if self.clock_start is None else step - self.clock_start
+        if timed and self.optimizers.is_new_round:
+            self.rounds.append(step)
+        is_last = bool(timed) and self._is_last(timed, is_new_epoch)
+        if not timed and self._is_warm(step - self.starts[-1]):
             self._start_clock()
         elif is_last:
             self._synchronize()
@@ -104,9 +118,40 @@ class Steps:
             self._record_cuda_event()
         self.ends.append(time.perf_counter())
         if self._counter:
-            struct.pack_into("q", self._counter, 0, step)
+            warmup = min(step - timed - self.starts[-1], self.settings["warmup_steps"])
+            struct.pack_into("q", self._counter, 0, warmup + timed)
         if is_last:
             self._stop()
+
+    def _is_warm(self, steps: int) -> bool:
+        """A script that runs to its end keeps its queue, as the real job does."""
+        left: int = self.settings["warmup_steps"] - steps
+        queues = self.loaders.queues
+        if not self._will_stop:
+            queues.is_settled = True
+        elif steps > 1 or left <= 0:  # the first two steps are the slowest
+            queues.end_step(left)
+        return left <= 0 and queues.is_settled
+
+    def _is_last(self, timed: int, is_new_epoch: bool) -> bool:
+        """The clock goes on to the end of a round, and with `thin_to` to that of an epoch."""
+        wanted: int | None = self.settings["steps"]
+        if self.settings["seconds"] and self._is_tried(timed):
+            return True
+        if not wanted:
+            return False
+        if self._profiler or timed >= LONGEST_OVERRUN * wanted:
+            return timed >= wanted
+        latest = self.epochs.latest
+        if self.epochs.thin_to and latest and is_new_epoch:
+            return timed >= (wanted / 2 if latest.thinned else wanted)
+        if timed < wanted:
+            return False
+        if self.epochs.may_end_soon:
+            return False
+        if self.rounds:
+            return self.optimizers.is_new_round and len(self.rounds) > 1
+        return True
 
     def _first_step(self) -> None:
         distributed = self.torch.distributed
@@ -123,7 +168,11 @@ class Steps:
             "has_group": has_group,
             "device": self._device.type,
         }
+        self.epochs.has_ranks = size > 1
+        self.process.settings_files.stop()
         self.process.send("first-step", self.result)
+        if self.epochs.thin_to:
+            threading.Thread(target=self._bound_the_end, daemon=True, name="timetrial-end").start()
         with (CHANNEL / "steps").open("r+b") as file:  # shared memory needs no system call
             self._counter = mmap.mmap(file.fileno(), 0) if rank == 0 else None
         self._pid = os.getpid()
@@ -135,6 +184,7 @@ class Steps:
             multiprocessing.Finalize(None, self._at_exit, exitpriority=0)
 
     def _start_clock(self) -> None:
+        self.clock_start = len(self.ends)
         self.models.search(False)
         self._graphs_in_warmup = self.facts.compiled_graphs()
         self._synchronize()
@@ -155,7 +205,8 @@ class Steps:
             return
         first, *others = self._cuda_events
         self._cuda_events = []
-        start = self.starts[-1] + self.settings["warmup_steps"]
+        start = self.clock_start
+        assert start is not None
         steps = list(range(start + 1, start + 1 + len(others)))
         if steps:
             # After MOST_CUDA_EVENTS steps, the last event has been recorded again in each step.
@@ -168,8 +219,22 @@ class Steps:
     def _is_tried(self, timed: int) -> bool:
         if timed < FEWEST_TRIAL_STEPS:
             return False
-        start = self.ends[self.starts[-1] + self.settings["warmup_steps"]]
-        return time.perf_counter() - start > self.settings["seconds"]
+        assert self.clock_start is not None
+        return time.perf_counter() - self.ends[self.clock_start] > self.settings["seconds"]
+
+    def _bound_the_end(self) -> None:
+        """In a thread: send the steps if an epoch's end takes too long. The launcher then stops."""
+        shortest, longest = END_SECONDS
+        while "was_stopped" not in self.result:
+            time.sleep(1)
+            start = self.clock_start
+            timed = 0 if start is None else len(self.ends) - 1 - start
+            if start is not None and timed > 0 and self.epochs.is_over:
+                pace = (self.ends[-1] - self.ends[start]) / timed
+                allowed = END_SHARE * pace * (self.epochs.facts()["steps"] or 0)
+                is_late = time.perf_counter() - self.ends[-1] > min(max(shortest, allowed), longest)
+                if is_late and "was_stopped" not in self.result:
+                    self._send(was_stopped=True, is_in_a_step=True)
 
     def _synchronize(self) -> None:
         if self._device.type == "mps":
@@ -191,16 +256,23 @@ class Steps:
         if "was_stopped" not in self.result and os.getpid() == self._pid:
             if self._profiler:
                 self._profiler.finish()
-            self._send(was_stopped=False)
+            self._send(was_stopped=False, is_in_a_step=True)
 
-    def _send(self, was_stopped: bool) -> None:
-        self._read_cuda_events(has_latest=not was_stopped)
+    def _send(self, was_stopped: bool, is_in_a_step: bool = False) -> None:
+        left = time.perf_counter() if is_in_a_step else None
+        self._read_cuda_events(has_latest=is_in_a_step)
+        self.epochs.note_skipped()
         weights = self.optimizers.weights()
         self.result.update(
             was_stopped=was_stopped,
             to_unix=time.time() - time.perf_counter(),
             ends=self.ends.tolist(),
             starts=self.starts,
+            clock_start=self.clock_start,
+            left=left,
+            rounds=self.rounds,
+            takes_turns=self.optimizers.takes_turns,
+            epochs=self.epochs.facts(),
             events=self.events.numbers.tolist(),
             step_ends=self.events.step_ends.tolist(),
             axes=self.models.axes,

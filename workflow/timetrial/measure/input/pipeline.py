@@ -1,13 +1,14 @@
 """From the prepared store to batches on the device."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from timetrial.launch.config import RunConfig
 from timetrial.measure.device import Device
 from timetrial.measure.input.decoded import DecodedInput
-from timetrial.measure.input.files import FileInput
+from timetrial.measure.input.files import BATCHES_AHEAD, FileInput
 from timetrial.measure.input.mapped import ExampleInput, TextInput
 from timetrial.measure.input.order import Batch, BatchPlan, training_plans
 from timetrial.measure.recipes import Choices
@@ -18,7 +19,7 @@ Source = FileInput | TextInput | ExampleInput
 
 
 class InputPipeline:
-    """Nothing is loaded before it is asked for, so loading is always on the clock that needs it."""
+    """Nothing is loaded before it is asked for, except by workers that `lead_in` has started."""
 
     def __init__(
         self, config: RunConfig, choices: Choices, world: World, timer: PhaseTimer
@@ -37,6 +38,7 @@ class InputPipeline:
         self.examples = self.source if isinstance(self.source, ExampleInput) else None
         self.decoded = DecodedInput(config.decoded, config, world) if config.decoded else None
         self.training_workers = 0 if self.decoded else choices.loader_workers
+        self._under_way: Iterator[Sequence[Batch]] | None = None
         self.pinned: bool | None = None
         self._stream = world.device.module.Stream() if choices.overlap_copies else None
 
@@ -46,11 +48,31 @@ class InputPipeline:
 
     def steps(self, first: int, end: int) -> Iterator[Sequence[Batch]]:
         """This rank's micro-batches for each of these training steps."""
+        under_way = self._under_way
+        self._under_way = None
+        if under_way and first == 0:
+            return islice(under_way, end)
+        return self._steps(self._plans(first, end))
+
+    def lead_in(self, end: int) -> Iterator[Sequence[Batch]]:
+        """Steps to warm up on, after which the workers go straight on to those from 0 to `end`.
+
+        A loader that starts on the clock makes the first step wait for a whole batch. Its workers
+        then fill their queues all at once, which takes the cores and pins new memory.
+        """
+        parts_in_a_step = self.training.batch_size // self.world.size // self.training.micro_batch
+        count = math.ceil(self.training_workers * BATCHES_AHEAD / parts_in_a_step)
+        self._under_way = self._steps(chain(self._plans(0, count), self._plans(0, end)))
+        return islice(self._under_way, count)
+
+    def _plans(self, first: int, end: int) -> Iterator[BatchPlan]:
+        samples = len(self.source.splits["train"])
+        endless = training_plans(self.training, samples, self.world.rank, self.world.size, first)
+        return islice(endless, end - first)
+
+    def _steps(self, plans: Iterable[BatchPlan]) -> Iterator[Sequence[Batch]]:
         training = self.training
         world = self.world
-        samples = len(self.source.splits["train"])
-        endless = training_plans(training, samples, world.rank, world.size, first)
-        plans = islice(endless, end - first)
         parts = (part for plan in plans for part in plan.in_parts(training.micro_batch))
         batches: Iterator[Batch]
         if self.decoded:

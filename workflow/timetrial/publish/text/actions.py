@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 
-from timetrial.analysis.comparability import UNCHECKED_COMMAND, UNSEEN_WORK
+from timetrial.analysis.comparability import NOT_REBUILT, UNCHECKED_COMMAND, UNSEEN_WORK
+from timetrial.analysis.coverage import PART
 
 REDO = "Measure the older runs again, with `timetrial redo`."
 SET_SAMPLES = "Set 'samples_per_step' (--samples-per-step), since the samples could not be counted."
 # The most pressing come first.
 ACTIONS = {
     "different counting": REDO,
+    NOT_REBUILT: "Set 'setup' (--setup) to the line that builds the compiled code.",
     "different rules of tuned": REDO,
     "sample count": SET_SAMPLES,
     UNSEEN_WORK: SET_SAMPLES,
@@ -16,6 +18,8 @@ ACTIONS = {
     "busy machine": "Measure again on an idle machine, since other programs were running.",
     "throttled": "Give the target fewer 'threads' than its CPU quota allows.",
     "ended early": "Lower 'steps' (--steps), or let the script train for longer.",
+    PART: "To time more of the job, leave the steps to timetrial, or raise 'steps' (--steps).",
+    "slow start": "Measure again with `timetrial redo`, or with more 'steps' if the doubt stays.",
     "short runs": "Raise 'steps' (--steps), since training took under a second.",
     "trend": "Raise 'steps' (--steps), since the pace was still changing.",
     "long pauses": "Raise 'steps' (--steps), so that the timed steps hold a fair share of pauses.",
@@ -23,6 +27,7 @@ ACTIONS = {
     "failed compilation": "See the run's log for why torch.compile failed.",
     "different cores": "Set the target's 'threads', so that every run has the same cores.",
     "steps as samples": SET_SAMPLES,
+    "different timing": REDO,
     "different total clocks": REDO,
     "unchecked settings": REDO,
 }

@@ -14,6 +14,7 @@ from timetrial.publish.shown import Read, once_each, shown_table
 from timetrial.publish.text import doubts, wording
 from timetrial.publish.text.allocation import allocation_sentences
 from timetrial.publish.text.claims import claim
+from timetrial.publish.text.coverage import coverage_sentences
 from timetrial.publish.text.sweeps import best_sentences, point_sentences
 from timetrial.publish.text.wording import number, quality, ratio, target_name
 
@@ -32,7 +33,8 @@ def headlines(results: str | Path, read: Read | None = None) -> list[str]:
         before or after or (swept and not speedup.repeats.any())
     )
     main = [] if has_nothing_to_add else answers(overall, speedup)
-    return [*before, *main, *swept, *after, *allocation_sentences(read("allocation"))]
+    covered = coverage_sentences(read("speedup"))
+    return [*before, *main, *swept, *covered, *after, *allocation_sentences(read("allocation"))]
 
 
 def answers(overall: pd.DataFrame, speedup: pd.DataFrame) -> list[str]:
