@@ -160,6 +160,17 @@ def test_steps_that_start_again_in_each_epoch_are_counted_on(epoch):
     assert (old.speeds, new.speeds) == ([2], [4])
 
 
+@pytest.mark.parametrize("end", [10, 3000])
+def test_the_ends_of_epochs_whose_steps_start_at_zero_are_timed(end):
+    for side, seconds in {"old": 0, "new": end}.items():
+        lines = (
+            f"{e}: step {n} at {e * (100 + seconds) + n}" for e in range(4) for n in range(100)
+        )
+        save(f"{side}/run.log", "\n".join(lines))
+    old, new = compared(r"(?P<epoch>\d+): " + SECONDS).sides
+    assert (old.seconds, new.seconds) == (399, 399 + 3 * end)
+
+
 def test_a_run_that_crashed_is_left_out_and_a_side_that_did_cannot_pass():
     def slowing(step, pace):
         return f"step {step} at {step * pace + max(0, step - 200) * 0.03}"

@@ -193,9 +193,10 @@ def test_samples_come_from_the_loader_with_accumulation_short_batches_and_evalua
                 time.sleep(0.1)
         """)
     record = timed(steps=8, writes="real")
-    assert record.samples == sum(samples for _, samples in own_log()[2:]) == 3 * 11 + 5 * 16
+    timed_steps = own_log()[record.effective.warmup_steps :]
+    assert record.samples == sum(samples for _, samples in timed_steps) == 3 * 11 + 5 * 16
     assert (record.effective.global_batch, record.script.samples_from) == (16, "loader")
-    assert record.script.pauses >= 3 and record.phases[0]["pauses"] > 3 * 0.45
+    assert record.script.epoch.steps == 3 and record.phases[0]["epoch_end"] > 8 / 3 * 0.45
     assert 0.002 * 50 < record.phases[0]["input"] < record.clocks.train - 1.5
     assert "long pauses" in doubts(record)
 
@@ -206,7 +207,7 @@ def test_under_torchrun_the_samples_of_all_ranks_count_and_all_leave_cleanly():
     record = timed("torchrun train.py", TWO_PROCESSES, steps=10, samples_per_step=8, writes="real")
     assert len(own_log()) == 2 * 12
     assert (record.samples, record.effective.global_batch, len(record.phases)) == (160, 16, 2)
-    assert doubts(record) <= {"long pauses"}
+    assert doubts(record) <= {"long pauses", "part of the job"}
 
 
 @needs_two_cores
@@ -219,7 +220,7 @@ def test_ranks_that_read_the_same_batch_count_it_once():
         """)
     record = timed("torchrun train.py", TWO_PROCESSES, steps=10)
     assert (record.samples, record.effective.global_batch) == (80, 8)
-    assert doubts(record) <= {"long pauses"}
+    assert doubts(record) <= {"long pauses", "part of the job"}
     assert remarks([record], 1, 0) == ["2 processes share one batch, so each sample counts once"]
 
 

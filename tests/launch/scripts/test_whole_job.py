@@ -117,7 +117,51 @@ def test_a_long_validation_is_cut_short_and_counts_whole():
     """)
     record = timed(steps=100, thin_to=102)
     assert record.script.epoch.end_seconds == pytest.approx(3000 * 0.04, rel=0.1)
-    assert doubts(record) == set()
+    assert doubts(record) == {"part of the job"}  # since the script might have ended it sooner
+
+
+def test_a_validation_that_the_script_ends_itself_counts_only_so_far():
+    job("""
+        for x in DataLoader(Items(range(4000)), 2):
+            train(x, 0.01)
+        for number, x in enumerate(DataLoader(Items(range(5000), 0.09))):
+            if number == 99: break
+    """)
+    assert timed(steps=20, thin_to=22).script.epoch.end_seconds == pytest.approx(9, rel=0.1)
+
+
+def test_a_long_end_that_comes_only_every_few_epochs_is_doubted():
+    job("""
+        for epoch in range(9):
+            for x in DataLoader(Items(range(200)), 2):
+                train(x, 0.01)
+            time.sleep(0 if epoch % 5 else 2)
+    """)
+    record = timed(steps=30, thin_to=32)
+    assert (record.script.epoch.uncertainty, doubts(record)) == ("uneven ends", {"part of the job"})
+
+
+def test_the_slow_start_of_a_short_epoch_that_is_sorted_counts():
+    job("""
+        while True:
+            for x in DataLoader(Items([0.06] * 30 + [0.02] * 60)):
+                train(x, x[0, 0].item())
+    """)
+    assert step_seconds(timed(steps=80, thin_to=90)) == pytest.approx(0.1 / 3, rel=0.1)
+
+
+def test_the_time_between_epochs_counts_for_a_program_that_prints_its_steps():
+    save(
+        "train.py",
+        """
+import time
+while True:
+    for step in range(10, 51, 10): time.sleep(0.1); print(f"step {step}/55")
+    time.sleep(0.55)
+""",
+    )
+    record = timed(steps=100, progress=r"step (\d+)")
+    assert step_seconds(record) * 55 == pytest.approx(1.05, rel=0.1)
 
 
 def test_what_prepares_or_validates_briefly_gets_every_batch_in_order():
@@ -196,7 +240,7 @@ def test_lightning_validates_and_saves_after_a_thinned_epoch():
         lightning.Trainer(accelerator="cpu", max_epochs=9, callbacks=[best]).fit(Model(), *loaders)
     """)
     record = timed(steps=40, thin_to=42)
-    assert (record.script.epoch.steps, doubts(record)) == (2000, set())
+    assert (record.script.epoch.steps, record.script.why_not_thinned) == (2000, None)
     assert 500 * 0.02 + 2 < record.script.epoch.end_seconds < 16
 
 

@@ -14,6 +14,9 @@ SLOW_SECONDS = 1
 SLOW_SECONDS_OF_AN_EPOCH = 5  # where a whole one was sampled, a slow first step means less
 UNCERTAINTIES = {
     "long end": "an epoch's end took too long to wait for, so it counts only in part",
+    "unseen end": "the time between epochs was left out, since their length is unknown,",
+    "short validation": "over a tenth of an epoch is a validation of which only a part was timed,",
+    "uneven ends": "the ends of its epochs took very different times",
     "several loaders": "loaders of different lengths feed it, so its epoch may have another length",
 }
 
@@ -39,6 +42,12 @@ def covers_an_epoch(run: Record) -> bool:
     if not epoch or epoch.end_seconds is None:
         return False
     return epoch.is_thinned or _steps_seen(run) >= NEARLY_ALL * epoch.steps
+
+
+def was_shortened(run: Record) -> bool:
+    epoch = run.script and run.script.epoch
+    thin_to = run.settings["workload"].get("thin_to")
+    return bool(epoch and epoch.is_thinned and thin_to and thin_to < (epoch.batches or 0))
 
 
 def ended_early(run: Record) -> str | None:
@@ -84,7 +93,9 @@ def one_sided_warmup(runs: Sequence[Record], base: Sequence[Record]) -> str | No
 
 
 def _steps_seen(run: Record) -> int:
-    return (run.effective.steps or 0) + (run.effective.warmup_steps or 0)
+    """With the warm-up that was asked for. Slow steps that were left out may be the epoch's."""
+    warmup: int = run.settings["workload"].get("warmup_steps", 0)
+    return (run.effective.steps or 0) + warmup
 
 
 def _pace(run: Record) -> float:

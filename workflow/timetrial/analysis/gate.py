@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from timetrial.analysis.comparability import NOT_REBUILT
-from timetrial.analysis.coverage import covers_an_epoch, one_sided_warmup
+from timetrial.analysis.coverage import covers_an_epoch, one_sided_warmup, was_shortened
 from timetrial.analysis.doubts import Doubt
-from timetrial.analysis.statistics import Ratio, verdict
+from timetrial.analysis.statistics import Ratio, geometric_mean, verdict
 from timetrial.records.format import Record
 
 # Looking after every round would find differences by chance. So an early answer must hold at this
@@ -35,7 +35,7 @@ def gate(ratio: Ratio, limit: float, obstacle: Obstacle | None = None) -> Gate:
 
 
 def obstacle_of(
-    runs: Sequence[Record], base: Sequence[Record], doubts: Sequence[Doubt]
+    runs: Sequence[Record], base: Sequence[Record], doubts: Sequence[Doubt], margin: float
 ) -> Obstacle | None:
     """The records are as they were stored, and the doubts are those about their ratio."""
     both = [*runs, *base]
@@ -47,14 +47,29 @@ def obstacle_of(
         return Obstacle("the sides' samples could not be counted alike (check --samples-per-step)")
     if len(set(map(covers_an_epoch, both))) > 1 and runs[0].settings["workload"].get("thin_to"):
         return Obstacle("an epoch's end was timed on one side only")
-    if any(run.script and run.script.epoch and run.script.epoch.uncertainty for run in both):
+    scripts = [run.script for run in both if run.script]
+    unsure = {script.epoch.uncertainty for script in scripts if script.epoch} - {None}
+    if unsure & {"long end", "unseen end"} or any(script.why_not_thinned for script in scripts):
         return Obstacle("an epoch could not be timed whole", may_fail=True)
+    has_pauses = any(doubt.kind == "long pauses" for doubt in doubts)
+    is_weight_unsure = unsure or (has_pauses and any(map(was_shortened, both)))
+    if is_weight_unsure and _speed_of_steps(runs) * (1 + margin) < _speed_of_steps(base):
+        return Obstacle("its steps are slower, and the weight of all else is unsure", may_fail=True)
     are_steps = any(run.script and run.script.samples_from == "steps" for run in both)
     if are_steps and len({run.settings["workload"]["command"] for run in both}) > 1:
         reason = "the commands' steps may hold different numbers of samples"
         return Obstacle(f"{reason} (if they do not, set --samples-per-step)", may_fail=True)
     note = one_sided_warmup(runs, base)
     return Obstacle(note, may_fail=True) if note else None
+
+
+def _speed_of_steps(runs: Sequence[Record]) -> float:
+    """Without their pauses and the ends of epochs."""
+    speeds = []
+    for run in runs:
+        others = sum(run.phases[0].get(phase, 0) for phase in ("pauses", "epoch_end"))
+        speeds.append((run.samples or 0) / ((run.clocks.train or 0) - others))
+    return geometric_mean(speeds)
 
 
 def _count(run: Record) -> tuple[bool, int | None, int | None]:

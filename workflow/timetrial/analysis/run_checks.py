@@ -7,7 +7,7 @@ import numpy as np
 
 from timetrial.analysis.cells import finished, speeds
 from timetrial.analysis.counts import count_doubts, count_remarks, uncertain_count
-from timetrial.analysis.coverage import PART, ended_early, part_of_the_job
+from timetrial.analysis.coverage import PART, ended_early, part_of_the_job, was_shortened
 from timetrial.analysis.doubts import Advice, Doubt, Remark
 from timetrial.analysis.pace import has_a_slow_start, pace_doubts
 from timetrial.common.machine import GPU_DEVICES
@@ -89,7 +89,7 @@ def _unchecked(run: Record) -> str | None:
 def _paused(run: Record) -> bool:
     """Whole rounds hold a fair share of pauses, unless those depend on the length of an epoch."""
     script = run.script
-    if script and script.round_steps and not (script.epoch and script.epoch.is_thinned):
+    if script and script.round_steps and not was_shortened(run):
         return False
     paused = max((phases.get("pauses", 0) for phases in run.phases), default=0)
     return paused > PAUSED_SHARE * (run.clocks.train or 0)

@@ -358,7 +358,7 @@ def _comparison(sweep: Sweep) -> Comparison:
                 _with_its_side(doubt, sides[0]) for doubt in evidence.doubts(cell, first)
             ]
             mine, theirs = (finished(evidence.matching[each]) for each in (cell, first))
-            side.obstacle = obstacle_of(mine, theirs, side.doubts)
+            side.obstacle = obstacle_of(mine, theirs, side.doubts, sweep.study.margin)
         sides.append(side)
     steps = {run.effective.steps for cell in evidence.records for run in evidence.runs(cell)}
     advice = MORE_RUNS.format(most=2 * sweep.study.max_repeats)

@@ -23,8 +23,7 @@ from timetrial.common.pauses import PAUSED_SHARE, pauses_in
 
 MOST_FILES = 1000  # on one side
 MOST_NAMED = 3
-NEARLY_ALL = 0.8  # of the steps that the sides share. A run with fewer has crashed
-ENDED_EARLY = 0.5  # of another side's steps
+NEARLY_ALL = 0.8  # of the others' steps. A run with fewer has ended early
 COARSEST_CLOCK = 0.01  # of the time that is compared
 UNCHECKED = Doubt(
     "unchecked logs",
@@ -61,7 +60,7 @@ def compare_logs(
         side.ratio = mean_ratio([(side.speeds, base.speeds)])
         side.doubts = [*both_sides(side.doubts, base.doubts, base.label), UNCHECKED]
         side.coverage = {"timed_steps": last - first}
-        if not steps and last - first < ENDED_EARLY * (longest - first):
+        if not steps and last - first < NEARLY_ALL * (longest - first):
             note = f"a side ended at step {last:,} of {longest:,}. To compare so few, set --steps"
             side.doubts.append(Doubt("ended early", note, is_own=False))
             side.obstacle = Obstacle(note)
@@ -95,9 +94,7 @@ def _event_logs(
     values = sum(counts, Counter[str]())
     shared = [name for name in values if all(name in side for side in counts)]
     if not shared:
-        raise InputError(
-            "the sides' event files have no scalar in common. Timeline one at each step."
-        )
+        raise InputError("the sides' event files have no scalar in common. Log one at each step.")
     with about("--tag: "):
         tag = require_choice(tag, shared, "tag") if tag else max(shared, key=values.__getitem__)
     notes.append(f"the steps and times are those of the tag '{tag}'")
@@ -192,6 +189,10 @@ def _doubts(runs: Sequence[Timeline], first: int, last: int, seconds: float) -> 
     if paused:
         note = f"long pauses took over {PAUSED_SHARE:.0%} of the time in {counted(paused, 'run')}"
         yield Doubt("long pauses", note)
+    if gaps := sum(run.long_gaps for run in runs):
+        yield Doubt(
+            "long pauses", f"{counted(gaps, 'very long gap')} taken for a stop, and left out"
+        )
     in_whole_seconds = all(time % 1 == 0 for log in runs for time in log.seconds)
     if in_whole_seconds and COARSEST_CLOCK * seconds < 1:
         yield Doubt(

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from timetrial.analysis.coverage import PART
 from timetrial.analysis.doubts import Doubt, doubt_columns
 from timetrial.analysis.gate import Obstacle, gate
 from timetrial.analysis.statistics import Ratio, geometric_mean, verdict
@@ -199,8 +200,9 @@ def _sentence(row: Any, side: Side, comparison: Comparison, limit: float | None)
     if comparison.is_interrupted or limit is None:
         return f"{text}."
     slower = f"over {percentage(limit)} slower" if limit else "slower"
+    scope = " in the timed steps" if any(doubt.kind == PART for doubt in side.doubts) else ""
     endings = {
-        "passed": f"Passed: it is surely not {slower}.",
+        "passed": f"Passed: it is surely not {slower}{scope}.",
         "failed": f"Failed: it is surely {slower}.",
         "undecided": f"The runs cannot tell whether it is {slower}.",
     }

@@ -6,6 +6,10 @@ from typing import Any, Literal
 Status = Literal["ok", "oom", "diverged"]
 # Why a command's count of samples may be wrong. analysis/counts.py puts each into words.
 Uncertainty = Literal["sources", "no model", "views", "axis", "several models", "ranks", "stated"]
+# Why the weight of an epoch's end may be wrong. analysis/coverage.py puts each into words.
+EpochUncertainty = Literal[
+    "long end", "unseen end", "several loaders", "short validation", "uneven ends"
+]
 # What kept a command from the user's files: an overlay, a ban outside a mirror, or nothing.
 Writes = Literal["redirected", "restricted", "real"]
 
@@ -145,7 +149,7 @@ class Epoch:
     batches: int | None = None  # of its DataLoader
     end_seconds: float | None = None  # validation, saving and all else between two; None if unseen
     is_thinned: bool = False  # the timed steps were spread over all of it
-    uncertainty: Literal["long end", "several loaders"] | None = None
+    uncertainty: EpochUncertainty | None = None
 
 
 @dataclass

@@ -83,7 +83,8 @@ class StepCounter:
         elif has_fallen and self._total and step <= self._stride + 1 < self._step:
             epoch += self._step + self._stride >= self._total
         if epoch not in self._before:
-            length = max(self._step, self._total or 0) if has_fallen else 0
+            longest = max(self._step, self._step + self._stride - step, self._total or 0)
+            length = longest if has_fallen else 0
             self._before[epoch] = self._before.get(self._epoch, 0) + length
         elif step > self._step:
             self._stride = step - self._step

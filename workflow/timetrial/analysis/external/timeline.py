@@ -12,7 +12,7 @@ DAY = 86_400
 MOST_POINTS = 20_000  # beyond these, every other one is dropped
 SHORTEST_STOP = 1800  # seconds without a line, which are then taken for the time between two jobs
 STOP_FACTOR = 20  # times the usual gap
-MOST_STOPS = 3  # gaps that are more frequent are the job's own
+MOST_STOPS = 3  # gaps that are more frequent, or regular, are the job's own
 
 
 class Timeline:
@@ -25,6 +25,7 @@ class Timeline:
         self.is_dated = False
         self.span = (0.0, 0.0)  # the first and the latest time on the log's own clock
         self.resumes = 0
+        self.long_gaps = 0  # those resumes of which a gap is the only sign
         self._stride = 0  # the steps between the last two lines
         self._spacing = 0  # the fewest steps between two points that are kept
         self._lines_since_resume = 0
@@ -100,8 +101,11 @@ class Timeline:
             gaps = np.diff(self.seconds)
             usual = np.median(gaps / np.diff(self.steps)) * np.diff(self.steps)
             is_stop = (gaps > SHORTEST_STOP) & (gaps > STOP_FACTOR * usual)
-            if 0 < is_stop.sum() <= MOST_STOPS:
-                self.resumes += int(is_stop.sum())
+            spacings = np.diff([0, *np.array(self.steps[:-1])[is_stop]])
+            are_regular = len(spacings) > 1 and np.ptp(spacings) <= 2 * self._stride
+            if 0 < is_stop.sum() <= MOST_STOPS and not are_regular:
+                self.long_gaps = int(is_stop.sum())
+                self.resumes += self.long_gaps
                 self.seconds = np.cumsum(
                     [self.seconds[0], *np.where(is_stop, usual, gaps)]
                 ).tolist()

@@ -95,7 +95,6 @@ def install_hook(
         "steps": steps_to_time(spec, command),
         "seconds": TRIAL_SECONDS if spec.trial else None,
         "thin_to": thin_to if may_thin else None,
-        "spreads_all": chooses_steps,  # a sorted epoch's first steps would give the wrong pace
         "seed": spec.repeat,
         "suffixes": SETTINGS_FILES,
         "largest_file": LARGEST_SETTINGS_FILE,

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from copy import deepcopy
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,21 @@ import numpy as np
 from timetrial.common.messages import stated_total
 from timetrial.common.pauses import slow_start
 from timetrial.launch.scripts.timing import Timing
-from timetrial.launch.scripts.window import period_of_pauses
+from timetrial.launch.scripts.window import UNSURE_SHARE, period_of_pauses
 from timetrial.records.parts import Epoch
 
 
 class FirstLine(NamedTuple):
     number: int
     time: float
+
+
+class Restart(NamedTuple):
+    """The stretch from an epoch's last line to the next one's first."""
+
+    last_number: int
+    first_number: int
+    seconds: float
 
 
 class ProgressClock:
@@ -35,6 +44,7 @@ class ProgressClock:
         self._number = 0
         self._stride = 0  # the most steps between two lines
         self._total: int | None = None  # as in `step 5/400`
+        self._restarts: list[Restart] = []
         self._in_warmup: list[tuple[int, float]] = []  # the steps done at each line, and its time
 
     @property
@@ -56,12 +66,14 @@ class ProgressClock:
 
     def read(self, lines: list[str], now: float) -> None:
         before = self.done
+        last_number = self._number
         was_matched = self.has_matched
         are_counted = [self._count(number, now) for number in self._numbers(lines)]
         if not self._first or self.is_finished:
             return
         if timing := self.timing:
             if not all(are_counted):  # that stretch is left out of both the steps and the clock
+                self._restarts.append(Restart(last_number, self._number, now - timing.end))
                 timing.end = now
                 self.done = before
             elif self.done > before:
@@ -93,8 +105,22 @@ class ProgressClock:
             del timing.steps[:left_out], timing.seconds[:left_out]
         pace = sum(timing.seconds) / sum(timing.steps)
         timing.slowest_warmup = max([0, *np.subtract(seconds, np.multiply(steps, pace))])
-        timing.epoch = Epoch(self._total) if self._total else None
+        timing.epoch = self._epoch(pace)
         return timing
+
+    def _epoch(self, pace: float) -> Epoch | None:
+        """Without a stated total, its length is known only to within the lines' spacing."""
+        if not self._restarts:
+            return Epoch(self._total) if self._total else None
+        steps = max(self._total or 0, *(each.last_number for each in self._restarts))
+        seconds = fmean(
+            each.seconds - pace * (steps - each.last_number + each.first_number)
+            for each in self._restarts
+        )
+        if self._total or self._stride <= UNSURE_SHARE * steps:
+            return Epoch(steps, end_seconds=round(max(0, seconds), 6))
+        is_long = seconds - pace * self._stride > UNSURE_SHARE * pace * steps
+        return Epoch(steps, uncertainty="unseen end") if is_long else None
 
     def _numbers(self, lines: list[str]) -> list[int]:
         numbers = []

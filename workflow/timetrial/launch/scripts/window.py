@@ -10,6 +10,8 @@ import numpy as np
 from timetrial.common.pauses import PAUSED_SHARE, extra_seconds, slow_start
 from timetrial.records.parts import Epoch
 
+UNSURE_SHARE = 0.1  # of an epoch's time
+
 
 @dataclass
 class Window:
@@ -82,4 +84,11 @@ def epoch_of(report: Mapping[str, Any], window: Window) -> Epoch | None:
         epoch.uncertainty = "long end"
     elif seen["has_several_lengths"] and epoch.is_thinned:
         epoch.uncertainty = "several loaders"
+    elif ends := window.epoch_ends:
+        whole = epoch.steps * window.seconds.mean() + np.mean(ends)
+        skipped = sum(s for step, s in seen["skipped"].items() if int(step) > window.start)
+        if skipped / len(ends) > UNSURE_SHARE * whole:
+            epoch.uncertainty = "short validation"
+        elif np.ptp(ends) / len(ends) > UNSURE_SHARE * whole:
+            epoch.uncertainty = "uneven ends"
     return epoch

@@ -12,17 +12,17 @@ from typing import Any
 from .passes import Pass
 from .process import CHANNEL
 
-SECONDS_OF_VALIDATION = 4  # in its own order, and as long again for batches from all over it
+SECONDS_OF_VALIDATION = 4  # in its own order, and then at least as long from all over it
+USUAL_CAP = 200  # batches; many scripts end their validation after so many, or fewer
+SECONDS_TO_MEET_A_CAP = 16
 MOST_VALIDATION_BATCHES = 2000
 FEWEST_VALIDATION_BATCHES = 3
-LONGEST_WHOLE_PASS = 3  # times `thin_to`
 MOST_PASSES = 50  # in one step; a program that never takes a step must not fill the memory
 
 
 class Epochs:
     def __init__(self, settings: dict[str, Any]) -> None:
         self.thin_to: int | None = settings["thin_to"]
-        self.spreads_all: bool = settings["spreads_all"]
         self.seed: int = settings["seed"]
         self.has_ranks = False
         self.served: list[Pass] = []  # those that gave a batch in this step
@@ -51,17 +51,19 @@ class Epochs:
     def _bound(self, validation: Pass, sampler: Iterator[Any], now: float) -> None:
         """Ranks go by counts, since each must take as many batches as the others."""
         assert validation.length and self.thin_to
-        has_enough_picks = validation.ordered - validation.first_pick >= FEWEST_VALIDATION_BATCHES
         if self.has_ranks:
-            if validation.picks is None and validation.thinned:
+            if validation.picks is None and validation.thinned and validation.is_shortened:
                 validation.thin(sampler, validation.thinned, self.seed, now)
         elif validation.picks is None:
             seconds = now - validation.paced_from[1]
             is_half_done = 2 * validation.ordered >= validation.length
             if validation.delivered > 1 and seconds > SECONDS_OF_VALIDATION and not is_half_done:
                 validation.thin(sampler, MOST_VALIDATION_BATCHES, self.seed, now)
-        elif has_enough_picks and now - validation.picks_started > SECONDS_OF_VALIDATION:
-            validation.picks = iter(())
+        elif validation.ordered - validation.first_pick >= FEWEST_VALIDATION_BATCHES:
+            may_be_capped = validation.delivered <= USUAL_CAP
+            allowed = SECONDS_TO_MEET_A_CAP if may_be_capped else SECONDS_OF_VALIDATION
+            if now - validation.picks_started > allowed:
+                validation.picks = iter(())
 
     def note_served(self, by: Pass) -> None:
         if by not in self.served:
@@ -112,11 +114,8 @@ class Epochs:
 
     @property
     def may_end_soon(self) -> bool:
-        """Whether the training's pass is short enough, or thinned, to be timed to its end."""
-        training = self.training
-        if not (self.thin_to and training and training.length):
-            return False
-        return bool(training.thinned) or training.length <= LONGEST_WHOLE_PASS * self.thin_to
+        """Whether the training's pass is thinned, and so can be timed to its end."""
+        return bool(self.training and self.training.thinned)
 
     def facts(self) -> dict[str, Any]:
         latest = self.latest

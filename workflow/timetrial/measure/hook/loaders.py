@@ -39,14 +39,15 @@ class Loaders:
     def _told_length(self, real: Callable[[Any], int], loader: Any) -> int:
         """Lightning, and many scripts, validate once they have had `len(loader)` batches."""
         length = real(loader)
-        if thinned := self._thinned(loader, length):
+        told = self._thinned(loader, length) or length
+        if told < length:
             self.epochs.note_altered()
-        return thinned or length
+        return told
 
     def _thinned(self, loader: Any, length: int | None) -> int | None:
         if not (length and self.epochs.thin_to) or self._is_stream(loader):
             return None
-        return thinned_length(loader, length, self.epochs.thin_to, self.epochs.spreads_all)
+        return thinned_length(loader, length, self.epochs.thin_to)
 
     def _is_stream(self, loader: Any) -> bool:
         return isinstance(loader.dataset, self.torch.utils.data.IterableDataset)

@@ -11,7 +11,6 @@ from typing import Any
 
 MOST_SAMPLES = 20_000_000  # listing a longer epoch's batches would take too long
 USUAL_BATCH = 32  # for a loader whose sampler makes the batches
-SMALLEST_THINNING = 1.25  # a loader that is hardly longer than wanted is left whole
 GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
@@ -39,6 +38,10 @@ class Pass:
         """A script may stop at the length that it was told, and never ask for more."""
         has_all = self.delivered == (self.thinned or self.length)
         return has_all or (self.is_exhausted and self.delivered == self.ordered)
+
+    @property
+    def is_shortened(self) -> bool:
+        return bool(self.thinned and self.length and self.thinned < self.length)
 
     def note_delivery(self, now: float) -> None:
         self.delivered += 1
@@ -88,10 +91,9 @@ def spread(batches: Iterator[Any], length: int, count: int, seed: int) -> Iterat
     return iter([picks[number] for number in order])
 
 
-def thinned_length(loader: Any, length: int, wanted: int, spreads_all: bool) -> int | None:
-    """None for a loader that is left whole. Its workers' first batches come on top."""
+def thinned_length(loader: Any, length: int, wanted: int) -> int | None:
+    """None for a loader that is left alone. Its workers' first batches come on top."""
     thinned: int = wanted + loader.num_workers * ((loader.prefetch_factor or 0) + 1)
-    is_short = length <= SMALLEST_THINNING * thinned and not spreads_all
-    if is_short or length * (loader.batch_size or USUAL_BATCH) > MOST_SAMPLES:
+    if length * (loader.batch_size or USUAL_BATCH) > MOST_SAMPLES:
         return None
     return min(length, thinned)

@@ -25,8 +25,8 @@ from .wrapping import wrap
 FEWEST_TRIAL_STEPS = 3
 SECONDS_FOR_OTHER_RANKS = 60
 LONGEST_OVERRUN = 3  # times the steps that were asked for, to finish an epoch or a round
-END_SHARE = 0.1  # of an epoch: how long its end may take, within these bounds
-END_SECONDS = (30, 300)
+END_SHARE = 0.1  # of an epoch: a longer end weighs much
+END_SECONDS = (30, 300)  # the bounds within which an end may take that share
 MOST_CUDA_EVENTS = 10_000  # after these, only the latest step has one
 
 
@@ -144,7 +144,8 @@ class Steps:
             return timed >= wanted
         latest = self.epochs.latest
         if self.epochs.thin_to and latest and is_new_epoch:
-            return timed >= (wanted / 2 if latest.thinned else wanted)
+            is_enough = timed >= (wanted / 2 if latest.is_shortened else wanted)
+            return is_enough and not self._needs_another_end(timed)
         if timed < wanted:
             return False
         if self.epochs.may_end_soon:
@@ -152,6 +153,21 @@ class Steps:
         if self.rounds:
             return self.optimizers.is_new_round and len(self.rounds) > 1
         return True
+
+    def _needs_another_end(self, timed: int) -> bool:
+        """A single end that weighs much may be of a kind that comes only every few epochs."""
+        epochs = self.epochs
+        start = self.clock_start or 0
+        is_single = sum(step > start for step in epochs.first_steps) == 1
+        if not is_single or timed < 2 or epochs.has_ranks or len(self.ends) in epochs.skipped:
+            return False  # ranks could not agree on it, and a shortened validation has its doubt
+        return time.perf_counter() - self.ends[-1] > END_SHARE * self._epoch_seconds(timed - 1)
+
+    def _epoch_seconds(self, timed: int) -> float:
+        """At the pace of the timed steps that have ended."""
+        pace = (self.ends[-1] - self.ends[-1 - timed]) / timed
+        steps: int = self.epochs.facts()["steps"] or 0
+        return pace * steps
 
     def _first_step(self) -> None:
         distributed = self.torch.distributed
@@ -230,8 +246,7 @@ class Steps:
             start = self.clock_start
             timed = 0 if start is None else len(self.ends) - 1 - start
             if start is not None and timed > 0 and self.epochs.is_over:
-                pace = (self.ends[-1] - self.ends[start]) / timed
-                allowed = END_SHARE * pace * (self.epochs.facts()["steps"] or 0)
+                allowed = END_SHARE * self._epoch_seconds(timed)
                 is_late = time.perf_counter() - self.ends[-1] > min(max(shortest, allowed), longest)
                 if is_late and "was_stopped" not in self.result:
                     self._send(was_stopped=True, is_in_a_step=True)

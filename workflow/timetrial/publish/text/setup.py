@@ -198,6 +198,6 @@ def _commands(runs: Sequence[Record], is_compared: bool) -> Iterator[str]:
     epochs = [run.script.epoch for run in runs if run.script and run.script.epoch]
     if thinned := [epoch for epoch in epochs if epoch.is_thinned]:
         whose = "Its" if len(thinned) == len(runs) else "In some runs, its"
-        yield f"{whose} DataLoader was thinned to batches from all over an epoch."
+        yield f"{whose} DataLoader gave batches from all over an epoch."
     if any(epoch.end_seconds is not None for epoch in epochs):
         yield "Where an epoch's end was timed, the throughput includes it once for each epoch."
