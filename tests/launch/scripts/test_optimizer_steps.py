@@ -197,8 +197,8 @@ def test_samples_come_from_the_loader_with_accumulation_short_batches_and_evalua
     assert record.samples == sum(samples for _, samples in timed_steps) == 3 * 11 + 5 * 16
     assert (record.effective.global_batch, record.script.samples_from) == (16, "loader")
     assert record.script.epoch.steps == 3 and record.phases[0]["epoch_end"] > 8 / 3 * 0.45
-    assert 0.002 * 50 < record.phases[0]["input"] < record.clocks.train - 1.5
-    assert "long pauses" in doubts(record)
+    assert 0.002 * 50 < record.phases[0]["input"] < record.clocks.train - 1.2
+    assert not {"long pauses", "part of the job"} & doubts(record)
 
 
 @needs_two_cores

@@ -240,7 +240,7 @@ def test_lightning_validates_and_saves_after_a_thinned_epoch():
         lightning.Trainer(accelerator="cpu", max_epochs=9, callbacks=[best]).fit(Model(), *loaders)
     """)
     record = timed(steps=40, thin_to=42)
-    assert (record.script.epoch.steps, record.script.why_not_thinned) == (2000, None)
+    assert (record.script.epoch.steps, doubts(record)) == (2000, set())
     assert 500 * 0.02 + 2 < record.script.epoch.end_seconds < 16
 
 

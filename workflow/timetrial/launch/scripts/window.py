@@ -87,7 +87,7 @@ def epoch_of(report: Mapping[str, Any], window: Window) -> Epoch | None:
     elif ends := window.epoch_ends:
         whole = epoch.steps * window.seconds.mean() + np.mean(ends)
         skipped = sum(s for step, s in seen["skipped"].items() if int(step) > window.start)
-        if skipped / len(ends) > UNSURE_SHARE * whole:
+        if seen["has_cut"] and skipped / len(ends) > UNSURE_SHARE * whole:
             epoch.uncertainty = "short validation"
         elif np.ptp(ends) / len(ends) > UNSURE_SHARE * whole:
             epoch.uncertainty = "uneven ends"

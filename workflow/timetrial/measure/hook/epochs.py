@@ -31,6 +31,7 @@ class Epochs:
         self.first_steps: list[int] = []  # of each epoch that followed a complete one
         self.skipped: dict[int, float] = {}  # by step: the seconds of validation that was left out
         self.has_several_lengths = False
+        self.has_cut = False  # a validation, which the script might have ended soon by itself
         self._step = 1
         self._has_altered = False
 
@@ -78,6 +79,13 @@ class Epochs:
 
     def end_step(self) -> bool:
         """Returns whether this step was the first of a new epoch."""
+        training = self.training
+        if training and self.served == [training]:  # the usual step, quickly
+            training.last_step = self._step
+            training.steps += 1
+            self.served.clear()
+            self._step += 1
+            return False
         has_new_pass = self.note_skipped()
         for each in self.served:
             each.first_step = each.first_step or self._step
@@ -105,6 +113,7 @@ class Epochs:
                 has_new_pass = True
                 if each.is_complete and (seconds := each.skipped_seconds()):
                     self.skipped[self._step] = self.skipped.get(self._step, 0) + seconds
+                    self.has_cut |= each.is_exhausted
         return has_new_pass
 
     @property
@@ -125,6 +134,7 @@ class Epochs:
             "steps": latest and latest.length_in_steps(),
             "batches": latest and latest.length,
             "is_thinned": bool(latest and latest.picks is not None),
+            "has_cut": self.has_cut,
             "is_over": self.is_over,
             "has_several_lengths": self.has_several_lengths,
         }

@@ -65,6 +65,7 @@ class Loaders:
         length = loader._timetrial_length
         iterator._timetrial_lengths = length, self._thinned(loader, length)
         iterator._timetrial_is_stream = self._is_stream(loader)
+        iterator._timetrial = (), None  # its sampler's iterator, and its pass
         real(iterator, loader)
 
     def _order(self, real: Callable[..., Any], iterator: Any) -> Any:
@@ -72,7 +73,7 @@ class Loaders:
         current = _pass_of(iterator)
         try:
             indices = None
-            if not iterator._timetrial_is_stream:
+            if self.epochs.thin_to and not iterator._timetrial_is_stream:
                 indices = self.epochs.next_batch(current, iterator._sampler_iter, perf_counter())
             if indices is None:
                 indices = real(iterator)
@@ -112,8 +113,9 @@ class Loaders:
 
 
 def _pass_of(iterator: Any) -> Pass:
-    sampler, current = getattr(iterator, "_timetrial", (None, None))
-    if current is None or sampler is not iterator._sampler_iter:  # persistent workers begin again
+    current: Pass
+    sampler, current = iterator._timetrial
+    if sampler is not iterator._sampler_iter:  # persistent workers begin again
         length, thinned = iterator._timetrial_lengths
         current = Pass(length, thinned, perf_counter())
         iterator._timetrial = iterator._sampler_iter, current

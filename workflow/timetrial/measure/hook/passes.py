@@ -46,7 +46,7 @@ class Pass:
     def note_delivery(self, now: float) -> None:
         self.delivered += 1
         self.last_delivery = now
-        if self.delivered in (1, self.first_pick + 1):
+        if self.delivered == self.first_pick + 1 or self.delivered == 1:
             self.paced_from = self.delivered, now
 
     def thin(self, sampler: Iterator[Any], count: int, seed: int, now: float) -> None:

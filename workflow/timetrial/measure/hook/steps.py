@@ -109,7 +109,7 @@ class Steps:
         timed = 0 if self.clock_start is None else step - self.clock_start
         if timed and self.optimizers.is_new_round:
             self.rounds.append(step)
-        is_last = bool(timed) and self._is_last(timed, is_new_epoch)
+        is_last = bool(timed) and self._will_stop and self._is_last(timed, is_new_epoch)
         if not timed and self._is_warm(step - self.starts[-1]):
             self._start_clock()
         elif is_last:
@@ -118,8 +118,9 @@ class Steps:
             self._record_cuda_event()
         self.ends.append(time.perf_counter())
         if self._counter:
-            warmup = min(step - timed - self.starts[-1], self.settings["warmup_steps"])
-            struct.pack_into("q", self._counter, 0, warmup + timed)
+            warmup = self.settings["warmup_steps"]
+            done = warmup + timed if timed else min(step - self.starts[-1], warmup)
+            struct.pack_into("q", self._counter, 0, done)
         if is_last:
             self._stop()
 
@@ -159,9 +160,10 @@ class Steps:
         epochs = self.epochs
         start = self.clock_start or 0
         is_single = sum(step > start for step in epochs.first_steps) == 1
-        if not is_single or timed < 2 or epochs.has_ranks or len(self.ends) in epochs.skipped:
+        if not is_single or timed < 2 or epochs.has_ranks or epochs.has_cut:
             return False  # ranks could not agree on it, and a shortened validation has its doubt
-        return time.perf_counter() - self.ends[-1] > END_SHARE * self._epoch_seconds(timed - 1)
+        seconds = time.perf_counter() - self.ends[-1] + epochs.skipped.get(len(self.ends), 0)
+        return seconds > END_SHARE * self._epoch_seconds(timed - 1)
 
     def _epoch_seconds(self, timed: int) -> float:
         """At the pace of the timed steps that have ended."""
