@@ -177,3 +177,21 @@ def test_a_sharded_vision_model_scores_every_sample_once_with_uneven_shares():
     assert sharded.losses.first == pytest.approx(one.losses.first, abs=1e-4)
     assert sharded.quality == one.quality
     assert sharded.quality.samples == 9
+
+
+ONE_RANK_FAILS = """
+from timetrial.measure import evaluation
+def share(real, trainer, *arguments):
+    if trainer.world.rank == 1:
+        raise MemoryError
+    return real(trainer, *arguments)
+wrap(evaluation, "_evaluate_share", share)
+"""
+
+
+@pytest.mark.slow
+@needs_two_cores
+def test_one_sharded_ranks_failure_in_evaluation_does_not_cost_the_training():
+    record = run(TINY_VIT, TWO_PROCESSES, in_each_rank(ONE_RANK_FAILS), **RECIPE)
+    assert (record.status, record.quality.scores, record.clocks.total) == ("ok", {}, None)
+    assert record.quality.error and record.samples_per_second and record.probes.untrained_output

@@ -30,7 +30,7 @@ def microseconds(profile):
         ("bert-mi300", 1, 391, {"aten::addmm": 174, FLASH: 114}),
         ("qwen-h100", 1, 45_647, {EARLIER: 13_742}),
         ("qwen-mi300", 1, 43_063, {EARLIER: 13_319}),
-        ("resnet-training-mi300", 3, 100_230, {"record_param_comms": 47_200, EARLIER: 31_834}),
+        ("resnet-training-mi300", 3, 100_230, {"record_param_comms": 35_039, EARLIER: 31_834}),
     ],
 )
 def test_the_real_traces_give_their_known_figures(samples, name, steps, device_time, parts):
@@ -38,7 +38,9 @@ def test_the_real_traces_give_their_known_figures(samples, name, steps, device_t
     assert (profile.steps, round(profile.device_seconds * steps * 1e6)) == (steps, device_time)
     assert parts.items() <= microseconds(profile).items()
     kernels = sum(each.seconds for each in profile.operators if each.kind != "idle")
-    assert kernels == pytest.approx(profile.device_seconds, rel=1e-5)
+    # Of 47,200 µs of communication. The figure is from marking a grid of 0.1 µs.
+    hidden = (47_200 - 35_039) / 3e6 if "record_param_comms" in parts else 0
+    assert kernels + hidden == pytest.approx(profile.device_seconds, rel=1e-4)
 
 
 def explained(samples, old, new):
@@ -134,6 +136,38 @@ def test_a_kernel_that_repeats_its_launchs_number_goes_to_the_operator_around_th
         "(device idle, host in operators)": 50,
         "(device idle, host in Python)": 800,
     }
+
+
+def test_a_host_that_runs_ahead_leaves_the_step_to_the_device():
+    def queued(microseconds, host):
+        events = [step(1, 0, host)]
+        for number in range(1, 6):
+            ids = {"External_id": number, "correlation": number}
+            events.append(event("aten::mm", 10 * number, 5, **ids))
+            events.append(event("cudaLaunchKernel", 10 * number, 1, "cuda_runtime", **ids))
+            events.append(event("sgemm", number * microseconds, microseconds, "kernel", **ids))
+        profile = made_up_profile(*events)
+        return Step(profile, profile.seconds)
+
+    first = difference_rows(queued(12_000, host=80_000), queued(20_000, host=20_000))[0]
+    assert (first["operator"], first["difference"]) == ("aten::mm", pytest.approx(-0.04))
+    assert queued(20_000, host=20_000).seconds == pytest.approx(0.1)
+
+
+def test_only_the_communication_that_compute_does_not_hide_counts():
+    profile = made_up_profile(
+        step(1, 0, 1000),
+        event("sgemm", 0, 800, "kernel"),
+        event("ncclDevKernel_AllReduce", 300, 700, "kernel", thread=2),
+    )
+    assert microseconds(profile) == {"sgemm": 800, "ncclDevKernel_AllReduce": 200}
+
+
+def test_a_fused_kernel_is_not_taken_for_the_product_that_came_before_it():
+    assert kind_of("triton_poi_fused_convolution_relu_3") == "elementwise"
+    assert kind_of("triton_poi_fused_addmm_gelu_7") == "elementwise"
+    assert kind_of("triton_per_fused_addmm_native_layer_norm_1") == "normalisation"
+    assert kind_of("triton_tem_fused_addmm_2") == "matrix products"
 
 
 def test_the_passes_in_an_optimisers_closure_are_not_the_optimisers():

@@ -29,6 +29,7 @@ def evaluate(
     samples: int,
     metric: str,
     on_progress: Callable[[int], None] = lambda scored: None,
+    on_failure: Callable[[str], None] = lambda error: None,
 ) -> Quality:
     """Score the first `samples`. Every rank takes part, and rank 0 gets the scores.
 
@@ -45,6 +46,8 @@ def evaluate(
         mine = _evaluate_share(trainer, batches, on_progress)[:my_samples]  # less any filler
     except Exception as error:
         failure = _noted(error)
+        if not isinstance(error, NaNOutputError):  # which comes after the last pass
+            on_failure(failure)
     trainer.model.train()
     if reshard := getattr(trainer.model, "reshard", None):
         reshard()  # FSDP2 keeps the root's weights

@@ -1,8 +1,11 @@
 """The training loop, and the clock around it from which every throughput comes."""
 
 import gc
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
+from timetrial.common.errors import InputError
 from timetrial.common.load import Watch
 from timetrial.launch.channel import InterruptedRunError
 from timetrial.measure.checkpoint import Checkpoint
@@ -13,6 +16,7 @@ from timetrial.measure.pauses import Pauses
 from timetrial.measure.probes.usage import Meter
 from timetrial.measure.run import Run, read_back, start_up, warm_up
 from timetrial.measure.step import learning_rate
+from timetrial.records.parts import Quality
 from timetrial.records.protocol import SECONDS_WORTH_SAVING
 
 WITH_CUDA_GRAPHS = ("reduce-overhead", "max-autotune")
@@ -101,13 +105,39 @@ class Loop:
         all_samples = len(self.data.source.splits["val"])
         samples = min(samples, all_samples) if samples else all_samples
         run.report("evaluating")
+        on_failure = self._on_failed_evaluation()
         if samples < all_samples and not run.world.device.is_cpu:
             with run.stopwatch.paused():  # a GPU's first pass is slow, and must not be multiplied
-                evaluate(self.trainer, self.data, run.config.training.batch_size, metric)
+                evaluate(
+                    self.trainer,
+                    self.data,
+                    run.config.training.batch_size,
+                    metric,
+                    on_failure=on_failure,
+                )
         with run.stopwatch.running("evaluation"):
             progress = partial(run.report, "evaluating")
-            quality = evaluate(self.trainer, self.data, samples, metric, progress)
+            quality = evaluate(self.trainer, self.data, samples, metric, progress, on_failure)
         run.result.quality = run.world.all_gather(quality)[0]  # only rank 0 has the scores
+
+    def _on_failed_evaluation(self) -> Callable[[str], None]:
+        """A sharded rank that fails cannot meet the others again, since they wait for its weights.
+
+        So once the training is over, each rank is ready to send the result alone, and to leave.
+        """
+        run = self.run
+        if not (self.trainer.choices.shard and run.world.size > 1 and run.result.samples):
+            return lambda error: None
+        run.result.usage = self.meter.usage()
+        alone = replace(run, result=run.world.all_gather(run.result)[0])
+
+        def send_and_leave(error: str) -> None:
+            alone.result.status = "ok"
+            alone.result.quality = Quality(run.config.info.metric, error=error)
+            alone.send_result()
+            raise InputError(f"its evaluation failed ({error}).")
+
+        return send_and_leave
 
     def end_training(self, steps_to_hash: int | None = None) -> bool:
         """Put the history into the result. Returns False if training diverged."""

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from timetrial.common.machine import Machine, nvml, slug, usable_memory, why_not
+from timetrial.common.machine import Machine, nvml, slug, usable_gpus, usable_memory, why_not
 from timetrial.study.settings import Target
 
 GIB = 2**30
@@ -25,6 +25,8 @@ KNOWN_GPUS = {
     "3090": 24,
     "mi300x": 192,
 }
+H100_NVL = 93
+LARGER_GH200 = 140
 SEVERAL_SIZES = ("a100", "v100")
 # A GPU's context and workspaces, and what fragmentation leaves unusable.
 RESERVED_GIB = 2
@@ -50,22 +52,39 @@ def device_capacity(target: Target, machine: Machine) -> Capacity | None:
     remark = ""
     gib = target.device_memory_gb
     if not gib and is_here and machine.gpus:
-        total = nvml(
-            lambda api: api.nvmlDeviceGetMemoryInfo(api.nvmlDeviceGetHandleByIndex(0)).total
-        )
-        gib = total / GIB if total else None
+        gib = _gib_here()
     if not gib:
-        words = slug(f"{target.gpu_product or ''} {target.expect or ''} {target.gpu_type or ''}")
-        name = next((each for each in KNOWN_GPUS if each in words.split("-")), "")
-        stated = re.search(r"(\d+)gb", words)
-        gib = KNOWN_GPUS.get(name)
-        if stated and name != "gh200":  # whose name gives the memory of its host
-            gib = int(stated[1])
-        elif name in SEVERAL_SIZES:
-            remark = (
-                f"for the {name.upper()} with {gib} GB (set 'device_memory_gb' for a larger one)"
-            )
+        gib, remark = _gib_by_name(
+            slug(f"{target.expect or ''} {target.gpu_type or ''} {target.gpu_product or ''}")
+        )
     return Capacity(gib, RESERVED_GIB + RESERVED_SHARE * gib, remark) if gib else None
+
+
+def _gib_here() -> float | None:
+    """Of the first GPU that this process may use, which may be a slice."""
+    if not (gpus := usable_gpus()):
+        return None
+    uuid = gpus[0][0]
+    total = nvml(lambda api: api.nvmlDeviceGetMemoryInfo(api.nvmlDeviceGetHandleByUUID(uuid)).total)
+    return total / GIB if total else None
+
+
+def _gib_by_name(words: str) -> tuple[float | None, str]:
+    """The size, and a remark if the name leaves it open."""
+    name = next((each for each in KNOWN_GPUS if each in words.split("-")), "")
+    if of_a_slice := re.search(r"(?<!\w)\dg\W?(\d+)gb", words):
+        return int(of_a_slice[1]), ""
+    if "mig" in words.split("-"):
+        return None, ""
+    if name == "gh200":  # whose name may also give the memory of its host
+        return (LARGER_GH200 if re.search(r"144g|hbm3e", words) else KNOWN_GPUS[name]), ""
+    if stated := re.findall(r"(\d+)gb", words):
+        return int(stated[-1]), ""
+    if name == "h100" and "nvl" in words.split("-"):
+        return H100_NVL, ""
+    gib = KNOWN_GPUS.get(name)
+    remark = f"for the {name.upper()} with {gib} GB (set 'device_memory_gb' for a larger one)"
+    return gib, remark if name in SEVERAL_SIZES else ""
 
 
 def host_gib(target: Target) -> float | None:

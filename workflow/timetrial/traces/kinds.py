@@ -45,6 +45,11 @@ PATTERNS = {
 def kind_of(name: str, has_plain_attention: bool = False) -> str:
     """Where attention is written out, it is the batched products and the softmax."""
     name = name.lower()
+    # Inductor names a kernel after all the operators that it came from, also those left outside it.
+    if name.startswith("triton_poi_") and not re.search(PATTERNS[OPTIMISER], name):
+        return "elementwise"
+    if name.startswith(("triton_red_", "triton_per_")):
+        return "normalisation" if re.search(PATTERNS["normalisation"], name) else "elementwise"
     if has_plain_attention and re.search("::(bmm|baddbmm|_(safe_)?softmax)", name):
         return ATTENTION
     return next((kind for kind, pattern in PATTERNS.items() if re.search(pattern, name)), OTHER)

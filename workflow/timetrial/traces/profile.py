@@ -10,7 +10,7 @@ from pathlib import Path
 
 from timetrial.records.parts import Operator, Profile
 from timetrial.traces import kinds
-from timetrial.traces.intervals import Intervals, length, union, without
+from timetrial.traces.intervals import Intervals, clock_of, length, union, without
 from timetrial.traces.kinds import kind_of, stable_name
 from timetrial.traces.nesting import MODULE, Call, Context, calls_of, exclude_closures
 from timetrial.traces.reading import INPUT_MARKS, LAUNCH, OPERATORS, HostEvent, Trace, read_trace
@@ -19,6 +19,7 @@ from timetrial.traces.steps import Steps, steps_of
 MOST_OPERATORS = 150
 MOST_MODULES = 3
 LONGEST_NAME = 100
+HOST_AHEAD = 1.25  # times the host's steps, for the span of their kernels
 # A Python function is a part of its own only above both of these. The profiler inflates the others.
 SLOW_CALL = 200  # microseconds
 PYTHON_SHARE = 0.02  # of a step
@@ -55,17 +56,13 @@ def profile_of(path: Path) -> Profile:
     steps = steps_of(trace)
     parts = Parts(trace)
     seconds = 1e-6 / steps.number
-    profile = Profile(steps.number, length(steps.window) * seconds, marked_by=steps.marked_by)
+    profile = Profile(steps.number, marked_by=steps.marked_by)
+    window = steps.window
     if trace.device:
-        busy = union((event.start, event.end) for event in trace.device)
-        idle = without(steps.window, busy)
-        own = _add_kernels(parts, trace, steps)
-        _add_idle_time(parts, trace, idle)
-        profile.device_busy = 1 - length(idle) / (length(steps.window) or 1)
-        profile.device_seconds = sum(e.end - e.start for e in trace.device) * seconds
-        profile.device_span = (own[-1][1] - own[0][0]) * seconds if own else None
+        window = _add_device_time(parts, trace, steps, profile)
     else:
         _add_host_time(parts, trace, steps)
+    profile.seconds = length(window) * seconds
     profile.operators = _largest(parts, seconds)
     return profile
 
@@ -77,8 +74,29 @@ def _calls(trace: Trace, steps: Steps) -> Iterator[Call]:
         yield from calls_of(trace.threads[thread], forward, steps.window)
 
 
-def _add_kernels(parts: Parts, trace: Trace, steps: Steps) -> Intervals:
-    """Returns the times of the kernels that were launched within the trace."""
+def _add_device_time(parts: Parts, trace: Trace, steps: Steps, profile: Profile) -> Intervals:
+    """Returns the time of the steps. If the host has run ahead, that is the device's."""
+    seconds = 1e-6 / steps.number
+    own, earlier = _add_kernels(parts, trace, steps)
+    span = own[-1][1] - own[0][0] if own else 0
+    window = steps.window
+    if span > HOST_AHEAD * length(window):
+        window = [(own[0][0], own[-1][1])]
+    else:
+        parts.add(kinds.REST, kinds.EARLIER, earlier)
+    idle = without(window, union((event.start, event.end) for event in trace.device))
+    _add_idle_time(parts, trace, idle)
+    profile.device_busy = 1 - length(idle) / (length(window) or 1)
+    profile.device_seconds = sum(e.end - e.start for e in trace.device) * seconds
+    profile.device_span = span * seconds or None
+    return window
+
+
+def _add_kernels(parts: Parts, trace: Trace, steps: Steps) -> tuple[Intervals, float]:
+    """Returns the times of the kernels that were launched within the trace, and the others' sum."""
+    computing = clock_of(
+        union((e.start, e.end) for e in trace.device if kind_of(e.name) != kinds.COMMUNICATION)
+    )
     wanted = {event.operator for event in trace.device}
     by_operator: dict[int | None, Call] = {}
     by_launch: dict[int | None, Call] = {}
@@ -88,18 +106,21 @@ def _add_kernels(parts: Parts, trace: Trace, steps: Steps) -> Intervals:
         elif each.event.category == LAUNCH:
             by_launch[each.event.number] = each
     own = []
+    earlier = 0.0
     for event in trace.device:
         time = event.end - event.start
         call = by_operator.get(event.operator) if event.operator else by_launch.get(event.launch)
         if not call and trace.launches and event.launch not in trace.launches:
-            parts.add(kinds.REST, kinds.EARLIER, time)
+            earlier += time
             continue
+        if kind_of(event.name) == kinds.COMMUNICATION:  # what is hidden by compute costs nothing
+            time -= computing(event.end) - computing(event.start)
         own.append((event.start, event.end))
         if call and call.operator and not _hides_its_kernels(call.operator):
             parts.add_operator(call.operator.name, time, call.context)
         else:
             parts.add_operator(event.name, time, call.context if call else Context())
-    return union(own)
+    return union(own), earlier
 
 
 def _hides_its_kernels(operator: HostEvent) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any, cast
 from unittest.mock import patch
 
@@ -29,7 +30,11 @@ from timetrial.measure.weights import cast_statistics, held_dtype, set_attention
 from timetrial.measure.world import World
 from timetrial.tasks.base import Content, ExampleTask, as_tensors, load_task
 
-IN_FP32_ON_A_GPU = ("layer_norm", "group_norm", "softmax", "interpolate")  # under autocast
+# Of the operators that CUDA's autocast runs in fp32 (ATen/autocast_mode.h), those that models use.
+IN_FP32_ON_A_GPU = (
+    "__pow__ cumsum exp group_norm interpolate layer_norm log log_softmax logsumexp pow reciprocal "
+    "rms_norm rsqrt softmax softplus sum"
+)
 
 
 def outline_of(config: RunConfig, *, has_values: bool = False) -> nn.Module:
@@ -150,28 +155,36 @@ def _as_on_the_device(is_gpu: bool) -> Iterator[None]:
         **keys: Any,
     ) -> torch.Tensor:
         """On a CPU, only that has a kernel that does not keep the matrix of scores."""
-        return attend(query, key, value, attn_mask, 0.0, *more, **keys)
+        mask = None if attn_mask is None else attn_mask.detach()  # nor has one with gradients
+        return attend(query, key, value, mask, 0.0, *more, **keys)
 
     def dropout(
         input: torch.Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
     ) -> Any:
         return torch.native_dropout(input, p, True)[0] if training and p else input
 
-    changes: dict[str, Any] = {}
-    if is_gpu:
-        changes = {name: _in_fp32(getattr(functional, name)) for name in IN_FP32_ON_A_GPU}
-        changes |= {"scaled_dot_product_attention": without_dropout, "dropout": dropout}
     with ExitStack() as stack:
-        for name, function in changes.items():
-            stack.enter_context(patch.object(functional, name, function))
+        if is_gpu:
+            changes: dict[str, Any] = {
+                "scaled_dot_product_attention": without_dropout,
+                "dropout": dropout,
+            }
+            stack.enter_context(patch.multiple(functional, **changes))
+            for owner, name in product([torch, torch.Tensor, functional], IN_FP32_ON_A_GPU.split()):
+                if function := getattr(owner, name, None):
+                    stack.enter_context(patch.object(owner, name, _in_fp32(function)))
         stack.enter_context(patch.object(torch, "ctc_loss", lambda scores, *_: scores.mean()))
         yield
 
 
 def _in_fp32(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
     def call(*args: Any, **kwargs: Any) -> torch.Tensor:
-        if torch.is_autocast_enabled("cpu"):
-            args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.float, (args, kwargs))
+        if torch.is_autocast_enabled("cpu") and not kwargs.get("dtype"):
+            args, kwargs = tree_map_only(torch.Tensor, _widened, (args, kwargs))
         return function(*args, **kwargs)
 
     return call
+
+
+def _widened(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.float() if tensor.dtype == torch.bfloat16 else tensor
