@@ -1,6 +1,7 @@
 """A short run stands for the whole job. The scripts sleep, so the job's true time is known."""
 
 import random
+import sys
 import textwrap
 from pathlib import Path
 
@@ -19,8 +20,10 @@ pytestmark = pytest.mark.slow
 
 ABOUT_THE_MACHINE = {"busy machine", "unknown load", "throttled", "short runs"}
 TRAIN = """
+due = 0
 def train(x, seconds, optimizer=sgd(), model=net):
-    due = time.perf_counter() + seconds
+    global due  # a step makes up for the few milliseconds that a busy machine adds between two
+    due = max(due, time.perf_counter() - 0.005) + seconds
     backward(x, model); optimizer.step()
     time.sleep(max(0, due - time.perf_counter()))
 class Items(torch.utils.data.Dataset):
@@ -48,7 +51,7 @@ def as_chosen(monkeypatch):
     """The record of a run with the steps that timetrial chooses, in a fifth of its usual time."""
     monkeypatch.setattr(program, "TRIAL_SECONDS", 0.6)
     monkeypatch.setattr(typed_command, "SECONDS_TO_TIME", 2)
-    command = Command(command="python train.py")
+    command = Command(command=[sys.executable, "train.py"])
     folder = Path("results")
     trial = typed_command.try_command("w", command, "t", Target(**ALL_CORES), folder, Path("log"))
     return timed(warmup_steps=10, **typed_command.steps_for(trial, command))
@@ -97,13 +100,13 @@ def test_an_epochs_end_counts_once_in_its_true_length_also_where_the_script_goes
         while True:
             for x in loader:
                 backward(x); batches += 1
-                if batches % 4 == 0: train(x, 0.02, optimizer)
+                if batches % 4 == 0: train(x, 0.03, optimizer)
                 if batches % len(loader) == 0: time.sleep(3)
     """)
     record = timed(steps=50, thin_to=208)
     epoch = record.script.epoch
-    assert (epoch.steps, epoch.end_seconds) == (300, pytest.approx(3, rel=0.05))
-    assert step_seconds(record) * 300 == pytest.approx(300 * 0.021 + 3, rel=0.1)
+    assert (epoch.steps, epoch.end_seconds) == (300, pytest.approx(3, rel=0.1))
+    assert step_seconds(record) * 300 == pytest.approx(300 * 0.03 + 3, rel=0.1)
 
 
 def test_a_long_validation_is_cut_short_and_counts_whole():

@@ -8,7 +8,7 @@ SHORTEST_PAUSE = 0.1  # seconds
 PAUSED_SHARE = 0.05  # of the training time; more is a doubt
 SLOW_START_FACTOR = 1.25  # times the slowest equally long part of the rest
 SLOW_START_SHARE = 0.04  # of the training time
-SHORTEST_SLOW_START = 0.05  # extra seconds
+SHORTEST_SLOW_START = 0.1  # extra seconds
 FEWEST_LATER_STRETCHES = 6
 
 
@@ -39,8 +39,9 @@ def slow_start(steps: ArrayLike, seconds: ArrayLike) -> int:
     sums = np.cumsum([0, *rest])
     slowest_part = (sums[width:] - sums[:-width]).max() / width
     # By the median, since a pause among the first steps is no slow start.
-    is_slow = min(pace[0], np.median(pace[:length])) > SLOW_START_FACTOR * slowest_part
-    extra = busy[:length].sum() - rest.mean() * counts[:length].sum()
+    first = np.median(pace[:length])
+    is_slow = min(pace[0], first) > SLOW_START_FACTOR * slowest_part
+    extra = (first - rest.mean()) * counts[:length].sum()
     return (
         length if is_slow and extra > max(SHORTEST_SLOW_START, SLOW_START_SHARE * busy.sum()) else 0
     )

@@ -110,7 +110,6 @@ def start_up(run: Run) -> Setup:
         steps=config.training.steps,
         seed=config.training.seed,
         warmup_steps=warmup_steps,
-        timing=TIMING,
         input="decoded" if config.decoded else data.source.kind,
         decoded_size=config.decoded.size if config.decoded else None,
         **config.info.modality.size_setting(config.model.shape),
@@ -250,6 +249,7 @@ def warm_up(run: Run, setup: Setup, first_stop: int) -> Trainer:
         for step in chain([first_step], steps):
             trainer.step(step, lr=0)
         if data.training_workers:  # only now, or their queues would fill during the slow steps
+            effective.timing = TIMING
             for step in data.lead_in(first_stop):
                 trainer.step(step, lr=0)
                 warmup_steps += 1

@@ -242,7 +242,7 @@ class Effective:
     lean_ddp: bool | None = None
     reduce_once: bool | None = None
     rules: int | None = None  # the edition of timetrial's rules; older.py says when it is None
-    timing: int | None = None  # the edition of the way to time it; None for the first
+    timing: int | None = None  # the edition of the way to time it; older.py says when it is None
     fast_layers: bool | None = None  # these four are None unless they were on
     shard: bool | None = None
     activation_checkpointing: bool | None = None
