@@ -18,7 +18,7 @@ ACTIONS = {
     "busy machine": "Measure again on an idle machine, since other programs were running.",
     "throttled": "Give the target fewer 'threads' than its CPU quota allows.",
     "ended early": "Lower 'steps' (--steps), or let the script train for longer.",
-    PART: "To time more of the job, leave the steps to timetrial, or raise 'steps' (--steps).",
+    PART: "To time more of the job, raise 'steps' (--steps). If you chose them, let timetrial.",
     "slow start": "Measure again with `timetrial redo`, or with more 'steps' if the doubt stays.",
     "short runs": "Raise 'steps' (--steps), since training took under a second.",
     "trend": "Raise 'steps' (--steps), since the pace was still changing.",
