@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from timetrial.analysis.cells import Row, batch_of, mean_of, names, rates
+from timetrial.analysis.cells import Row, batch_of, mean_of, names, pace_of, rates
 from timetrial.analysis.columns import true_or_false
 from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.scaling import Entry
@@ -69,11 +69,7 @@ def _seconds(job: Job, run: Record) -> float:
         return job.samples / run.samples_per_second
     if run.script:  # its batches may differ in size
         epoch_steps = run.script.epoch.steps if run.script.epoch else 0
-        return (
-            (job.steps or (job.epochs or 0) * epoch_steps)
-            * run.clocks.train
-            / (run.effective.steps or 1)
-        )
+        return (job.steps or (job.epochs or 0) * epoch_steps) * pace_of(run)
     batch = batch_of(run)
     steps = job.steps or (job.epochs or 0) * (run.samples_in("train") // batch)
     return steps * batch / run.samples_per_second

@@ -47,6 +47,11 @@ def batch_of(run: Record) -> float:
     return run.effective.global_batch or (run.samples or 1) / (run.effective.steps or 1)
 
 
+def pace_of(run: Record) -> float:
+    """The mean seconds of a command's timed step."""
+    return (run.clocks.train or 0) / (run.effective.steps or 1)
+
+
 def rates(runs: Sequence[Record]) -> list[float]:
     """The throughputs. A command that was timed as a whole has none."""
     return [run.samples_per_second for run in runs if run.samples_per_second]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import median
 
-from timetrial.analysis.cells import Row, batch_of, mean_of
+from timetrial.analysis.cells import Row, batch_of, mean_of, pace_of
 from timetrial.records.format import Record
 
 PART = "part of the job"
@@ -77,7 +77,7 @@ def part_of_the_job(run: Record) -> str | None:
     if epoch and not is_covered and _steps_seen(run) < NEARLY_ALL * epoch.steps:
         return f"only the start of an epoch of {epoch.steps:,} steps was timed"
     shortest = SLOW_SECONDS_OF_AN_EPOCH if is_covered else SLOW_SECONDS
-    if _unexplained_seconds(run) > max(shortest, SLOW_STEPS * _pace(run)):
+    if _unexplained_seconds(run) > max(shortest, SLOW_STEPS * pace_of(run)):
         return "a step of the warm-up was very slow, as later ones may be,"
     return None
 
@@ -85,7 +85,7 @@ def part_of_the_job(run: Record) -> str | None:
 def one_sided_warmup(runs: Sequence[Record], base: Sequence[Record]) -> str | None:
     """Two versions of a script start alike, so such a step may be work that one of them repeats."""
     less, more = sorted(median(map(_unexplained_seconds, side)) for side in (runs, base))
-    if more > 2 * less + max(SLOW_SECONDS, SLOW_STEPS / 2 * _pace(base[0])):
+    if more > 2 * less + max(SLOW_SECONDS, SLOW_STEPS / 2 * pace_of(base[0])):
         return (
             f"a step of the warm-up took {more - less:.1f} s longer on one side, as later ones may"
         )
@@ -98,10 +98,6 @@ def _steps_seen(run: Record) -> int:
     return (run.effective.steps or 0) + warmup
 
 
-def _pace(run: Record) -> float:
-    return (run.clocks.train or 0) / (run.effective.steps or 1)
-
-
 def _unexplained_seconds(run: Record) -> float:
     """The extra seconds of the slowest warm-up step, unless it compiled or its like was timed."""
     script = run.script
@@ -109,5 +105,5 @@ def _unexplained_seconds(run: Record) -> float:
         return 0
     timed = (script.epoch and script.epoch.end_seconds) or 0
     if script.round_steps:
-        timed += script.round_steps * _pace(run)
+        timed += script.round_steps * pace_of(run)
     return script.slowest_warmup if script.slowest_warmup > 2 * timed else 0

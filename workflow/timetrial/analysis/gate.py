@@ -55,7 +55,7 @@ def obstacle_of(
     is_weight_unsure = unsure or (has_pauses and any(map(was_shortened, both)))
     if is_weight_unsure and _speed_of_steps(runs) * (1 + margin) < _speed_of_steps(base):
         return Obstacle("its steps are slower, and the weight of all else is unsure", may_fail=True)
-    are_steps = any(run.script and run.script.samples_from == "steps" for run in both)
+    are_steps = any(script.samples_from == "steps" for script in scripts)
     if are_steps and len({run.settings["workload"]["command"] for run in both}) > 1:
         reason = "the commands' steps may hold different numbers of samples"
         return Obstacle(f"{reason} (if they do not, set --samples-per-step)", may_fail=True)

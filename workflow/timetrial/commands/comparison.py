@@ -201,13 +201,12 @@ def _sentence(row: Any, side: Side, comparison: Comparison, limit: float | None)
         return f"{text}."
     slower = f"over {percentage(limit)} slower" if limit else "slower"
     scope = " in the timed steps" if any(doubt.kind == PART for doubt in side.doubts) else ""
+    why = f": {side.obstacle.reason}" if side.obstacle else ""
     endings = {
         "passed": f"Passed: it is surely not {slower}{scope}.",
         "failed": f"Failed: it is surely {slower}.",
-        "undecided": f"The runs cannot tell whether it is {slower}.",
+        "undecided": f"The runs cannot tell whether it is {slower}{why}.",
     }
-    if row.gate == "undecided" and side.obstacle:
-        return f"{text}. The runs cannot tell whether it is {slower}: {side.obstacle.reason}."
     return f"{text}. {endings[row.gate]}"
 
 

@@ -109,7 +109,7 @@ def steps_for(trial: Record, command: Command) -> dict[str, int]:
     if not (script and trial.clocks.train):
         return {}
     epoch = script.epoch
-    may_thin = command.is_protected and not script.why_not_thinned and epoch and epoch.is_thinned
+    may_thin = epoch and epoch.is_thinned
     if not (script.was_stopped or may_thin):
         return {}
     seconds = trial.clocks.train - trial.phases[0].get("epoch_end", 0)

@@ -42,11 +42,9 @@ class Timeline:
             return
         passed = clock - self.span[1]
         stretch = self._stride * self._pace()
-        is_a_slower_process = step in (self.steps[-1], self.steps[-1] - self._stride)
-        if is_a_slower_process and step < self.steps[-1]:
-            is_a_slower_process = -1.5 * stretch <= passed < stretch or not stretch
-        if step < self.steps[-1] and is_a_slower_process:
-            return
+        is_the_line_before = step < self.steps[-1] and step == self.steps[-1] - self._stride
+        if is_the_line_before and (not stretch or -1.5 * stretch <= passed < stretch):
+            return  # a slower process has printed it
         is_done_again = is_said_again and 0 < stretch <= passed
         has_clock_fallen = passed < (0 if step > self.steps[-1] else -stretch / 2)
         if step < self.steps[-1] or has_clock_fallen or is_done_again:

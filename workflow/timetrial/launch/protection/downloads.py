@@ -26,7 +26,8 @@ LIBRARY_CACHES = {
 }
 # A user may set these variables to a folder that holds their checkpoints too.
 PARTS_OF_A_HOME = {"HF_HOME": ("hub", "datasets", "modules", "xet"), "TORCH_HOME": ("hub",)}
-CACHE_NAME = re.compile(r"cache|download|^torchinductor_|^\.(triton|nv)$", re.I)
+COMPILER_CACHE = re.compile(r"^torchinductor_|^\.(triton|nv)$")
+CACHE_NAME = re.compile(f"cache|download|{COMPILER_CACHE.pattern}", re.I)
 DATA_NAME = re.compile(r"(^|[\W_])(data|datasets?|pretrained)($|[\W_])", re.I)
 CHECKPOINT_NAME = re.compile(r"ckpt|checkpoint", re.I)
 RANDOM_NAME = re.compile(r"tmp\w{8}$")  # as `tempfile` makes them
@@ -112,10 +113,10 @@ class Downloads:
         of_libraries = set()
         compiled = set()
         new = {}
-        changed = [file for file in deleted if not self._is_of_a_library(file)]
+        changed = [file for file in deleted if not self.is_of_a_library(file)]
         for file, status in written.items():
             is_new = not os.path.lexists(file)
-            if self._is_of_a_library(file):
+            if self.is_of_a_library(file):
                 if is_new:
                     of_libraries.add(file)
             elif file.parent.name == "__pycache__":
@@ -143,7 +144,7 @@ class Downloads:
             below(self._prepared, folder).mkdir(parents=True, exist_ok=True)
         return [*of_libraries, *prepared]
 
-    def _is_of_a_library(self, file: Path) -> bool:
+    def is_of_a_library(self, file: Path) -> bool:
         return any(map(file.is_relative_to, self.caches))
 
     def _trees(self, files: Iterable[Path]) -> set[Path]:

@@ -26,10 +26,8 @@ def settle_outputs(
         in_order = sorted(set(shown), key=lambda name: (name.startswith(("~", "..")), name))
         return [redactor.hide(name) for name in in_order[:MOST_NAMES]] or None
 
-    caches = downloads.caches  # whose locks and notes change in every run
-    discarded = (
-        file for file in written.keys() - kept if not any(map(file.is_relative_to, caches))
-    )
+    # A library's locks and notes change in every run.
+    discarded = (file for file in written.keys() - kept if not downloads.is_of_a_library(file))
     return names(discarded), names(kept)
 
 

@@ -19,6 +19,7 @@ from timetrial.common.git import top_folder
 from timetrial.launch.command import Program
 from timetrial.launch.protection import methods
 from timetrial.launch.protection.downloads import (
+    COMPILER_CACHE,
     LIBRARY_CACHES,
     PARTS_OF_A_HOME,
     Downloads,
@@ -46,8 +47,6 @@ COPIED_ENTRIES = 3000
 CACHE_BYTES = 2**20  # enough for a library's locks and notes
 CACHE_ENTRIES = 2000
 MOST_NEIGHBOURS = 10_000  # that a mirror shows in a folder above the command's
-# A mirror starts without these, since a compiler fails where it cannot write.
-COMPILER_CACHE = re.compile(r"torchinductor_|\.(triton|nv)$")
 FOLDER_VARIABLES = ("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", *LIBRARY_CACHES)
 
 
@@ -223,6 +222,7 @@ class Workspace:
         ours = {self.channel, self.downloads.store}
 
         def is_left_out(path: Path) -> bool:
+            """A compiler's cache is too, since a compiler fails where it cannot write."""
             return path in absent or path in ours or bool(COMPILER_CACHE.match(path.name))
 
         def fill(folders: Iterable[Path], budget: Budget, most: int | None = None) -> None:

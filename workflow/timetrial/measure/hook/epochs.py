@@ -51,7 +51,7 @@ class Epochs:
 
     def _bound(self, validation: Pass, sampler: Iterator[Any], now: float) -> None:
         """Ranks go by counts, since each must take as many batches as the others."""
-        assert validation.length and self.thin_to
+        assert validation.length
         if self.has_ranks:
             if validation.picks is None and validation.thinned and validation.is_shortened:
                 validation.thin(sampler, validation.thinned, self.seed, now)

@@ -46,6 +46,10 @@ class InputPipeline:
     def bytes_on_device(self) -> int:
         return self.decoded.stored.nbytes if self.decoded and self.decoded.place == "device" else 0
 
+    @property
+    def _parts_in_a_step(self) -> int:
+        return self.training.batch_size // self.world.size // self.training.micro_batch
+
     def steps(self, first: int, end: int) -> Iterator[Sequence[Batch]]:
         """This rank's micro-batches for each of these training steps."""
         under_way = self._under_way
@@ -60,8 +64,7 @@ class InputPipeline:
         A loader that starts on the clock makes the first step wait for a whole batch. Its workers
         then fill their queues all at once, which takes the cores and pins new memory.
         """
-        parts_in_a_step = self.training.batch_size // self.world.size // self.training.micro_batch
-        count = math.ceil(self.training_workers * BATCHES_AHEAD / parts_in_a_step)
+        count = math.ceil(self.training_workers * BATCHES_AHEAD / self._parts_in_a_step)
         self._under_way = self._steps(chain(self._plans(0, count), self._plans(0, end)))
         return islice(self._under_way, count)
 
@@ -71,19 +74,16 @@ class InputPipeline:
         return islice(endless, end - first)
 
     def _steps(self, plans: Iterable[BatchPlan]) -> Iterator[Sequence[Batch]]:
-        training = self.training
-        world = self.world
-        parts = (part for plan in plans for part in plan.in_parts(training.micro_batch))
+        parts = (part for plan in plans for part in plan.in_parts(self.training.micro_batch))
         batches: Iterator[Batch]
         if self.decoded:
             batches = map(self.decoded.augment, self._on_device(self.decoded.batches(parts)))
         else:
             batches = self._on_device(self.source.batches(parts))
-        parts_in_a_step = training.batch_size // world.size // training.micro_batch
         step = []
         for batch in batches:
             step.append(self.in_layout(batch))
-            if len(step) == parts_in_a_step:
+            if len(step) == self._parts_in_a_step:
                 yield step
                 step = []
 
