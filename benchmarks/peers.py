@@ -27,6 +27,8 @@ from timetrial.study.spec import Spec
 from timetrial.study.workload import Workload
 from timetrial.tasks.base import load_task
 
+GPU_EPOCH = 100_000  # images
+
 
 @dataclass(frozen=True)
 class Options:
@@ -97,8 +99,11 @@ def timed(loader: Iterable[Any], step: Callable[..., object], device: torch.devi
 def timm_loader(workload: Workload, folder: Path, device: torch.device, options: Options) -> Any:
     """With timetrial's augmentation, and so without timm's default colour jitter."""
     workers = 1 if options.workers is None else options.workers
+    dataset = create_dataset("", root=str(folder))
+    if device.type != "cpu":  # or it would start an epoch every few steps, unlike a real job
+        dataset.reader.samples *= GPU_EPOCH // len(dataset) + 1
     return create_loader(
-        create_dataset("", root=str(folder)),
+        dataset,
         input_size=(3, *workload.image_size),
         batch_size=workload.batch_size,
         is_training=True,

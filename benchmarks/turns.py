@@ -18,8 +18,14 @@ Train = Callable[[int], float]  # takes that many steps, and returns their secon
 Entry = Callable[[], Train]
 
 
-def race(entries: Mapping[str, Entry], rounds: int, each: int = 0) -> dict[str, np.ndarray]:
-    """Seconds a step, for each contestant and round. A turn is `each` steps, or half a second."""
+def race(
+    entries: Mapping[str, Entry], rounds: int, each: int = 0, set_up: dict[str, float] | None = None
+) -> dict[str, np.ndarray]:
+    """Seconds a step, for each contestant and round. A turn is `each` steps, or half a second.
+
+    With `set_up`, they get ready one after another, and it gets the seconds of each. On a GPU,
+    they would otherwise disturb each other's autotuning.
+    """
     context = multiprocessing.get_context("spawn")
     lines = {}
     processes = []
@@ -29,6 +35,13 @@ def race(entries: Mapping[str, Entry], rounds: int, each: int = 0) -> dict[str, 
             processes.append(context.Process(target=_serve, args=(entry, theirs)))
             processes[-1].start()
             theirs.close()
+        for name, line in lines.items():
+            line.recv()  # its imports are done
+            start = time.perf_counter()
+            line.send("get ready")
+            if set_up is not None:
+                line.poll(None)
+                set_up[name] = time.perf_counter() - start
         for line in lines.values():
             line.recv()
 
@@ -53,6 +66,8 @@ def race(entries: Mapping[str, Entry], rounds: int, each: int = 0) -> dict[str, 
 
 def _serve(entry: Entry, line: Connection) -> None:
     multiprocessing.set_start_method(None, force=True)  # loaders keep their usual one
+    line.send("imported")
+    line.recv()
     train = entry()
     line.send(train(2))
     try:

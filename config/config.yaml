@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=study.schema.json
 # The default study: three image tasks, with a Transformer and two CNNs that learn in seconds.
-# It is a demonstration, and its runs are too short to judge a GPU. Copy this file to start your
-# own study. README.md beside it describes every key.
+# It is a demonstration for a CPU. A machine with a GPU runs gpu.yaml instead, until you change
+# this file. Copy it to start your own study. README.md beside it describes every key.
 
 name: default
 # Compare this machine's CPU, one GPU and all GPUs. With no GPU, compare one core with all cores.

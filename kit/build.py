@@ -11,23 +11,37 @@ from pathlib import Path
 from kit.data import write_data
 from timetrial.common.files import PROJECT
 
-MOST_BYTES = 40 * 10**6
-PACKED = ("benchmarks", "config", "kit", "notebooks", "tests", "workflow", "pyproject.toml")
+MOST_BYTES = 45 * 10**6  # with a checkout beside it, that is under 64 MiB
+FOLDERS = ("benchmarks", "config", "envs", "kit", "notebooks", "profiles", "tests", "workflow")
+FILES = ("pyproject.toml", "Snakefile")
+UNUSED = ("pulp/solverdir",)  # solvers for every platform; the greedy scheduler needs none
 LIBRARIES = """
 annotated-doc annotated-types beautifulsoup4 certifi cffi charset-normalizer colorama
 faster-coco-eval filelock idna ijson lightning-utilities lxml nvidia-ml-py portalocker psutil
 pycparser pydantic pydantic-core requests ruamel.yaml sacrebleu segmentation-models-pytorch
 soundfile soupsieve tabulate torchmetrics typing-extensions typing-inspection urllib3
+
+argparse-dataclass conda-inject configargparse connection-pool docutils dpath gitdb gitpython
+greenlet humanfriendly immutables jsonschema jsonschema-specifications platformdirs pulp referencing
+rpds-py smart-open smmap snakemake snakemake-interface-common snakemake-interface-executor-plugins
+snakemake-interface-logger-plugins snakemake-interface-report-plugins
+snakemake-interface-scheduler-plugins snakemake-interface-storage-plugins sqlalchemy sqlmodel
+tenacity throttler yte
+
+asttokens comm entrypoints executing fastjsonschema ipykernel ipython ipython-pygments-lexers
+jupyter-client jupyter-core matplotlib-inline nbclient nbformat nest-asyncio2 papermill parso
+pexpect prompt-toolkit ptyprocess pure-eval pyzmq stack-data tornado traitlets tzdata wcwidth
 """
 
 
 def build(file: Path, python: str, arch: str) -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for part in PACKED[:-1]:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        for part in FOLDERS:
             skipped = shutil.ignore_patterns("__pycache__", ".*")
             shutil.copytree(PROJECT / part, folder / part, ignore=skipped)
-        shutil.copy(PROJECT / PACKED[-1], folder)
+        for name in FILES:
+            shutil.copy(PROJECT / name, folder)
         shutil.copy(PROJECT / "kit/start.py", folder / "__main__.py")
         write_data(folder)
         platforms = [f"--platform=manylinux{v}_{arch}" for v in ("2014", "_2_17", "_2_26", "_2_28")]
@@ -36,6 +50,8 @@ def build(file: Path, python: str, arch: str) -> None:
         pip += [f"--constraint={PROJECT / 'envs/constraints.txt'}", f"--target={folder}/libraries"]
         pip += ["--ignore-requires-python"]  # pip would take 3.11 for 3.11.0, which some refuse
         subprocess.run([*pip, *LIBRARIES.split()], check=True)
+        for name in UNUSED:
+            shutil.rmtree(folder / "libraries" / name)
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as kit:
             for path in sorted(filter(Path.is_file, folder.rglob("*"))):
                 kit.write(path, path.relative_to(folder))

@@ -1,4 +1,4 @@
-"""Run the kit's checks: a study of every task, the GPU tests, and the benchmark against the peers.
+"""Run the kit's checks: the default study, a study of every task, the GPU tests and the benchmarks.
 
 A check that is done is not run again, so the same command goes on where it stopped.
 """
@@ -25,7 +25,18 @@ from timetrial.records.store import StoredRecords, read_record
 from timetrial.study.loading import load_study
 
 CHECK_SECONDS = 240  # then it is ended, and has failed
-PART_SECONDS = 280  # then no check is started, so that a part ends in under nine minutes
+PART_SECONDS = 530  # no check is started that could end later, so a part takes under nine minutes
+# The checks that tell most, in the order in which they run. The others follow.
+FIRST = (
+    "default study",
+    "busy",
+    "graph",
+    "resumed",
+    "offload",
+    "t5, tuned, repeat 1",
+    "out_of_gpu_memory",
+    "change",
+)
 OUTCOMES = Path("outcomes.json")
 TABLE = Path("outcomes.md")
 LOGS = Path("logs")
@@ -37,6 +48,7 @@ PYTEST = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "--tb=short"
 class Check(NamedTuple):
     name: str
     words: list[str]
+    seconds: int = CHECK_SECONDS
 
 
 def study_files(machine: Machine) -> list[Path]:
@@ -70,7 +82,20 @@ def gpu_tests() -> Iterator[Check]:
         yield Check(f"test: {test.rpartition('::')[2]}", [*PYTEST, test])
 
 
-def benchmarks() -> Iterator[Check]:
+def default_study() -> Check:
+    return Check("default study", ["snakemake", "--cores", "all"], PART_SECONDS - 10)
+
+
+def place_of(check: Check) -> tuple[bool, int]:
+    """Everything is tried once before anything is repeated."""
+    places = [place for place, word in enumerate(FIRST) if word in check.name]
+    return check.name.endswith("repeat 2"), min(places, default=len(FIRST))
+
+
+def benchmarks(machine: Machine) -> Iterator[Check]:
+    for model in ("resnet50", "vit") if machine.gpus else ():
+        words = ["gpu", "--models", model, "--rounds", "6", "--folder", "."]
+        yield Check(f"benchmark: {model} in full", [sys.executable, "-m", "benchmarks", *words])
     for model in load_study([Path("config/six-models.yaml")]).workloads:
         words = ["training", "--models", model, "--rounds", "6", "--folder", "."]
         yield Check(f"benchmark: {model}", [sys.executable, "-m", "benchmarks", *words])
@@ -83,9 +108,9 @@ def outcome_of(check: Check) -> str:
         subprocess.Popen(check.words, stdout=output, stderr=output, process_group=0) as process,
     ):
         try:
-            process.wait(CHECK_SECONDS)
+            process.wait(check.seconds)
         except subprocess.TimeoutExpired:
-            return f"FAILED: it took over {CHECK_SECONDS} s"
+            return f"FAILED: it took over {check.seconds} s"
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
@@ -105,7 +130,7 @@ def write_results(checks: list[Check], outcomes: dict[str, str], files: list[Pat
     rows = (f"| {check.name} | {outcomes.get(check.name, 'not run')} |\n" for check in checks)
     TABLE.write_text("| check | outcome |\n|---|---|\n" + "".join(rows))
     write_atomically(OUTCOMES, json.dumps(outcomes))
-    records = Path("results").glob("*/runs")
+    records = [*Path("results").glob("*/runs"), *Path("results").glob("*/report.html")]
     partial = ARCHIVE.with_suffix(".partial")
     with tarfile.open(partial, "w:gz") as archive:
         for path in (TABLE, LOGS, *files, *records):
@@ -119,18 +144,18 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a regular expression for the checks' names")
     parser.add_argument("--again", action="store_true", help="also run those that have failed")
     options = parser.parse_args()
-    start = time.monotonic()
     machine = this_machine()
     if machine.unusable_gpu:
         print(f"Only the CPU is used, because {machine.unusable_gpu}.")
     files = study_files(machine)
-    checks = [*runs(files, machine), *gpu_tests(), *benchmarks()]
-    checks.sort(key=lambda check: check.name.endswith("repeat 2"))  # first try everything once
+    checks = [default_study(), *runs(files, machine), *gpu_tests(), *benchmarks(machine)]
+    checks.sort(key=place_of)
     outcomes = json.loads(OUTCOMES.read_text()) if OUTCOMES.exists() else {}
     LOGS.mkdir(exist_ok=True)
+    start = time.monotonic()
     for check in checks:
         is_due = check.name not in outcomes or (options.again and "FAILED" in outcomes[check.name])
-        has_time = not options.part or time.monotonic() - start < PART_SECONDS
+        has_time = not options.part or time.monotonic() - start + check.seconds < PART_SECONDS
         if is_due and has_time and re.search(options.only, check.name):
             outcomes[check.name] = outcome_of(check)
             print(f"{check.name}: {outcomes[check.name]}", flush=True)

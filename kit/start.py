@@ -11,13 +11,14 @@ with zipfile.ZipFile(sys.argv[0]) as kit:
         sys.exit(f"Error: this kit is for Python {wanted}. Use that, or build it with --python.")
     if not (home / "python").exists():  # which is the last file, so the unpacking was complete
         kit.extractall(home)
-command = home / "bin" / "timetrial"
-command.parent.mkdir(exist_ok=True)
-command.write_text('#!/bin/sh\nexec "$KIT_PYTHON" -m timetrial "$@"\n')
-command.chmod(0o755)
+commands = home / "bin"
+commands.mkdir(exist_ok=True)
+for name in ("timetrial", "snakemake"):
+    (commands / name).write_text(f'#!/bin/sh\nexec "$KIT_PYTHON" -m {name} "$@"\n')
+    (commands / name).chmod(0o755)
 os.environ |= {
     "KIT_PYTHON": sys.executable,
-    "PATH": f"{command.parent}{os.pathsep}{os.environ['PATH']}",
+    "PATH": f"{commands}{os.pathsep}{os.environ['PATH']}",
     "PYTHONPATH": os.pathsep.join(str(home / each) for each in ("workflow", "libraries", "")),
     "TIMETRIAL_TEST_DATA": str(home / "data"),
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from timetrial.analysis.cells import Row, batch_of, mean_of, names, pace_of, rates
+from timetrial.analysis.cells import Row, batch_of, cold, mean_of, names, pace_of, rates
 from timetrial.analysis.columns import true_or_false
 from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.scaling import Entry
@@ -46,7 +46,7 @@ def allocation_rows(measured: Evidence, forecasts: Evidence) -> Iterator[Row]:
                 "samples_per_second": geometric_mean(rates(runs)),
                 "global_batch": runs[0].effective.global_batch,
                 "timed_seconds": mean_of(run.clocks.train for run in runs),
-                "startup_seconds": mean_of(map(_before_training, runs)),
+                "startup_seconds": mean_of(map(_before_training, cold(runs))),
                 "cost": target.price_per_hour and target.price_per_hour * hours.value,
             }
         yield row

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
-from timetrial.analysis.cells import Row, batch_of, mean_total, names, rates
+from timetrial.analysis.cells import Row, batch_of, mean_total, names, rates, whole_jobs
 from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.rounding import supported
 from timetrial.analysis.statistics import geometric_mean
 from timetrial.records.format import Record
-from timetrial.records.older import with_one_total_clock
 
 BEFORE = {"startup": "start-up", "warmup": "warm-up"}
 IN_A_STEP = {
@@ -43,7 +42,7 @@ LAGGING = 0.85  # of the speedup on compute
 def breakdown_rows(evidence: Evidence) -> Iterator[Row]:
     """Split each cell's mean job time into phases. Arithmetic means make the phases add up."""
     for cell in evidence.records:
-        runs = [run for run in with_one_total_clock(evidence.runs(cell)) if run.clocks.total]
+        runs = whole_jobs(evidence.runs(cell))
         if not runs:
             continue
         mean = {

@@ -65,8 +65,17 @@ def mean_rate(by_workload: Iterable[Sequence[Record]]) -> float:
     return geometric_mean([geometric_mean(rates(runs)) for runs in by_workload])
 
 
+def cold(runs: Sequence[Record]) -> list[Record]:
+    """The runs that compiled for themselves, and so have the job's warm-up and total time."""
+    return [run for run in runs if run.effective.compile_cache != "warm"]
+
+
+def whole_jobs(runs: Sequence[Record]) -> list[Record]:
+    return [run for run in with_one_total_clock(cold(runs)) if run.clocks.total]
+
+
 def totals(runs: Sequence[Record]) -> list[float]:
-    return [run.clocks.total for run in with_one_total_clock(runs) if run.clocks.total]
+    return [run.clocks.total or 0 for run in whole_jobs(runs)]
 
 
 def mean_total(runs: Sequence[Record]) -> float:

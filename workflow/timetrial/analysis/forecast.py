@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from timetrial.analysis.cells import Cells, Row, mean_total, totals
+from timetrial.analysis.cells import Cells, Row, cold, mean_total
 from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.projection import projected_seconds
 from timetrial.analysis.speedups import throughput_row
@@ -42,7 +42,7 @@ def forecast_rows(evidence: Evidence, measured: Evidence) -> Iterator[Row]:
                 "share": runs[0].purpose.forecast,
                 "projected_hours": seconds / 3600,
                 "projected_cost": price * seconds / 3600 if price else None,
-                "spent_hours": sum(totals(runs)) / 3600,
+                "spent_hours": sum(run.clocks.total or 0 for run in runs) / 3600,
             }
             if workload.quality_target:
                 row["remarks"] += ["the whole schedule, though a run stops at its quality target"]
@@ -62,5 +62,5 @@ def _of_one_length(study: Study, records: Sequence[Record]) -> list[Record]:
 
 
 def _whole_job(study: Study, runs: Sequence[Record]) -> float:
-    seconds = [projected_seconds(r, study.checkpoint_minutes) for r in runs if not r.quality.error]
-    return geometric_mean(seconds)
+    scored = [run for run in cold(runs) if not run.quality.error]
+    return geometric_mean([projected_seconds(run, study.checkpoint_minutes) for run in scored])

@@ -16,6 +16,7 @@ from timetrial.analysis.cells import (
     rates,
     totals,
     was_stopped,
+    whole_jobs,
 )
 from timetrial.analysis.coverage import coverage_row
 from timetrial.analysis.doubts import merged
@@ -86,7 +87,7 @@ def job_seconds(workload: AnyWorkload, runs: Sequence[Record]) -> float:
     if runs and runs[0].script:  # with a set number of steps, a larger batch is more work
         if not workload.steps:
             return mean_total(runs)
-        totals_at_steps = [_total_at(workload.steps, run) for run in runs if run.clocks.total]
+        totals_at_steps = [_total_at(workload.steps, run) for run in whole_jobs(runs)]
         return geometric_mean(totals_at_steps) / batch_of(runs[0])
     if workload.scaling == "weak" and totals(runs):  # more processes take more samples
         return mean_total(runs) / (runs[0].samples or 1)

@@ -17,6 +17,7 @@ CHANNEL_VARIABLE = "TIMETRIAL_CHANNEL"  # the folder; it also marks every proces
 STATES = ("starting", "warming up", "training", "evaluating", "probing", "finishing")
 CHECKING = "checking "  # before a workload's name, in the output of measure/preflight.py
 COMPILER_FAILED = "compile: it fails on this model"
+CAPTURE_FAILED = "its step could not be captured"
 PROFILED_STEPS = 10
 RESERVED_BYTES = 2**19
 _COUNTERS = struct.Struct("qqq")

@@ -58,6 +58,7 @@ class RunConfig:
     free_host_bytes: int = 0
     launched: float = 0  # Unix time, so that the start-up clock covers torchrun and the imports
     may_compile: bool = True
+    may_capture: bool = True
     stall_minutes: float = 60
     packing: bool = False
     is_padded: bool = False  # the samples differ in length, and so the batches in shape

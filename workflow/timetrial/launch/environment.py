@@ -14,6 +14,7 @@ from timetrial.common.errors import InputError
 from timetrial.common.files import PACKAGE
 from timetrial.common.machine import this_machine
 from timetrial.common.secrets import SHORTEST_SECRET, is_secret
+from timetrial.launch.compile_cache import COMPILED
 from timetrial.records.environment import COMPILER_CACHES
 from timetrial.study.command import Command, held_words
 from timetrial.study.recipe import Recipe
@@ -44,8 +45,8 @@ def environment(spec: Spec, scratch: Path) -> dict[str, str]:
     is_unset = not (spec.target.threads or spec.software.threads)
     if isinstance(spec.workload, Command) and spec.target.device != "cpu" and is_unset:
         variables |= _users_threads()
-    # With a shared cache, only the first repeat would pay for compiling.
-    variables |= dict.fromkeys(COMPILER_CACHES, str(scratch / "compiled"))
+    # With the user's own cache, no run would show what compiling costs.
+    variables |= dict.fromkeys(COMPILER_CACHES, str(scratch / COMPILED))
     return with_recipe(variables, spec.recipe, spec.software)
 
 

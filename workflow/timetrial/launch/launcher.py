@@ -20,6 +20,7 @@ from timetrial.data.fetch.models import files_hash
 from timetrial.data.store.decoded import DECODED
 from timetrial.data.store.manifest import read_manifest
 from timetrial.launch.channel import (
+    CAPTURE_FAILED,
     COMPILER_FAILED,
     RESERVED_BYTES,
     Channel,
@@ -29,6 +30,7 @@ from timetrial.launch.channel import (
     remove_channel,
 )
 from timetrial.launch.command import Node, measure_program
+from timetrial.launch.compile_cache import keep_compiled, restore_compiled
 from timetrial.launch.config import RunConfig
 from timetrial.launch.environment import secrets_of
 from timetrial.launch.recording import CrashError, Draft, reserve_file
@@ -104,17 +106,21 @@ class Launcher:
             earlier_records=sorted(path.name for path in earlier),
             free_host_bytes=psutil.virtual_memory().available,
         )
-        try:
-            return self._attempt(config, manifest.facts)
-        except CrashError as error:
-            compiler_failed = str(error).startswith(COMPILER_FAILED)
-            # Nodes that were started by hand could not agree on a second attempt.
-            may_retry_uncompiled = not spec.software.compile and not self.node
-            if not (compiler_failed and may_retry_uncompiled):
-                raise
-        retry = "torch.compile fails on this model, so the run starts again without it."
-        print(retry, file=self.log, flush=True)
-        return self._attempt(replace(config, may_compile=False), manifest.facts)
+        while True:
+            try:
+                return self._attempt(config, manifest.facts)
+            except CrashError as error:
+                # Nodes that were started by hand could not agree on a second attempt.
+                may_go_uncompiled = config.may_compile and not (spec.software.compile or self.node)
+                if str(error).startswith(COMPILER_FAILED) and may_go_uncompiled:
+                    retry = "torch.compile fails on this model, so the run starts again without it."
+                    config = replace(config, may_compile=False)
+                elif str(error) == CAPTURE_FAILED and config.may_capture:
+                    retry = "The step cannot be a CUDA graph, so the run starts again without one."
+                    config = replace(config, may_capture=False)
+                else:
+                    raise
+            print(retry, file=self.log, flush=True)
 
     def _attempt(self, config: RunConfig, facts: DatasetFacts) -> Path | None:
         is_further_node = bool(self.node and self.node.rank)
@@ -165,8 +171,11 @@ class Launcher:
             channel = Channel(folder)
             draft = Draft.of(spec, hashes, facts, self.locked)
             draft.write(folder)
+            restore_compiled(spec, folder)
             with watchdog(folder):
                 yield channel, draft
+            if draft.path.exists():
+                keep_compiled(spec, folder, draft.path)
         finally:
             remove_channel(folder)
 

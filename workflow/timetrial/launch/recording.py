@@ -17,6 +17,7 @@ from timetrial.common.errors import InputError
 from timetrial.common.files import HASH_LENGTH, atomic_file, discard
 from timetrial.common.secrets import SECRET_RULES
 from timetrial.launch.channel import Channel
+from timetrial.launch.compile_cache import WAS_WARM
 from timetrial.records.format import Record
 from timetrial.records.parts import DatasetFacts, Hashes, Profile
 from timetrial.records.protocol import PROTOCOL
@@ -74,6 +75,10 @@ class Draft(BaseModel):
         if not (measured := channel.measurement()):
             return None
         record = self._completed(measured)
+        if record.effective.compile:
+            record.effective.compile_cache = (
+                "warm" if (channel.folder / WAS_WARM).exists() else "cold"
+            )
         if record.purpose.explain and record.status == "ok":
             record.profile = _profile(channel, record, self.path)
         discard(reserve_file(self.checkpoint))  # which frees the space for the record

@@ -9,8 +9,11 @@ from torch import nn
 
 from timetrial.common.errors import InputError
 from timetrial.launch.channel import COMPILER_FAILED
+from timetrial.measure.sharding import blocks_of
 from timetrial.measure.world import World
 
+SHARE_IN_BLOCKS = 0.5
+MOST_VARIANTS = 128  # of a block; past torch's own limit of 8, the others would run eagerly
 WITHOUT = "use a recipe with `compile: false`"
 
 
@@ -47,10 +50,28 @@ def static_parts(model: nn.Module) -> list[nn.Module]:
     return own_parts() if own_parts else [model]
 
 
-def compile_model(model: nn.Module, *, static: bool, mode: str | None = None) -> None:
+def compile_model(
+    model: nn.Module, *, static: bool, mode: str | None = None, by_blocks: bool = False
+) -> None:
     """Compile in place, so that the weights keep their names in a checkpoint."""
-    for part in static_parts(model):
+    parts = static_parts(model)
+    if by_blocks:
+        parts = [block for part in parts for block in repeated_blocks(part) or [part]]
+        torch._dynamo.config.recompile_limit = MOST_VARIANTS
+    for part in parts:
         part.compile(dynamic=False if static else None, mode=mode)
+
+
+def repeated_blocks(model: nn.Module) -> list[nn.Module]:
+    """Its innermost blocks, or none unless they repeat and hold most of its weights.
+
+    Blocks of one class and shape share their compiled code, so a deep model compiles quickly.
+    """
+    blocks = [inner for block in blocks_of(model) for inner in repeated_blocks(block) or [block]]
+    held = sum(weight.numel() for block in blocks for weight in block.parameters())
+    is_repeated = len({type(block) for block in blocks}) < len(blocks)
+    is_most = held >= SHARE_IN_BLOCKS * sum(weight.numel() for weight in model.parameters())
+    return blocks if is_repeated and is_most else []
 
 
 @contextmanager

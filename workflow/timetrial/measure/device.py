@@ -3,7 +3,8 @@
 import os
 import re
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -36,6 +37,8 @@ STEPS_WORTH_COMPILING = 20_000
 # On a CPU, channels-last reorders the weights in every step, which small batches do not repay.
 BATCH_PIXELS_WORTH_REORDERING = 2**17
 
+Capture = Callable[[Callable[[], torch.Tensor]], tuple[Callable[[], None], torch.Tensor]]
+
 
 class HostEvent:
     """A moment on the host's clock, with the interface of a CUDA event."""
@@ -57,6 +60,7 @@ class Device:
     is_cpu = False
     has_streams = False  # and with them pinned memory, and events on the device's own clock
     has_phases = False  # whether events can tell the phases of a step apart
+    has_graphs = False
     warmup_steps = 10  # a GPU autotunes, and raises its clock rate
     trial_steps = 20
     trial_evaluation_batches = 5
@@ -82,6 +86,17 @@ class Device:
 
     def new_event(self) -> Any:
         return HostEvent()
+
+    def new_graph_event(self) -> Any:
+        """An event that each replay of a graph records."""
+        return HostEvent()
+
+    def capturing(self) -> AbstractContextManager[Capture]:
+        """Gives a function that captures some work, and returns its replay and its result."""
+        raise NotImplementedError
+
+    def release_memory(self) -> None:
+        """Give back what torch's allocator keeps for later."""
 
     def tuned(self, steps: int, batch_pixels: int) -> dict[str, Any]:
         """What the `tuned` recipe chooses here, on top of what it chooses everywhere."""
@@ -135,6 +150,10 @@ class Device:
 
     def energy_counter(self) -> Counter | None:
         return None
+
+    def uuids(self) -> list[str]:
+        """Its name for NVML, if it has one."""
+        return []
 
 
 class Cpu(Device):
@@ -249,6 +268,9 @@ class Gpu(Device):
             return self.module.mem_get_info(self.handle)[0]
         return None
 
+    def release_memory(self) -> None:
+        self.module.empty_cache()
+
     def peak_bytes(self, *, reset: bool = False) -> int:
         if reset:
             self.module.reset_peak_memory_stats(self.handle)
@@ -257,6 +279,7 @@ class Gpu(Device):
 
 class Cuda(Gpu):
     backend = "nccl"
+    has_graphs = True
 
     @staticmethod
     def as_torch_sees(machine: Machine) -> Machine:
@@ -292,11 +315,39 @@ class Cuda(Gpu):
         return {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
 
     def energy_counter(self) -> Counter | None:
-        return gpu_counter([f"GPU-{torch.cuda.get_device_properties(self.handle).uuid}"])
+        return gpu_counter(self.uuids())
+
+    def uuids(self) -> list[str]:
+        return [f"GPU-{torch.cuda.get_device_properties(self.handle).uuid}"]
+
+    def tuned(self, steps: int, batch_pixels: int) -> dict[str, Any]:
+        return super().tuned(steps, batch_pixels) | {"cuda_graph": self.has_graphs}
+
+    def new_graph_event(self) -> Any:
+        return torch.cuda.Event(enable_timing=True, external=True)
+
+    @contextmanager
+    def capturing(self) -> Iterator[Capture]:
+        """A capture needs a stream of its own, on which the same work has already run once."""
+        stream = torch.cuda.Stream()
+        pool = torch.cuda.graph_pool_handle()
+
+        def capture(work: Callable[[], torch.Tensor]) -> tuple[Callable[[], None], torch.Tensor]:
+            graph = torch.cuda.CUDAGraph()
+            # A loader's thread may pin memory meanwhile.
+            with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+                return graph.replay, work()
+
+        self.synchronize()
+        with torch.cuda.stream(stream):
+            yield capture
+        self.synchronize()
 
 
 class Rocm(Cuda):
     """AMD's GPUs, which torch also calls `cuda`. Their numbers of generations mean other things."""
+
+    has_graphs = False
 
     @property
     def architecture(self) -> str:
@@ -313,6 +364,9 @@ class Rocm(Cuda):
 
     def energy_counter(self) -> None:
         return None
+
+    def uuids(self) -> list[str]:
+        return []
 
 
 class Xpu(Gpu):

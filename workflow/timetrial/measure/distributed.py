@@ -46,7 +46,12 @@ def parallelize(
         parallel.broadcast_buffers = not choices.lean_ddp
         parallel.timer = timer
     if choices.compile:  # inside DDP, which then splits the graph at its buckets
-        compile_model(model, static=choices.static_shapes, mode=choices.compile_mode)
+        compile_model(
+            model,
+            static=choices.static_shapes,
+            mode=choices.compile_mode,
+            by_blocks=choices.compile_blocks,
+        )
     return parallel
 
 

@@ -17,9 +17,7 @@ from timetrial.measure.probes.usage import Meter
 from timetrial.measure.run import Run, read_back, start_up, warm_up
 from timetrial.measure.step import learning_rate
 from timetrial.records.parts import Quality
-from timetrial.records.protocol import SECONDS_WORTH_SAVING
-
-WITH_CUDA_GRAPHS = ("reduce-overhead", "max-autotune")
+from timetrial.records.protocol import SECONDS_WORTH_SAVING, WITH_OWN_GRAPHS
 
 
 class Loop:
@@ -36,13 +34,13 @@ class Loop:
         self.history = History(run.config.training.steps, last_step, run.world, setup.timer)
         gc.freeze()  # collections in the timed loop need not visit the libraries' objects
         gc.enable()
-        self.meter = Meter(run.world, self.watch, setup.choices.compile_mode in WITH_CUDA_GRAPHS)
+        self.meter = Meter(run.world, self.watch, setup.choices.compile_mode in WITH_OWN_GRAPHS)
         run.world.barrier()
         stopwatch.seconds["startup"] = stopwatch.since_launch()
         run.report("warming up")
         with stopwatch.running("warmup"):
             self.trainer = warm_up(run, setup, first_stop or last_step)
-            self.meter.forget_warm_up(self.data.bytes_on_device)
+            self.meter.forget_warm_up(self.data.bytes_on_device, self.trainer.replay_bytes)
         self.pauses = Pauses(run.world, run.config.checkpoint_minutes)
         self.checkpoint = Checkpoint(run, self.trainer, self.history)
         with stopwatch.running("checkpoint"):
@@ -64,7 +62,7 @@ class Loop:
         history = self.history
         timer = self.trainer.timer
         graphs_before = compiled_graphs()
-        with self.watch.training(), run.stopwatch.running("train"):  # the clock starts
+        with self.watch.training(), self.meter.load.watching(), run.stopwatch.running("train"):
             history.start_segment()
             for batches in self.data.steps(self.step, until):
                 timer.end("input")

@@ -98,6 +98,7 @@ def forecast(run: Run) -> None:
         wanted = max(FEWEST_SCORED, for_workers, len(loop.data.source.splits["val"]) * share)
         loop.evaluate(math.ceil(wanted / training.batch_size) * training.batch_size)
         loop.finish()
+        probe(loop)
 
 
 def trial(run: Run) -> None:

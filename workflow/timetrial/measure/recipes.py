@@ -11,10 +11,20 @@ from timetrial.common.errors import InputError
 from timetrial.launch.config import RunConfig
 from timetrial.measure.device import Device
 from timetrial.measure.world import World
-from timetrial.records.protocol import RULES
+from timetrial.records.protocol import RULES, WITH_OWN_GRAPHS
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 TUNED_EVERYWHERE = ("fused_optimizer", "fast_layers", "static_shapes", "lean_ddp", "reduce_once")
+WITH_VARYING_STEPS = ("detection", "speech-recognition")
+RECORDED_IF_ON = (
+    "fast_layers",
+    "shard",
+    "offload",
+    "activation_checkpointing",
+    "compile_blocks",
+    "cuda_graph",
+    "few_lengths",
+)
 MOST_WORKERS = 16
 M_TRIM_THRESHOLD = -1  # these two are from glibc's malloc.h
 M_MMAP_MAX = -4
@@ -36,6 +46,9 @@ class Choices:
     fused_optimizer: bool = False
     compile: bool = False
     compile_mode: str | None = None
+    compile_blocks: bool = False
+    cuda_graph: bool = False
+    few_lengths: bool = False
     static_shapes: bool = False
     fast_layers: bool = False
     lean_ddp: bool = False
@@ -70,6 +83,10 @@ def choose(config: RunConfig, world: World) -> Choices:
         keys |= dict.fromkeys(TUNED_EVERYWHERE, True) | device.tuned(training.steps, batch_pixels)
     if config.is_padded:  # each new shape would be compiled or tuned again, on the clock
         keys |= dict.fromkeys(("static_shapes", "compile", "cudnn_autotune"), False)
+    if config.model.file:  # a graph would freeze whatever its Python code decides in each step
+        keys["cuda_graph"] = False
+    if config.recipe.get("cuda_graph"):  # only that kind takes its learning rate from the device
+        keys["fused_optimizer"] = True
     for field in fields(Choices):
         if field.name in config.recipe:
             keys[field.name] = config.recipe[field.name]
@@ -87,8 +104,11 @@ def choose(config: RunConfig, world: World) -> Choices:
         )
     if config.recipe["base"] == "tuned":
         choices = _tuned_further(choices, config, device)
+    wants_graph = asked.cuda_graph and _suits_a_graph(asked, config)
     return replace(
         choices,
+        cuda_graph=wants_graph and device.has_graphs and world.size == 1,
+        few_lengths=wants_graph and config.is_padded,  # on every target, so that all do equal work
         fast_layers=choices.fast_layers and not asked.uses_fsdp,  # FSDP2 hides others' weights
         # FSDP2 takes only contiguous weights.
         channels_last=choices.channels_last and modality.has_pixels and not choices.uses_fsdp,
@@ -98,12 +118,20 @@ def choose(config: RunConfig, world: World) -> Choices:
     )
 
 
+def _suits_a_graph(choices: Choices, config: RunConfig) -> bool:
+    """Whether the host decides nothing within a step, and the steps have few shapes."""
+    is_plain = choices.fused_optimizer and choices.precision != "fp16" and not choices.uses_fsdp
+    has_few_shapes = config.task not in WITH_VARYING_STEPS and not config.packing
+    return is_plain and has_few_shapes and choices.compile_mode not in WITH_OWN_GRAPHS
+
+
 def _tuned_further(choices: Choices, config: RunConfig, device: Device) -> Choices:
     """The rules of `tuned` that depend on the user's own keys."""
     has_lora = config.model.auto and config.model.auto.lora
     half = None if choices.precision == "fp32" else choices.precision
     return replace(
         choices,
+        compile_blocks=choices.compile and not choices.compile_mode,
         frozen_dtype=half if has_lora and not choices.weights_dtype else None,
         gather_dtype=half if choices.uses_fsdp else None,
         reduce_once=choices.reduce_once and not choices.uses_fsdp,  # FSDP2 reduces in every pass
@@ -119,8 +147,8 @@ def apply(choices: Choices, device: Device) -> dict[str, Any]:
     del in_effect["tf32"]  # the flags have it, for products and for convolutions
     if choices.cudnn_attention is False:
         torch.backends.cuda.enable_cudnn_sdp(False)
-    for key in ("fast_layers", "shard", "offload", "activation_checkpointing"):
-        in_effect[key] = in_effect[key] or None  # a record has these only if they were on
+    for key in RECORDED_IF_ON:
+        in_effect[key] = in_effect[key] or None
     if choices.keep_memory:
         in_effect["keep_memory"] = _keep_freed_memory()
     return in_effect

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from timetrial.launch.channel import Channel
+from timetrial.launch.channel import CAPTURE_FAILED, Channel
 from timetrial.launch.config import RunConfig
 from timetrial.measure import provenance, recipes
 from timetrial.measure.compiling import can_compile, compiled_graphs, explaining_failures
 from timetrial.measure.deferred import DeferredWeights
 from timetrial.measure.distributed import parallelize
+from timetrial.measure.graphs import GraphedTrainer
 from timetrial.measure.input.pipeline import InputPipeline
 from timetrial.measure.layers import use_fast_layers
 from timetrial.measure.probes.untrained import untrained_output
@@ -36,6 +37,7 @@ from timetrial.records.environment import speed_variables
 from timetrial.records.imports import import_hashes
 from timetrial.records.parts import Clocks, Effective, Measurement, Quality
 from timetrial.records.protocol import TIMING
+from timetrial.tasks._shared.output_layer import use_lean_output
 from timetrial.tasks._shared.packing import require_packable
 from timetrial.tasks.base import Task, load_task
 from timetrial.tasks.models.user import takes_channels_last
@@ -199,6 +201,8 @@ def _move_to_device(
         effective.frozen_dtype = dtype_of(w for w in model.parameters() if not w.requires_grad)
     if choices.fast_layers:
         use_fast_layers(model, on_cpu=device.is_cpu)
+        with choices.autocast(device):
+            use_lean_output(model, in_chunks=choices.precision != "fp16")  # chunks are not scaled
     fix_shapes = getattr(model, "fix_shapes", None)  # detectors have one
     if choices.static_shapes and fix_shapes:
         fix_shapes()
@@ -232,6 +236,7 @@ def warm_up(run: Run, setup: Setup, first_stop: int) -> Trainer:
     task, model, choices, data, timer, warmup_steps, before = setup
     if choices.compile and not _may_compile(run):
         choices = replace(choices, compile=False)
+        effective.compile_blocks = None
         effective.compile_failed = True
     # At a rate of 0 the optimiser changes no weight. Only a small model's are kept to be sure.
     kept = (
@@ -245,14 +250,23 @@ def warm_up(run: Run, setup: Setup, first_stop: int) -> Trainer:
     with explaining_failures():
         first_step = next(steps)
         parallel = parallelize(model, task, first_step[0].content, choices, world, timer)
-        trainer = Trainer(task, parallel, config.training, choices, world, timer)
+        kind = GraphedTrainer if choices.cuda_graph and config.may_capture else Trainer
+        trainer = kind(task, parallel, config.training, choices, world, timer)
         for step in chain([first_step], steps):
             trainer.step(step, lr=0)
+        if choices.cuda_graph:
+            why_not = (
+                trainer.capture(data) if isinstance(trainer, GraphedTrainer) else CAPTURE_FAILED
+            )
+            effective.cuda_graph = not why_not
+            effective.why_no_graph = why_not
         if data.training_workers:  # only now, or their queues would fill during the slow steps
             effective.timing = TIMING
             for step in data.lead_in(first_stop):
                 trainer.step(step, lr=0)
                 warmup_steps += 1
+    if config.model.auto and not world.device.is_cpu:
+        effective.timing = TIMING
     effective.warmup_steps = warmup_steps
     _undo_steps(trainer, initial)
     torch.manual_seed(config.training.seed + world.rank)
@@ -275,6 +289,4 @@ def _undo_steps(trainer: Trainer, initial: dict[str, torch.Tensor]) -> None:
     state = trainer.model.state_dict()
     for name in initial.keys() & state.keys():
         local(state[name]).copy_(initial[name])
-    for of_a_weight in trainer.optimizer.state.values():
-        for value in filter(torch.is_tensor, of_a_weight.values()):
-            value.zero_()  # for AdamW and SGD, the same as new, but already allocated
+    trainer.reset_optimizer()

@@ -10,6 +10,7 @@ from torch import nn
 from timetrial.launch.config import Training
 from timetrial.measure.distributed import TimedDDP, with_divisors
 from timetrial.measure.input.order import Batch
+from timetrial.measure.masks import is_from_transformers, masks_without_reads
 from timetrial.measure.recipes import Choices
 from timetrial.measure.sharding import local
 from timetrial.measure.timing import PhaseTimer
@@ -23,6 +24,8 @@ Step = Sequence[Batch]  # its micro-batches; most often one
 
 class Trainer:
     """A model that `parallelize` has been applied to, and its optimiser."""
+
+    replay_bytes = 0  # the memory that a step takes without allocating it, as a CUDA graph does
 
     def __init__(
         self,
@@ -40,6 +43,7 @@ class Trainer:
         self.world = world
         self.timer = timer
         self.model = parallel.module if isinstance(parallel, TimedDDP) else parallel
+        self._has_masks = is_from_transformers(self.model)
         self.optimizer = _optimizer(self.model, training, choices)
         self.scaler = torch.GradScaler(
             world.device.handle.type, enabled=choices.precision == "fp16"
@@ -47,8 +51,14 @@ class Trainer:
 
     def step(self, step: Step, lr: float) -> torch.Tensor:
         """Take one step, and return its loss without reading it from the device."""
+        self.set_rate(lr)
+        return self.update(step)
+
+    def set_rate(self, lr: float) -> None:
         for group in self.optimizer.param_groups:
             group["lr"] = lr
+
+    def update(self, step: Step) -> torch.Tensor:
         if self.choices.compile_mode:  # CUDA graphs may now reuse the last step's memory
             torch.compiler.cudagraph_mark_step_begin()
         loss = self.backward(step)
@@ -79,13 +89,22 @@ class Trainer:
         """Inside it, DDP does not all-reduce the gradients."""
         return self.parallel.no_sync() if isinstance(self.parallel, TimedDDP) else nullcontext()
 
+    def drop_graphs(self) -> None:
+        """Take eager steps from now on."""
+
+    def reset_optimizer(self) -> None:
+        for of_a_weight in self.optimizer.state.values():
+            for value in filter(torch.is_tensor, of_a_weight.values()):
+                value.zero_()  # for AdamW and SGD, the same as new, but already allocated
+
     def is_finite(self) -> bool:
         """Whether all weights are finite. It waits for the device. All ranks agree."""
         mine = all(local(parameter).isfinite().all() for parameter in self.model.parameters())
         return all(self.world.all_gather(mine)) if self.choices.shard else mine
 
     def _accumulate(self, content: Content, parts: int) -> torch.Tensor:
-        with self.choices.autocast(self.world.device):
+        masks = masks_without_reads("positions" in content) if self._has_masks else nullcontext()
+        with self.choices.autocast(self.world.device), masks:
             loss = self.task.loss(self.parallel, content)
         if parts > 1:
             loss = loss / parts

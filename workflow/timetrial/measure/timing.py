@@ -15,6 +15,8 @@ from timetrial.measure.world import World
 PHASES = ("input", "copy", "forward", "backward", "communication", "optimizer", "other")
 EVENTS_BEFORE_READING = 256
 
+Shares = dict[str, float]  # of a stretch of time, by phase
+
 
 @dataclass
 class Stopwatch:
@@ -62,7 +64,7 @@ class PhaseTimer:
         self._device = device
         self._running = False
         self._stream = None
-        self._pending = deque[tuple[str, Any]]()
+        self._pending = deque[tuple[str | Shares, Any]]()
         self._spare: list[Any] = []
 
     def start(self) -> None:
@@ -72,8 +74,8 @@ class PhaseTimer:
         self._pending.clear()
         self.end("other")  # the first event only starts a phase
 
-    def end(self, phase: str) -> None:
-        """End a phase. Outside `start` and `stop`, this does nothing."""
+    def end(self, phase: str | Shares) -> None:
+        """End a phase, or a graph of several. Outside `start` and `stop`, this does nothing."""
         if self._running:
             event = self._spare.pop() if self._spare else self._device.new_event()
             event.record(self._stream)
@@ -96,5 +98,7 @@ class PhaseTimer:
             if not after.query():
                 return
             _, before = self._pending.popleft()
-            self.seconds[phase] += before.elapsed_time(after) / 1000
+            shares = {phase: 1.0} if isinstance(phase, str) else phase
+            for name, share in shares.items():
+                self.seconds[name] += share * before.elapsed_time(after) / 1000
             self._spare.append(before)

@@ -23,7 +23,7 @@ def with_targets(study: Study, stored: StoredRecords, machine: Machine) -> Study
         for target in workload.open:
             with about(f"workloads.{name}.open: "):
                 require_choice(target, targets, "target")
-    return study.model_copy(update={"targets": targets, "baseline": baseline})
+    return study.model_copy(update={"targets": targets, "baseline": baseline, "only_gpus": False})
 
 
 def automatic_targets(machine: Machine) -> dict[str, Target]:
@@ -70,7 +70,11 @@ def _recorded_and_local_targets(
 ) -> dict[str, Target]:
     targets = recorded_targets(study, stored)
     if study.measure != (NO_RUNS,) or not targets:
-        targets |= automatic_targets(machine)
+        local = automatic_targets(machine).items()
+        targets |= {name: t for name, t in local if t.device != "cpu" or not study.only_gpus}
+    if not targets:
+        reason = machine.unusable_gpu or "this machine has none"
+        raise InputError(f"only_gpus: this study needs a GPU, and {reason}. Run it on one.")
     # First measured comes first, so that the default baseline is the same on every machine.
     # The shuffle of a round must not decide that, so it is undone.
     history = sorted([*stored.live, *stored.retired], key=lambda record: record.started)

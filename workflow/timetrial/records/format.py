@@ -87,6 +87,12 @@ class Record(BaseModel):
             return None
         return self.samples / self.clocks.train
 
+    @property
+    def device_busy(self) -> float | None:
+        """The share of the training time in which the GPU ran a kernel."""
+        share = self.usage.busy_by_kernels or self.usage.busy_by_nvml
+        return None if share is None else min(1, share)
+
     def per_sample(self, unit: str) -> float | None:
         """The mean real `tokens` or `audio_seconds` of a trained sample."""
         if self.amount and self.samples:

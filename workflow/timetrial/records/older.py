@@ -133,7 +133,8 @@ def timing_of(record: Record) -> int | None:
     effective = record.effective
     has_workers = effective.input == "files" and effective.loader_workers
     has_steps = record.script and not record.is_timed_whole
-    if record.status == "ok" and (has_workers or has_steps):
+    has_masks = effective.trainable_parameters and effective.device != "cpu"  # they were once read
+    if record.status == "ok" and (has_workers or has_steps or has_masks):
         return effective.timing or 1
     return None
 

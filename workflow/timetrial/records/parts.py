@@ -79,6 +79,8 @@ class Usage:
     cpu_share_stolen: float | None = None  # by the host of a virtual machine
     suspended_seconds: float | None = None
     throttled_seconds: float | None = None  # of training, by the cgroup's CPU quota
+    busy_by_kernels: float | None = None  # a step's kernels after the clock, over a timed step
+    busy_by_nvml: float | None = None  # the driver's reading during training
 
 
 @dataclass
@@ -153,6 +155,15 @@ class Epoch:
 
 
 @dataclass
+class Edit:
+    """How the user can make a change in their own code."""
+
+    file: str | None  # from the command's folder; None if only a library's code is involved
+    line: int | None
+    code: str
+
+
+@dataclass
 class Script:
     """What was seen of the user's own command."""
 
@@ -179,6 +190,7 @@ class Script:
     round_steps: int | None = None  # if whole rounds were timed
     slowest_warmup: float | None = None  # the extra seconds of the slowest step before the clock
     why_not_thinned: str | None = None  # how it failed when it was
+    edits: dict[str, list[Edit]] | None = None  # for each change that was made
 
 
 @dataclass
@@ -238,6 +250,12 @@ class Effective:
     compile: bool | None = None
     compile_mode: str | None = None
     compile_failed: bool | None = None  # so `tuned` trained without it
+    compile_cache: Literal["cold", "warm"] | None = None  # whether an earlier repeat had filled it
+    compile_blocks: bool | None = None  # each repeated block was compiled, and not the whole
+    cuda_graph: bool | None = None
+    why_no_graph: str | None = None  # although the recipe asked for one
+    few_lengths: bool | None = None  # batches of text were padded to a few lengths
+    changes: dict[str, str] | None = None  # to a command: `made`, `already`, or why not
     static_shapes: bool | None = None
     lean_ddp: bool | None = None
     reduce_once: bool | None = None

@@ -9,7 +9,8 @@ from typing import Any
 import yaml
 
 from timetrial.common.errors import InputError, about
-from timetrial.common.files import PROJECT, shown
+from timetrial.common.files import PROJECT, digest, shown
+from timetrial.common.machine import this_machine
 from timetrial.study.fields import validated
 from timetrial.study.settings import Study, is_command
 from timetrial.study.show import is_style_file
@@ -17,6 +18,8 @@ from timetrial.study.user_files import is_folder, is_local
 from timetrial.study.yaml_files import read_yaml
 
 DEFAULT_STUDY = Path("config", "config.yaml")
+GPU_STUDY = Path("config", "gpu.yaml")
+DEMONSTRATION = "00b3f9f67544"  # the digest of the default study's settings, as they are shipped
 
 Keys = tuple[str, ...]
 
@@ -26,6 +29,16 @@ def default_study() -> Path:
     snakefile = Path("Snakefile")
     is_ours = snakefile.is_file() and b"timetrial" in snakefile.read_bytes()
     return DEFAULT_STUDY if is_ours and DEFAULT_STUDY.exists() else PROJECT / DEFAULT_STUDY
+
+
+def _for_this_machine(default: Path, overrides: Mapping[str, Any]) -> Path:
+    """With a GPU, the study for one replaces the demonstration, unless the user has used that."""
+    is_untouched = digest(read_yaml(default)) == DEMONSTRATION and set(overrides) <= {"measure"}
+    has_records = Path("results", "default", "runs").exists()
+    if is_untouched and not has_records and this_machine().gpus:
+        beside = default.with_name(GPU_STUDY.name)
+        return beside if beside.exists() else PROJECT / GPU_STUDY
+    return default
 
 
 def load_study(
@@ -38,7 +51,8 @@ def load_study(
     if alone:
         files = []
     elif not files:
-        files = [default_study()]
+        with about(f"{shown(default_study())}: "):
+            files = [_for_this_machine(default_study(), overrides or {})]
     settings: dict[str, Any] = {"name": files[0].stem if files else "default"}
     for file in files:
         with about(f"{shown(file)}: "):

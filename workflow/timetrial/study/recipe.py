@@ -7,9 +7,19 @@ from pydantic import Field, field_validator, model_validator
 
 from timetrial.common.errors import InputError, require_choice, suggest
 from timetrial.common.secrets import is_secret, public_variables
+from timetrial.records.protocol import WITH_OWN_GRAPHS
 from timetrial.study.fields import Number, Settings, as_list, one_of
 
 BUILT_IN = ("stock", "tuned")
+CHANGES = (
+    "workers",
+    "bf16",
+    "tf32",
+    "cudnn_autotune",
+    "channels_last",
+    "fused_optimizer",
+    "compile",
+)
 YES_OR_NO = ("true", "false", "yes", "no", "on", "off")
 OWN_PYTHON = "own"  # in fingerprints and records, in place of the path
 
@@ -39,6 +49,8 @@ class Recipe(Settings):
     """Whether the optimiser updates all weights in one kernel."""
     compile: bool | CompileMode | None = None
     """Whether to use torch.compile, or one of its modes."""
+    cuda_graph: bool | None = None
+    """Whether the whole step is replayed as one CUDA graph."""
     static_shapes: bool | None = None
     """Whether detectors and compiled graphs may assume one image size."""
     fast_layers: bool | None = None
@@ -65,6 +77,8 @@ class Recipe(Settings):
     """Whether the next batch is copied to the GPU while this one trains."""
     loader_workers: Annotated[int, Field(ge=0)] | None = None
     """Processes that decode image files."""
+    changes: list[str] = []
+    """For a command: what timetrial changes in its training, with no edit of its files."""
     python: Annotated[str, Field(min_length=1)] | None = None
     """Another Python interpreter, or its environment's folder. It brings its own libraries."""
     env: dict[str, str] = {}
@@ -77,6 +91,16 @@ class Recipe(Settings):
             return mode
         require_choice(mode, ["default", *get_args(CompileMode)], "mode")
         return True if mode == "default" else mode
+
+    @field_validator("changes", mode="before")
+    @classmethod
+    def _known_changes(cls, changes: Any) -> Any:
+        """In a fixed order, so that the order typed makes no other fingerprint."""
+        typed = as_list(changes or [])
+        if not isinstance(typed, list | tuple):
+            raise InputError(f"write a list of some of {', '.join(CHANGES)}.")
+        named = {require_choice(str(name), CHANGES, "change") for name in typed}
+        return [name for name in CHANGES if name in named]
 
     @field_validator("env")
     @classmethod
@@ -106,6 +130,20 @@ class Recipe(Settings):
             raise InputError("with several processes, 'offload' always shards. Remove 'shard'.")
         return self
 
+    @model_validator(mode="after")
+    def _a_graph_can_hold_the_step(self) -> Self:
+        clashes = {
+            "fused_optimizer": self.fused_optimizer is False,
+            "precision": self.precision == "fp16",
+            "compile": self.compile in WITH_OWN_GRAPHS,
+            "shard": self.shard,
+            "offload": self.offload,
+        }
+        if self.cuda_graph and (key := next(filter(clashes.get, clashes), None)):
+            value = str(getattr(self, key)).lower()
+            raise InputError(f"'cuda_graph' does not work with `{key}: {value}`. Remove one.")
+        return self
+
     def offloads(self, ranks: int) -> bool:
         return ranks == 1 if self.offload == "one-process" else bool(self.offload)
 
@@ -132,7 +170,9 @@ class Recipe(Settings):
     @property
     def loop_keys(self) -> list[str]:
         """The keys that are set and that only timetrial's own training loop follows."""
-        return list(self.model_dump(exclude={"base", "python", "env"}, exclude_defaults=True))
+        return list(
+            self.model_dump(exclude={"base", "python", "env", "changes"}, exclude_defaults=True)
+        )
 
     @property
     def threads(self) -> int | None:

@@ -238,6 +238,8 @@ class Study(Settings):
     """Your own datasets, by name."""
     recipes: Annotated[dict[Name, Recipe], Field(min_length=1)] = {"tuned": Recipe()}
     """The software settings to compare: `stock`, `tuned` or your own."""
+    only_gpus: bool = False
+    """Whether `targets: auto` leaves out the CPU."""
     baseline: str | None = None
     """The target that speedups are relative to."""
     baseline_recipe: str | None = None
@@ -367,8 +369,15 @@ class Study(Settings):
                 if recipe.loop_keys and not self.built_in:
                     raise InputError(
                         f"'{recipe.loop_keys[0]}' cannot reach into a command, which follows only "
-                        "'python' and 'env'. Pass it as an argument of the command."
+                        "'changes', 'python' and 'env'. Pass it as an argument of the command."
                     )
+                if recipe.changes and len(self.built_in) == len(self.workloads):
+                    raise InputError(
+                        "'changes' is for a command. For a built-in workload, set keys such as "
+                        "'precision' and 'compile'."
+                    )
+        if self.only_gpus and self.targets:
+            raise InputError("only_gpus: it is for `targets: auto`. Remove it.")
         with about("baseline_recipe: "):
             require_choice(self.plain_recipe, self.recipes, "recipe")
         if self.graphcore and "graphcore" in self.published:

@@ -1,5 +1,6 @@
 """Next-token prediction on text or on the answers in chats, scored by perplexity."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForCausalLM, GPT2
 from timetrial.common.errors import InputError
 from timetrial.data.store.examples import IGNORED, Selection
 from timetrial.data.store.tokens import Tokens
+from timetrial.tasks._shared.output_layer import LeanOutput, ends_in_a_plain_layer, summed_loss
 from timetrial.tasks._shared.token_prediction import TokenPrediction
 from timetrial.tasks.base import Content, Task
 from timetrial.tasks.models.auto import auto_model
@@ -24,23 +26,28 @@ SIZES = {
 }
 
 
-class NextTokens(nn.Module):
+class NextTokens(LeanOutput):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
         model.set_attn_implementation("sdpa")  # which is causal without being given a mask
 
-    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        """Call the layers directly, since the library's forward pass waits for the device."""
-        body = self.model.transformer
+    def forward(
+        self, tokens: torch.Tensor, truth: torch.Tensor | None = None, scored: int | None = None
+    ) -> torch.Tensor:
+        """The logits, or with `truth` the summed loss."""
+        body = self.model.transformer  # its own forward pass waits for the device
         states = body.drop(body.wte(tokens) + body.wpe.weight[: tokens.shape[1]])
         for block in body.h:
             output = block(states)
             states = output[0] if isinstance(output, tuple) else output  # a tuple in older versions
-        return self.model.lm_head(body.ln_f(states)[:, :-1])  # the last has nothing to predict
+        states = body.ln_f(states)[:, :-1]  # the last has nothing to predict
+        if truth is None:
+            return self.model.lm_head(states)
+        return summed_loss(self.model.lm_head, states, truth, scored, self.in_chunks)
 
 
-class AutoNextTokens(nn.Module):
+class AutoNextTokens(LeanOutput):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.model = auto_model(AutoModelForCausalLM, config)
@@ -50,10 +57,27 @@ class AutoNextTokens(nn.Module):
                 f"model: a '{kind.model_type}' model sees later tokens. Did you mean 'masked-lm'?"
             )
 
-    def forward(self, tokens: torch.Tensor, positions: torch.Tensor | None = None) -> torch.Tensor:
-        """Where the positions start again, transformers keeps attention from reaching back."""
+    def allows_lean_output(self) -> bool:
+        return ends_in_a_plain_layer(self.model)
+
+    def forward(
+        self,
+        tokens: torch.Tensor,
+        positions: torch.Tensor | None = None,
+        truth: torch.Tensor | None = None,
+        scored: int | None = None,
+    ) -> torch.Tensor:
+        """The logits, or with `truth` the summed loss.
+
+        Where the positions start again, transformers keeps attention from reaching back.
+        """
         packed = {} if positions is None else {"position_ids": positions}
-        return self.model(input_ids=tokens, **packed).logits[:, :-1]
+        if truth is None:
+            return self.model(input_ids=tokens, **packed).logits[:, :-1]
+        states = self.model.get_decoder()(input_ids=tokens, **packed)[0][:, :-1]
+        return summed_loss(
+            self.model.get_output_embeddings(), states, truth, scored, self.in_chunks
+        )
 
 
 class CausalLM(TokenPrediction):
@@ -73,14 +97,41 @@ class CausalLM(TokenPrediction):
 
     def arrays(self, samples: Selection) -> dict[str, Any]:
         """Make a batch of chats. It needs no mask, since no token sees the padding after it."""
-        return {"tokens": samples.padded("tokens"), "truth": samples.padded("truth", IGNORED)}
+        truth = samples.padded("truth", IGNORED)
+        scored = _rounded_count(samples) if samples.split.few_lengths else _count(truth)
+        return {"tokens": samples.padded("tokens"), "truth": truth, "scored": scored}
+
+    def loss(self, model: nn.Module, batch: Content) -> torch.Tensor:
+        if not getattr(getattr(model, "module", model), "is_lean", False):  # DDP wraps it
+            return super().loss(model, batch)
+        inputs, truth = _inputs_and_truth(batch)
+        summed = model(*inputs, truth=truth, scored=batch.get("scored"))
+        return summed / batch.get("divisor", truth.numel())
 
     def loss_count(self, model: nn.Module, batch: Content) -> torch.Tensor | None:
         return (batch["truth"][:, 1:] != IGNORED).sum() if "truth" in batch else None
 
     def predict(self, model: nn.Module, batch: Content) -> tuple[torch.Tensor, torch.Tensor]:
-        inputs = [batch[name] for name in ("tokens", "positions") if name in batch]
-        return model(*inputs), batch["truth" if "truth" in batch else "tokens"][:, 1:]
+        inputs, truth = _inputs_and_truth(batch)
+        return model(*inputs), truth
+
+
+def _inputs_and_truth(batch: Content) -> tuple[list[torch.Tensor], torch.Tensor]:
+    inputs = [batch[name] for name in ("tokens", "positions") if name in batch]
+    return inputs, batch["truth" if "truth" in batch else "tokens"][:, 1:]
+
+
+def _count(truth: np.ndarray) -> int:
+    return int((truth[:, 1:] != IGNORED).sum())
+
+
+def _rounded_count(samples: Selection) -> int:
+    """Enough for each micro-batch of the step, in quarters of one, so that few graphs serve."""
+    everyones = samples.indices if samples.global_batch is None else samples.global_batch
+    truth = samples._replace(indices=everyones).padded("truth", IGNORED)
+    parts = np.array_split(truth, math.ceil(len(truth) / len(samples.indices)))
+    quarter = math.ceil(parts[0].size / 4)
+    return quarter * math.ceil(max(map(_count, parts)) / quarter)
 
 
 TASK: Task = CausalLM()

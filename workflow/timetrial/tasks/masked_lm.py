@@ -8,6 +8,7 @@ from torch import nn
 from transformers import AutoModelForMaskedLM, BertForMaskedLM
 
 from timetrial.data.store.tokens import Tokens
+from timetrial.tasks._shared.output_layer import LeanOutput
 from timetrial.tasks._shared.token_prediction import TokenPrediction
 from timetrial.tasks.base import Content, Task
 from timetrial.tasks.models.auto import auto_model
@@ -39,13 +40,24 @@ class HiddenTokens(nn.Module):
         return self.model.cls(states.take_along_dim(places[..., None], dim=1))
 
 
-class AutoHiddenTokens(nn.Module):
+class AutoHiddenTokens(LeanOutput):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.model = auto_model(AutoModelForMaskedLM, config)
+        self._places: torch.Tensor | None = None
+        if layer := self.model.get_output_embeddings():
+            layer.register_forward_pre_hook(self._select)
 
     def forward(self, tokens: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-        return self.model(input_ids=tokens).logits.take_along_dim(places[..., None], dim=1)
+        self._places = places[..., None]
+        logits = self.model(input_ids=tokens).logits
+        is_selected = logits.shape[1] < tokens.shape[1]  # some models never call that layer
+        return logits if is_selected else logits.take_along_dim(self._places, dim=1)
+
+    def _select(self, _: nn.Module, given: tuple[torch.Tensor]) -> torch.Tensor | None:
+        if self.is_lean and self._places is not None and given[0].ndim == 3:
+            return given[0].take_along_dim(self._places, dim=1)
+        return None
 
 
 class MaskedLM(TokenPrediction):

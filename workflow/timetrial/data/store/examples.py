@@ -18,6 +18,7 @@ LOUDEST = 2**15 - 1
 # Padded lengths are rounded up to these, since a device prepares its kernels for each new shape.
 MULTIPLES = {"audio": SAMPLE_RATE // 10}
 TOKENS_MULTIPLE = 8
+LENGTHS_IN_A_DOUBLING = 4  # for CUDA graphs: 64, 80, 96, 112, 128, 160, ...
 MODEL_INPUTS = ("tokens", "targets", "audio")  # the fields whose lengths are the work
 
 
@@ -26,8 +27,9 @@ def stored_type(field: str) -> np.dtype:
 
 
 class Examples:
-    def __init__(self, store: Path, name: str) -> None:
+    def __init__(self, store: Path, name: str, few_lengths: bool = False) -> None:
         self.store = store
+        self.few_lengths = few_lengths
         with np.load(store / VOCABULARY) as saved:
             self.counts = saved["counts"]  # of each token that training predicts
             self.pad_token = int(saved["pad_token"])
@@ -61,6 +63,8 @@ class Examples:
             return WHISPER_SECONDS * SAMPLE_RATE
         longest = self.lengths[field][indices].max()
         step = MULTIPLES.get(field, TOKENS_MULTIPLE)
+        if self.few_lengths:
+            step = max(step, 2 ** int(longest).bit_length() // (2 * LENGTHS_IN_A_DOUBLING))
         rounded = math.ceil(longest / step) * step
         return rounded if field in ("audio", "letters") else min(rounded, self.most_tokens)
 
@@ -118,7 +122,7 @@ class BlankSelection(NamedTuple):
 
     @property
     def split(self) -> SimpleNamespace:
-        return SimpleNamespace(lengths={}, pad_token=0, target_language=-1)
+        return SimpleNamespace(lengths={}, few_lengths=False, pad_token=0, target_language=-1)
 
     def padded(self, field: str, fill: int | None = None) -> np.ndarray:
         shape = self.samples, self.lengths(field)[0]

@@ -1,16 +1,20 @@
 """Put together the measurement of a command, from its timings and what the hook reported."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
+from timetrial.common.gpu_load import GpuLoad
 from timetrial.launch.scripts.provenance import libraries
 from timetrial.launch.scripts.timing import Timing
 from timetrial.records.environment import instruction_set, speed_variables
-from timetrial.records.parts import Clocks, Losses, Measurement, Script
+from timetrial.records.parts import Clocks, Edit, Losses, Measurement, Script
 from timetrial.records.protocol import TIMING
 from timetrial.study.command import Command
 
+SHARE_OF_STEPS = 0.9
 ADD_PROGRESS = r"Add 'progress', a pattern for the step number in its output, such as 'step (\d+)'"
 
 Report = Mapping[str, Any]
@@ -49,8 +53,28 @@ def add_training(result: Measurement, reports: Sequence[Report]) -> None:
     """Add what the hook found in the optimiser's weights."""
     result.effective = replace(result.effective, **reports[0]["effective"])
     result.effective.compiled_on_the_clock = max(each["compiled_on_the_clock"] for each in reports)
+    losses = reports[0]["first_losses"]
+    result.losses.first = [float(f"{x:.7g}") if math.isfinite(x) else None for x in losses]
+    changes = reports[0]["changes"]
+    result.effective.changes = changes["states"] or None
+    if result.script and changes["edits"]:
+        by_change = changes["edits"].items()
+        result.script.edits = {name: [Edit(**each) for each in edits] for name, edits in by_change}
     if not all(each["is_finite"] for each in reports):
         result.status = "diverged"
+
+
+def add_device_busy(
+    result: Measurement, timings: Sequence[Timing], kernels: Sequence[Report], load: GpuLoad
+) -> None:
+    """Both shares are of the steps alone, so NVML's is left out if epochs' ends weigh in it."""
+    timing = timings[0]
+    if len(kernels) == len(timings):
+        step_seconds = sum(timing.seconds) / sum(timing.steps)
+        share = fmean(each["seconds"] for each in kernels) / step_seconds
+        result.usage.busy_by_kernels = round(share, 4)
+    if sum(timing.seconds) > SHARE_OF_STEPS * (timing.end - timing.start):
+        result.usage.busy_by_nvml = load.share(timing.start, timing.end)
 
 
 def add_processes(result: Measurement, main: Report, processes: Sequence[Report]) -> None:

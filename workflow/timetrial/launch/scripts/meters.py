@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from timetrial.common.energy import Counter, cpu_counter, gpu_counter
+from timetrial.common.gpu_load import GpuLoad
 from timetrial.common.load import Watch
 from timetrial.common.machine import (
     Machine,
@@ -30,6 +31,7 @@ class Meters:
         self._training = ExitStack()
         cards = usable_gpus()[: target.processes] if target.device == "cuda" else []
         self._uuids = [uuid for uuid, _ in cards]
+        self.load = GpuLoad(self._uuids)
         self._is_training = False
         self.hardware = Hardware(*hardware_of_host(machine))
         self.hardware.page_bytes = page_bytes()
@@ -51,6 +53,7 @@ class Meters:
         if state == "training" and not self._is_training:
             self._is_training = True
             self._training.enter_context(self._watch.training())
+            self._training.enter_context(self.load.watching())
 
     def usage(self) -> Usage:
         self._training.close()

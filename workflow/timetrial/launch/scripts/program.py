@@ -9,7 +9,7 @@ from pathlib import Path
 
 from timetrial.common.errors import InputError, about
 from timetrial.common.files import PACKAGE, shown
-from timetrial.common.machine import Machine
+from timetrial.common.machine import Machine, this_machine
 from timetrial.common.secrets import HOLDER
 from timetrial.launch.channel import PROFILED_STEPS
 from timetrial.launch.command import Program, free_port, on_each_node
@@ -24,6 +24,7 @@ from timetrial.study.spec import Spec
 HOOK = PACKAGE / "measure" / "hook"
 PYTHON = r"python[\d.]*"
 CHOOSE_THEIR_PYTHON = ("uv", "conda", "mamba", "micromamba", "poetry", "pixi", "pdm", "pipenv")
+MOST_WORKERS = 16
 TRIAL_SECONDS = 3
 TRIAL_BATCHES = 3000  # enough for its warm-up, however many make a step
 SECONDS_TO_LEAVE = 10  # after the hook has stopped it, a script may still close its files
@@ -48,6 +49,11 @@ def script_program(spec: Spec, command: Command, machine: Machine, channel: Path
         if python := interpreter(spec.recipe, spec.software):
             _require_no_launcher(words, spec.recipe)
             words = [*_on_interpreter(words[0], python, spec.recipe), *words[1:]]
+        if spec.software.changes and command.progress:
+            raise InputError(
+                f"progress: recipe '{spec.recipe}' has 'changes', which need a script that calls a "
+                "torch optimiser. Remove one of the two."
+            )
         if steps_to_time(spec, command) or spec.trial:
             _require_stoppable(words)
         if not command.needs_checkout:  # a revision's files are not there before its run
@@ -99,11 +105,21 @@ def install_hook(
         "suffixes": SETTINGS_FILES,
         "largest_file": LARGEST_SETTINGS_FILE,
         "is_profiled": spec.purpose.explain,
+        "measures_kernels": command.is_protected and spec.purpose.is_timed and not spec.trial,
+        "changes": spec.software.changes,
+        "workers": _workers_for(spec),
+        "has_gpu": spec.target.device == "cuda",
         "reports": reports_needed(spec),
         "variables": SPEED_VARIABLES,
         "mirrored": mirrored and list(map(str, mirrored)),
     }
     (channel / "hook.json").write_text(json.dumps(settings))
+
+
+def _workers_for(spec: Spec) -> int:
+    """One for each core of a process. Beside a GPU, one core is left to start its kernels."""
+    cores = this_machine().threads_for(spec.target.needs)
+    return max(1, min(MOST_WORKERS, cores if spec.target.device == "cpu" else cores - 1))
 
 
 def steps_to_time(spec: Spec, command: Command) -> int | None:

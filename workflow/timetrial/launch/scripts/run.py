@@ -249,6 +249,7 @@ class ScriptRun:
         if timings:
             measurement.add_steps(result, command, timings, self.launched)
             add_samples(result, command, timings, reports)
+            measurement.add_device_busy(result, timings, self._reports("kernels"), self.meters.load)
         elif self.steps and self.spec.purpose.is_timed:
             whole = "Or leave out 'steps', to time it as a whole."
             reason = f"no step was timed, because {self._why_no_step(reports)}. {whole}"

@@ -13,6 +13,7 @@ from typing import Any
 from .events import BACKWARD_PASS, Events
 from .tensors import tensors_in
 
+FIRST_LOSSES = 20
 FOLLOWED_OUTPUTS = 4
 UNHOOKED_PASSES = 2**40  # their numbers begin here, far from those that torch gives
 ENGINE = "_engine_run_backward"  # `backward` and `grad` both call it, in newer versions of torch
@@ -24,6 +25,8 @@ class Backward:
         self.events = events
         self.current_pass = getattr(torch._C, "_current_graph_task_id", lambda: -1)
         self._sees_passes = hasattr(torch.autograd, ENGINE)
+        self.first_losses: list[Any] = []
+        self.keeps_losses = True
         self._accumulates = True  # False in a pass of `autograd.grad`
         self._calls = 0  # since the last backward pass
         self._place = 0  # of the latest call's event
@@ -43,9 +46,18 @@ class Backward:
             elif self._nodes:
                 self._add_hooks()
             self._calls = 0
+            if self.keeps_losses and self._accumulates:
+                self._keep_loss(words[0][0])
             return real(*words, **keys)
 
         setattr(self.torch.autograd, ENGINE, run)
+
+    def _keep_loss(self, loss: Any) -> None:
+        """It stays on the device until the end. A pass within another is a checkpoint's."""
+        is_plain = type(loss) is self.torch.Tensor and loss.numel() == 1
+        if is_plain and self.current_pass() < 0:
+            self.first_losses.append(loss.detach().clone())
+            self.keeps_losses = len(self.first_losses) < FIRST_LOSSES
 
     def before_call(self) -> None:
         if self._nodes:

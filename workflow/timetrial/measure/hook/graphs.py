@@ -26,6 +26,7 @@ class Graphs:
         real(*words, **keys)
         self.is_capturing = True
         self.models.may_read_inputs = False
+        self.models.backward.keeps_losses = False
         self.captured_steps = 0
         self._first_event = len(self.models.events.numbers)
 

@@ -35,7 +35,8 @@ class Models:
         self.may_read_inputs = True  # not while a CUDA graph is captured
         self.is_inside = False  # a model's call, or a compiled function
         self.is_searching = False
-        self._has_compiled = False
+        self.has_compiled = False
+        self.before_call: Callable[[Any], None] | None = None  # of an outermost model, in warm-up
         self.is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", _never)
         self._real_call = torch.nn.Module.__call__
 
@@ -70,6 +71,8 @@ class Models:
     def _find(self, module: Any, words: Any, keys: Any) -> Any:
         if next(self.torch.nn.Module.parameters(module), None) is None:  # a loss, or a transform
             return self._real_call(module, *words, **keys)
+        if self.before_call and self.torch.is_grad_enabled():
+            self._unreplaced(self.before_call, [module], {})
         is_new = not isinstance(vars(module).get(SLOT), Watcher)
         if is_new and self.torch.is_grad_enabled() and self.fresh_input(words, keys) is not None:
             vars(module)[SLOT] = Watcher(self, module)
@@ -88,7 +91,7 @@ class Models:
     def _compile(self, real: Callable[..., Any], /, *words: Any, **keys: Any) -> Any:
         """Keep Dynamo from tracing the hook, so that the script compiles as it would alone."""
         compiled = self._unreplaced(real, words, keys)
-        self._has_compiled = True
+        self.has_compiled = True
         if isinstance(compiled, self.torch.nn.Module):
             for module in modules_of(compiled):
                 watcher = vars(module).get(SLOT)
@@ -126,7 +129,7 @@ class Models:
             self.axes[id(watcher)] = 1, "known"
         else:
             self.axes[id(watcher)] = 0, "unknown"
-        if layer is None or layer is model or self._has_compiled:
+        if layer is None or layer is model or self.has_compiled:
             return run()
         sizes = two_sizes(tensor, words)
 

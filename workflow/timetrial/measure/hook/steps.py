@@ -12,14 +12,17 @@ import time
 from array import array
 from typing import Any, Callable
 
+from .changes import Changes
 from .epochs import Epochs
 from .events import Events
 from .graphs import Graphs
+from .kernels import KernelClock, steps_to_profile
 from .loaders import Loaders
 from .models import Models
 from .optimizers import Optimizers
 from .process import CHANNEL, Process
 from .profiler import Profiler
+from .torch_facts import compiled_graphs
 from .wrapping import wrap
 
 FEWEST_TRIAL_STEPS = 3
@@ -46,6 +49,7 @@ class Steps:
         self.epochs = Epochs(self.settings)
         self.loaders = Loaders(torch, self.events, self.epochs)
         self.models = Models(torch, self.events)
+        self.changes = Changes(torch, self.models, self.settings)
         self.graphs = Graphs(self.models, self._count)
         self._will_stop = bool(self.settings["steps"] or self.settings["seconds"])
         self.optimizers = Optimizers(self._count, self._restart, self._will_stop)
@@ -55,6 +59,9 @@ class Steps:
         self.rounds: list[int] = []  # the first step of each, on the clock
         self.result: dict[str, Any] = {}
         self._cuda_events: list[Any] = []
+        self._kernels = KernelClock(torch)
+        self._steps_to_profile = 0  # after the clock has stopped
+        self._profiled_steps = 0
         self._profiler: Profiler | None = None
         if self.settings["is_profiled"]:
             self._profiler = Profiler(torch, self.settings["steps"] - 1, CHANNEL, self._synchronize)
@@ -66,6 +73,7 @@ class Steps:
             self.optimizers.install(self.torch, module)
             self.loaders.install()
             self.models.install()
+            self.changes.install()
 
     def _after_building(self, real: Callable[..., None], *words: Any, **keys: Any) -> None:
         real(*words, **keys)
@@ -97,6 +105,9 @@ class Steps:
             self._cuda_events = []  # reading them would spoil the capture
             self._restart()
             return
+        if self._profiled_steps < self._steps_to_profile:
+            self._count_a_profiled_step()
+            return
         if self.result.get("was_stopped"):  # the script has caught our SystemExit
             raise SystemExit(0)
         if not self.result:
@@ -122,7 +133,7 @@ class Steps:
             done = warmup + timed if timed else min(step - self.starts[-1], warmup)
             struct.pack_into("q", self._counter, 0, done)
         if is_last:
-            self._stop()
+            self._stop(timed)
 
     def _is_warm(self, steps: int) -> bool:
         """A script that runs to its end keeps its queue, as the real job does."""
@@ -204,7 +215,8 @@ class Steps:
     def _start_clock(self) -> None:
         self.clock_start = len(self.ends)
         self.models.search(False)
-        self._graphs_in_warmup = self.facts.compiled_graphs()
+        self.changes.start_clock()
+        self._graphs_in_warmup = compiled_graphs()
         self._synchronize()
         if self._device.type == "cuda":
             self._record_cuda_event()
@@ -259,8 +271,28 @@ class Steps:
         elif self._device.type != "cpu":
             getattr(self.torch, self._device.type).synchronize(self._device)
 
-    def _stop(self) -> None:
+    def _stop(self, timed: int) -> None:
+        """On a GPU, the script first takes a few more steps, whose kernels are measured."""
         self._send(was_stopped=True)
+        if not (self.settings["measures_kernels"] and self._device.type == "cuda"):
+            self._leave()
+        pace = (self.ends[-1] - self.ends[-1 - timed]) / timed
+        # Ranks must all take the same number.
+        self._steps_to_profile = steps_to_profile(1 if self.epochs.has_ranks else pace)
+        self._kernels.start()
+
+    def _count_a_profiled_step(self) -> None:
+        """The kernels of an epoch's end are not those of a step."""
+        self._profiled_steps += 1
+        is_new_epoch = self.epochs.end_step()
+        if is_new_epoch or self._profiled_steps == self._steps_to_profile:
+            self._synchronize()
+            if (seconds := self._kernels.stop()) and not is_new_epoch:
+                self.process.send("kernels", {"seconds": seconds / self._profiled_steps})
+            self._steps_to_profile = 0
+            self._leave()
+
+    def _leave(self) -> None:
         # A rank that left first could make the others fail before they have sent their times.
         deadline = time.monotonic() + SECONDS_FOR_OTHER_RANKS
         while len(list(CHANNEL.glob("steps-*.json"))) < self.settings["reports"]:
@@ -298,7 +330,9 @@ class Steps:
             is_data_parallel=self.models.is_data_parallel,
             is_finite=self.facts.is_finite(weights),
             effective=self.facts.of_training(weights),
-            compiled_on_the_clock=self.facts.compiled_graphs() - self._graphs_in_warmup,
+            compiled_on_the_clock=compiled_graphs() - self._graphs_in_warmup,
+            changes=self.changes.report(),
+            first_losses=[each.item() for each in self.models.backward.first_losses],
             process=self.process.facts(),
         )
         self.process.send("steps", self.result)

@@ -25,7 +25,7 @@ class TorchFacts:
             "libraries": {"torch": str(torch.__version__)},
             "threads": torch.get_num_threads(),
             "instruction_set": cpu and cpu.get_cpu_capability(),
-            "compile": self.compiled_graphs() > 0,
+            "compile": compiled_graphs() > 0,
         }
         if self._gpu_bytes():
             facts["peak_device_bytes"] = self._gpu_bytes()
@@ -49,8 +49,8 @@ class TorchFacts:
             "device": device,
             "precision": PRECISIONS.get(dtype) if is_whole or device in self._autocast else None,
             "parameters": sum(each.numel() for each in weights) if is_whole else None,
-            "tf32_matmul": has_tf32 and _allows_tf32(backends.cuda.matmul),
-            "tf32_cudnn": has_tf32 and _allows_tf32(convolutions),
+            "tf32_matmul": has_tf32 and allows_tf32(backends.cuda.matmul),
+            "tf32_cudnn": has_tf32 and allows_tf32(convolutions),
             "cudnn_autotune": device == "cuda" and backends.cudnn.benchmark,
         }
 
@@ -65,10 +65,6 @@ class TorchFacts:
 
     def is_finite(self, weights: list[Any]) -> bool:
         return _is_sharded(weights) or all(each.detach().isfinite().all() for each in weights)
-
-    def compiled_graphs(self) -> int:
-        counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
-        return counters.get("stats", {}).get("unique_graphs", 0)
 
     def _generation(self, weights: list[Any]) -> int:
         return self.torch.cuda.get_device_capability(self.device_of(weights))[0]
@@ -87,6 +83,11 @@ class TorchFacts:
         return real(context)
 
 
+def compiled_graphs() -> int:
+    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
+    return counters.get("stats", {}).get("unique_graphs", 0)
+
+
 def _is_sharded(weights: list[Any]) -> bool:
     """Whether FSDP or DeepSpeed gave the optimiser only parts or copies of the weights."""
     return "deepspeed" in sys.modules or any(
@@ -95,7 +96,7 @@ def _is_sharded(weights: list[Any]) -> bool:
     )
 
 
-def _allows_tf32(backend: Any) -> bool:
+def allows_tf32(backend: Any) -> bool:
     """Reading `allow_tf32` raises an error once the newer `fp32_precision` has been set."""
     if hasattr(backend, "fp32_precision"):
         return backend.fp32_precision == "tf32"

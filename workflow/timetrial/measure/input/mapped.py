@@ -57,10 +57,10 @@ class ExampleInput(MappedInput):
 
     kind = "examples"
 
-    def __init__(self, config: RunConfig, world: World) -> None:
+    def __init__(self, config: RunConfig, world: World, few_lengths: bool = False) -> None:
         super().__init__(world)
         assert config.store
-        self.splits = {name: Examples(config.store, name) for name in ("train", "val")}
+        self.splits = {name: Examples(config.store, name, few_lengths) for name in ("train", "val")}
         self._task = cast(ExampleTask, load_task(config.task))
         self._training = config.training
         self._packing = config.packing
@@ -85,6 +85,9 @@ class ExampleInput(MappedInput):
         sizes = self._amounts(steps)[:, 1]
         step = int(np.abs(sizes - sizes.mean()).argmin())
         return step, sizes.mean() / sizes[step]
+
+    def longest_step(self, steps: int) -> int:
+        return int(self._amounts(steps)[:, 1].argmax())
 
     def _count_amounts(self, steps: int) -> np.ndarray:
         split = self.splits["train"]

@@ -32,7 +32,7 @@ class InputPipeline:
         if config.info.modality.has_pixels:
             self.source = FileInput(config, world, choices.loader_workers)
         elif config.is_padded:
-            self.source = ExampleInput(config, world)
+            self.source = ExampleInput(config, world, choices.few_lengths)
         else:
             self.source = TextInput(config, world)
         self.examples = self.source if isinstance(self.source, ExampleInput) else None

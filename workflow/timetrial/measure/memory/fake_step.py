@@ -28,6 +28,7 @@ from timetrial.measure.step import Trainer
 from timetrial.measure.timing import PhaseTimer
 from timetrial.measure.weights import cast_statistics, held_dtype, set_attention
 from timetrial.measure.world import World
+from timetrial.tasks._shared.output_layer import use_lean_output
 from timetrial.tasks.base import Content, ExampleTask, as_tensors, load_task
 
 # Of the operators that CUDA's autocast runs in fp32 (ATen/autocast_mode.h), those that models use.
@@ -81,9 +82,13 @@ def _step(
         set_attention(model, "eager" if choices.attention == "eager" else "sdpa")
     if choices.fast_layers:
         use_fast_layers(model, on_cpu=not is_gpu)
+    in_chunks = choices.precision != "fp16"
     if choices.precision == "fp16":  # which has as many bytes, and reads no loss to scale it
         choices = replace(choices, precision="bf16")
     world = World(Cpu(torch.device("cpu")))
+    if choices.fast_layers:
+        with choices.autocast(world.device):
+            use_lean_output(model, in_chunks=in_chunks)
     task = load_task(config.task)
     trainer = Trainer(task, model, config.training, choices, world, PhaseTimer(world.device))
     for group in trainer.optimizer.param_groups:

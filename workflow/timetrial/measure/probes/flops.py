@@ -17,7 +17,7 @@ from timetrial.measure.distributed import with_divisors
 from timetrial.tasks.base import Content, Task
 
 # The edition of the way to count. Tables prefer the newest; records/older.py knows the others.
-FLOP_RULES = 3
+FLOP_RULES = 4
 # Operators that may do far more arithmetic than they have inputs: these of torch's own, ...
 HEAVY = re.compile(
     r"aten::(.*_)?(\w?\w?mm|addbmm|matmul|(tri)?linear|conv\w*|attention|rnn|lstm|gru|fft|linalg)(_|$)"

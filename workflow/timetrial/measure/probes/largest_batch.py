@@ -52,8 +52,7 @@ def find_largest_batch(run: Run) -> None:
             for_memory[size] = is_out_of_memory(error)  # or a kernel's limit, such as 2³¹ values
         trainer.optimizer.zero_grad()
         gc.collect()
-        if not device.is_cpu:
-            device.module.empty_cache()
+        device.release_memory()
         return False
 
     run.report("probing")

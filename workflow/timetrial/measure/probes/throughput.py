@@ -4,14 +4,17 @@ import math
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 
+from timetrial.measure.hook.kernels import KernelClock, steps_to_profile
 from timetrial.measure.input.order import Batch
 from timetrial.measure.layers import use_original_layers
 from timetrial.measure.loop import Loop
 from timetrial.measure.memory.prediction import predict
 from timetrial.measure.probes.flops import FLOP_RULES, UncountedError, backward_flops, forward_flops
+from timetrial.measure.probes.usage import mean_over_ranks
 from timetrial.measure.products import linear
 from timetrial.measure.recipes import DTYPES
 from timetrial.measure.step import Step
@@ -19,6 +22,7 @@ from timetrial.measure.timing import Stopwatch
 from timetrial.measure.weights import set_attention
 from timetrial.measure.world import World
 from timetrial.records.parts import Probes
+from timetrial.tasks._shared.output_layer import use_lean_output
 
 SHARE_OF_TRAINING = 0.03
 SHORT_RUN = 30  # seconds of training; probing each repeat of such a run would cost too much
@@ -32,15 +36,18 @@ COPIED_BYTES = 2**28  # more than any CPU's cache
 
 
 def probe(loop: Loop) -> None:
-    """Take the probes, if the study wants them. The model is of no use afterwards.
+    """Take the probes. The model is of no use afterwards.
 
     The result is sent before each, so that a probe that fails or is killed costs nothing else.
     """
     run = loop.run
     is_long = any(run.world.all_gather(run.stopwatch.seconds["train"] > SHORT_RUN))
-    if not run.config.probes or not (is_long or run.config.is_first_repeat):
-        return
-    for take in PROBES:
+    wants_all = run.config.probes and run.config.mode != "forecast"
+    if wants_all and (is_long or run.config.is_first_repeat):
+        chosen = PROBES
+    else:
+        chosen = [_device_busy] if run.config.needs.device == "cuda" else []
+    for take in chosen:
         run.report("probing")
         if run.world.rank == 0:
             run.send_result()
@@ -62,6 +69,11 @@ def _typical_batch(loop: Loop) -> tuple[Batch, float]:
     if loop.run.config.packing and result.amount and result.samples:  # its rows vary in number
         size = batch.content["tokens"].numel() / len(batch.indices)
         scale = result.amount.padded / result.samples / size
+    if "scored" in batch.content:
+        split: Any = loop.data.source.splits["train"]
+        batch.content["scored"] = round(
+            split.counts.sum() / len(split) * len(batch.indices) / scale
+        )
     return batch, scale
 
 
@@ -80,6 +92,27 @@ def _compute_alone(loop: Loop, probes: Probes) -> None:
     probes.compute_samples_per_second = _rounded(loop.trainer.training.batch_size / seconds)
 
 
+def _device_busy(loop: Loop, _: Probes) -> None:
+    """The kernels of a few steps, with their input, over the time of a step on the clock."""
+    run = loop.run
+    if run.config.needs.device != "cuda":
+        return
+    step_seconds = run.stopwatch.seconds["train"] / loop.step
+    count = min(loop.step, steps_to_profile(step_seconds))
+    clock = KernelClock(torch)
+    run.world.device.synchronize()
+    clock.start()
+    for step in loop.data.steps(0, count):
+        loop.trainer.step(step, lr=0)
+    run.world.device.synchronize()
+    share = (clock.stop() or 0) / count / step_seconds
+    if examples := loop.data.examples:  # these steps may be longer or shorter than most
+        share *= (examples.amount(loop.step).padded / loop.step) / (
+            examples.amount(count).padded / count
+        )
+    run.result.usage.busy_by_kernels = mean_over_ranks(run.world, share or None)
+
+
 def _input_alone(loop: Loop, probes: Probes) -> None:
     def fetch(count: int) -> None:
         deque(loop.data.steps(loop.step, loop.step + count), maxlen=0)
@@ -93,7 +126,11 @@ def _input_alone(loop: Loop, probes: Probes) -> None:
 def _flops(loop: Loop, probes: Probes) -> None:
     trainer = loop.trainer
     batch, scale = _typical_batch(loop)
-    use_original_layers(trainer.model)  # so that a model has the same FLOPs under every recipe
+    trainer.drop_graphs()
+    # A model has the same FLOPs under every recipe, and none for tokens that are not scored.
+    use_original_layers(trainer.model)
+    with trainer.choices.autocast(loop.run.world.device):
+        use_lean_output(trainer.model, in_chunks=False)
     if loop.run.result.effective.attention:  # a fused kernel's products cannot be seen
         set_attention(trainer.model, "eager")
     probes.flop_rules = FLOP_RULES
@@ -164,15 +201,16 @@ def _predicted_memory(loop: Loop, probes: Probes) -> None:
         probes.predicted_host_bytes = host
 
 
-PROBES = (
+PROBES = [
     _compute_alone,
     _input_alone,
+    _device_busy,  # after those two, since the profiler may slow all later launches
     _flops,
     _peak,
     _host_to_device,
     _backward_flops,
     _predicted_memory,
-)
+]
 
 
 def _budget(loop: Loop) -> float:

@@ -2,6 +2,7 @@
 
 from typing import TypeVar
 
+from timetrial.common.gpu_load import GpuLoad
 from timetrial.common.load import Watch
 from timetrial.common.machine import peak_bytes
 from timetrial.measure.world import World
@@ -19,21 +20,23 @@ class Meter:
         self.world = world
         self.before_resume = Usage()  # that of the attempts before a checkpoint
         self._energy = world.device.energy_counter()
+        self.load = GpuLoad(world.device.uuids())
         self._resident = 0
+        self._least_peak = 0
 
-    def forget_warm_up(self, resident_bytes: int) -> None:
+    def forget_warm_up(self, resident_bytes: int, replay_bytes: int) -> None:
         """Leave autotuning and a dataset on the GPU out of the peak. Training needs neither."""
         self._resident = resident_bytes
-        self.world.device.peak_bytes(reset=True)
+        self._least_peak = (self.world.device.peak_bytes(reset=True) or 0) + replay_bytes
 
     def usage(self) -> Usage:
         """The usage so far, over all ranks and attempts. Every rank must call this."""
         world = self.world
         earlier = self.before_resume
-        # A CUDA graph's replay allocates nothing, so the peak would lack the activations.
+        # The graphs of torch.compile allocate nothing, so the peak would lack the activations.
         device = None if self._has_graphs else world.device.peak_bytes()
         if device:
-            device -= self._resident
+            device = max(device, self._least_peak) - self._resident
         readings = world.all_gather(self._energy.joules() if self._energy else None)
         joules = None if None in readings else sum(filter(None, readings))
         is_resumed = bool(earlier.peak_host_bytes)
@@ -49,7 +52,13 @@ class Meter:
             cpu_share_stolen=_largest(stolen, earlier.cpu_share_stolen),
             suspended_seconds=self.watch.suspended_seconds() + (earlier.suspended_seconds or 0),
             throttled_seconds=self.watch.throttled_seconds() + (earlier.throttled_seconds or 0),
+            busy_by_nvml=mean_over_ranks(world, self.load.share()),
         )
+
+
+def mean_over_ranks(world: World, mine: float | None) -> float | None:
+    shares = world.all_gather(mine)
+    return None if None in shares else round(sum(filter(None, shares)) / world.size, 4)
 
 
 def _largest(*values: Amount | None) -> Amount | None:

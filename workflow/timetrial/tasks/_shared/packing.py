@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +25,7 @@ def rows_for(lengths: Sequence[int], most_tokens: int) -> tuple[list[list[int]],
     return rows, TOKENS_MULTIPLE * math.ceil(max(filled) / TOKENS_MULTIPLE)
 
 
-def packed_arrays(samples: Selection) -> dict[str, np.ndarray]:
+def packed_arrays(samples: Selection) -> dict[str, Any]:
     tokens = samples.padded("tokens")
     truth = samples.padded("truth", IGNORED)
     truth[:, 0] = IGNORED  # or the example before would predict it
@@ -45,7 +46,7 @@ def packed_arrays(samples: Selection) -> dict[str, np.ndarray]:
             packed["truth"][place] = truth[example, :length]
             packed["positions"][place] = np.arange(length)
             start += length
-    return packed
+    return packed | {"scored": int((packed["truth"] != IGNORED).sum())}
 
 
 @torch.no_grad()
