@@ -15,13 +15,14 @@ MOST_BYTES = 45 * 10**6  # with a checkout beside it, that is under 64 MiB
 FOLDERS = ("benchmarks", "config", "envs", "kit", "notebooks", "profiles", "tests", "workflow")
 FILES = ("pyproject.toml", "Snakefile")
 UNUSED = ("pulp/solverdir",)  # solvers for every platform; the greedy scheduler needs none
+WITHOUT_A_WHEEL = "connection-pool"  # it is pure Python, so this machine can build it
 LIBRARIES = """
 annotated-doc annotated-types beautifulsoup4 certifi cffi charset-normalizer colorama
 faster-coco-eval filelock idna ijson lightning-utilities lxml nvidia-ml-py portalocker psutil
 pycparser pydantic pydantic-core requests ruamel.yaml sacrebleu segmentation-models-pytorch
 soundfile soupsieve tabulate torchmetrics typing-extensions typing-inspection urllib3
 
-argparse-dataclass conda-inject configargparse connection-pool docutils dpath gitdb gitpython
+argparse-dataclass conda-inject configargparse docutils dpath gitdb gitpython
 greenlet humanfriendly immutables jsonschema jsonschema-specifications platformdirs pulp referencing
 rpds-py smart-open smmap snakemake snakemake-interface-common snakemake-interface-executor-plugins
 snakemake-interface-logger-plugins snakemake-interface-report-plugins
@@ -46,10 +47,11 @@ def build(file: Path, python: str, arch: str) -> None:
         write_data(folder)
         platforms = [f"--platform=manylinux{v}_{arch}" for v in ("2014", "_2_17", "_2_26", "_2_28")]
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"]
-        pip += ["--only-binary=:all:", f"--python-version={python}", *platforms]
         pip += [f"--constraint={PROJECT / 'envs/constraints.txt'}", f"--target={folder}/libraries"]
-        pip += ["--ignore-requires-python"]  # pip would take 3.11 for 3.11.0, which some refuse
-        subprocess.run([*pip, *LIBRARIES.split()], check=True)
+        wheels = ["--only-binary=:all:", f"--python-version={python}", *platforms]
+        wheels += ["--ignore-requires-python"]  # pip would take 3.11 for 3.11.0, which some refuse
+        subprocess.run([*pip, *wheels, *LIBRARIES.split()], check=True)
+        subprocess.run([*pip, WITHOUT_A_WHEEL], check=True)
         for name in UNUSED:
             shutil.rmtree(folder / "libraries" / name)
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as kit:
