@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
+from timetrial.analysis.busy import device_busy, is_host_bound, kernel_speedup
 from timetrial.analysis.cells import Row, batch_of, mean_total, names, rates, whole_jobs
 from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.rounding import supported
@@ -52,10 +53,11 @@ def breakdown_rows(evidence: Evidence) -> Iterator[Row]:
         seconds = _of_a_command(runs, mean) if runs[0].script else _of_our_loop(runs, mean)
         seconds[OTHER] = mean["total"] - sum(filter(None, seconds.values()))
         of_a_step = _of_a_step(runs, seconds, mean["train"])
+        shared = {"total_seconds": mean_total(runs), "device_busy": device_busy(runs)}
         for name, value in seconds.items():
             share = None if value is None else value / mean["total"]
             row = {"phase": name, "seconds": value, "share": share, "doubts": evidence.doubts(cell)}
-            yield names(cell) | row | {"total_seconds": mean_total(runs)} | of_a_step.get(name, {})
+            yield names(cell) | row | shared | of_a_step.get(name, {})
 
 
 def _of_a_step(
@@ -95,7 +97,7 @@ def _of_our_loop(runs: Sequence[Record], mean: Mapping[str, float]) -> dict[str,
 def _of_a_command(runs: Sequence[Record], mean: Mapping[str, float]) -> dict[str, float | None]:
     if runs[0].is_timed_whole:
         return {WHOLE: mean["total"]}
-    shares = _command_shares(runs)
+    shares = command_shares(runs)
     seconds: dict[str, float | None] = {name: mean[clock] for clock, name in BEFORE.items()}
     for phase, name in OF_A_COMMAND.items():
         seconds[name] = shares[phase] * mean["train"] if phase in shares else None
@@ -104,12 +106,18 @@ def _of_a_command(runs: Sequence[Record], mean: Mapping[str, float]) -> dict[str
     return seconds | {UNSPLIT: (1 - sum(shares.values())) * mean["train"]}
 
 
-def _command_shares(runs: Sequence[Record]) -> dict[str, float]:
-    """The shares of training that are seen in every run, on the rank that waits most for input."""
+def command_shares(runs: Sequence[Record]) -> dict[str, float]:
+    """The shares of training that are seen in every run, on the rank that waits most for input.
+
+    A wait for input counts only as far as the GPU was idle, since it may still have been at work.
+    """
     slowest = [max(run.phases, key=lambda phases: phases.get("input", 0)) for run in runs]
     train = sum(run.clocks.train or 0 for run in runs)
     seen = (phase for phase in OF_A_COMMAND if all(phase in phases for phases in slowest))
-    return {phase: sum(phases[phase] for phases in slowest) / train for phase in seen}
+    shares = {phase: sum(phases[phase] for phases in slowest) / train for phase in seen}
+    if "input" in shares and (busy := device_busy(runs)) is not None:
+        shares["input"] = min(shares["input"], 1 - busy)
+    return shares
 
 
 def step_shares(runs: Sequence[Record]) -> dict[str, float] | None:
@@ -134,27 +142,56 @@ def explanation(
 
     The speedup's `interval` gives the sentence the same digits as the tables.
     """
+    if runs[0].is_timed_whole:
+        return {}
+    speedup = geometric_mean(rates(runs)) / geometric_mean(rates(base))
+    write = supported(speedup, *interval)
+    kernels = kernel_speedup(runs, base, speedup)
+    row: Row = {"speedup_kernels": kernels}
+    opening = f"{write(kernels, 2)} in kernel time, {write(speedup)} in training throughput"
     if runs[0].script:
-        is_seen = is_established and not runs[0].is_timed_whole
-        return {"cause": _cause_in_a_command(runs, base)} if is_seen else {}
+        causes = _causes_in_a_command(runs, base)
+        if any(map(is_host_bound, [*runs, *base])):
+            causes.insert(0, f"{opening}: {_idle(runs, base)}" if kernels else _idle(runs, base))
+        return row | {"cause": "; ".join(causes) + "." if causes and is_established else ""}
+    if any(map(is_host_bound, [*runs, *base])):  # a phase's time then includes the gaps in it
+        cause = f"{opening}: {_idle(runs, base)}." if kernels else f"{_idle(runs, base)}."
+        return row | {"cause": cause if is_established else ""}
     mine = step_shares(runs)
     theirs = step_shares(base)
     if not mine or not theirs:
-        return {}
-    speedup = geometric_mean(rates(runs)) / geometric_mean(rates(base))
+        return row
     compute = speedup * sum(theirs[p] for p in COMPUTE) / sum(mine[p] for p in COMPUTE)
+    row["speedup_compute"] = compute
     if not is_established:
-        return {"speedup_compute": compute}
+        return row
     cause = _waiting(mine, theirs, runs[0], base[0]) or _computing(mine, theirs, speedup, compute)
-    write = supported(speedup, *interval)
-    sentence = f"{write(compute, 2)} on compute, {write(speedup)} in training throughput: {cause}."
-    return {"speedup_compute": compute, "cause": sentence + _slow_rank(runs)}
+    if not kernels:
+        opening = f"{write(compute, 2)} on compute, {write(speedup)} in training throughput"
+    sentence = f"{opening}: {cause}.{_slow_rank(runs)}"
+    if any(run.effective.device != "cpu" and run.device_busy is None for run in [*runs, *base]):
+        sentence += " Here, compute includes any time in which the GPU waited for the host."
+    return row | {"cause": sentence}
 
 
-def _cause_in_a_command(runs: Sequence[Record], base: Sequence[Record]) -> str:
+def _idle(runs: Sequence[Record], base: Sequence[Record]) -> str:
+    shares = []
+    for whose, side in (("the GPU", runs), ("the baseline's GPU", base)):
+        if (busy := device_busy(side)) is not None:
+            waiting = (command_shares(side) if side[0].script else step_shares(side)) or {}
+            of_input = min(waiting.get("input", 0), 1 - busy)
+            for_what = (
+                "mostly waiting for input" if of_input > (1 - busy) / 2 else "waiting for the host"
+            )
+            why = f", {for_what}" if any(map(is_host_bound, side)) else ""
+            shares.append(f"{whose} is idle for {1 - busy:.0%} of the time{why}")
+    return ", and ".join(shares)
+
+
+def _causes_in_a_command(runs: Sequence[Record], base: Sequence[Record]) -> list[str]:
     """Only the wait for input, long pauses and an epoch's end can be seen from outside."""
-    mine = _command_shares(runs)
-    theirs = _command_shares(base)
+    mine = command_shares(runs)
+    theirs = command_shares(base)
     causes = []
     for phase, what in SEEN_IN_A_COMMAND.items():
         is_seen = phase in mine and phase in theirs
@@ -163,7 +200,7 @@ def _cause_in_a_command(runs: Sequence[Record], base: Sequence[Record]) -> str:
                 f"{what} {mine[phase]:.0%} of the training time, and {theirs[phase]:.0%} on the "
                 "baseline"
             )
-    return "; ".join(causes) + "." if causes else ""
+    return causes
 
 
 def _waiting(

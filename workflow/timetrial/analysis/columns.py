@@ -7,7 +7,8 @@ COLUMNS = {
     "quality_metric quality:x startup_seconds:x warmup_seconds:x evaluation_seconds:x ap50:x "
     "precision compile input data_in micro_batch:n tokens_per_second:x perplexity:x seed:n "
     "seconds_to_quality:x division scaling doubts round:n place:n timed_by "
-    "audio_seconds_per_second:x padding_share:x timed_steps:n epoch_steps:n epoch_end_seconds:x",
+    "audio_seconds_per_second:x padding_share:x timed_steps:n epoch_steps:n epoch_end_seconds:x "
+    "device_busy:x",
     "disturbed": "run_id workload target recipe repeat:n cause left_out samples_per_second:x "
     "cpu_share_of_others:x cpu_share_stolen:x suspended_seconds:x",
     "speedup": "workload target recipe baseline repeats:n baseline_repeats:n speedup:x ci_low:x "
@@ -16,7 +17,7 @@ COLUMNS = {
     "division scaling verdict margin:x left_out:n doubts own_doubts baseline_recipe differences "
     "samples_per_second_low:x samples_per_second_high:x total_seconds_low:x total_seconds_high:x "
     "audio_seconds_per_second:x padding_share:x sweep status paper_note "
-    "timed_steps:n epoch_steps:n epoch_end_seconds:x",
+    "timed_steps:n epoch_steps:n epoch_end_seconds:x device_busy:x speedup_kernels:x",
     "overall": "target recipe baseline workloads:n speedup:x ci_low:x ci_high:x comparable "
     "repeats:n repeats_needed:n scaling samples_per_second:x baseline_samples_per_second:x "
     "verdict margin:x note doubts own_doubts baseline_recipe differences advice paper_note",
@@ -33,7 +34,7 @@ COLUMNS = {
     "torch runs:n instruction_set environment page_bytes:n",
     "curves": "run_id workload target recipe step:n seconds:x loss:x division scaling",
     "breakdown": "workload target recipe phase seconds:x share:x division scaling doubts "
-    "total_seconds:x seconds_per_step:x step_seconds:x",
+    "total_seconds:x seconds_per_step:x step_seconds:x device_busy:x",
     "efficiency": "workload target recipe samples_per_second:x compute_samples_per_second:x "
     "input_samples_per_second:x forward_flops_per_sample:x flops_per_second:x "
     "peak_flops_per_second:x utilisation:x peak_device_gib:x peak_host_gib:x joules:x energy_scope "

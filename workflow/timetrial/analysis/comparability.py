@@ -20,6 +20,7 @@ OUTPUT_TOLERANCE = 1e-3
 PERPLEXITY_TOLERANCE = 0.1
 MAIN_LIBRARIES = ("torch", "jax", "tensorflow", "python", "cuda", "cudnn", "rocm")  # named first
 MOST_NAMED = 6
+NEARLY_BUSY = 0.9
 
 Check = Callable[[Sequence[Record]], bool]  # do these records differ?
 Checks = dict[str, Check]
@@ -58,6 +59,13 @@ def _accumulates(record: Record) -> bool:
     return 0 < in_one_pass < (effective.global_batch or 0)
 
 
+def _only_some_are_graphed(records: Sequence[Record]) -> bool:
+    """A graph would gain nothing on a GPU that is busy without one."""
+    on_gpus = [record for record in records if record.effective.device != "cpu"]
+    eager = [record for record in on_gpus if not record.effective.cuda_graph]
+    return len(eager) < len(on_gpus) and any((r.device_busy or 0) < NEARLY_BUSY for r in eager)
+
+
 SAME_BATCHES: Checks = {
     "sample order": for_one_seed(varies(lambda record: record.hashes.order)),
     "global batch": varies(lambda record: record.effective.global_batch),
@@ -68,6 +76,7 @@ SAME_BATCHES: Checks = {
 SAME_WORK: Checks = {
     "data": varies(lambda record: record.hashes.data),
     **SAME_BATCHES,
+    "padding": varies(lambda record: record.effective.few_lengths),
     "pretrained weights": varies(lambda record: record.hashes.weights),
     "image size": varies(lambda record: record.effective.image_size),
     "untrained output": for_one_seed(_outputs_differ),
@@ -77,6 +86,7 @@ SAME_WORK: Checks = {
 }
 SAME_SOFTWARE: Checks = {
     "compilation": varies(lambda record: bool(record.effective.compile)),
+    "use of CUDA graphs": _only_some_are_graphed,
     "use of micro-batches": varies(_accumulates),
 }
 

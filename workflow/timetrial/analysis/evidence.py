@@ -232,7 +232,7 @@ class Evidence:
             doubt = Doubt("open entry", f"{whose}, with its own {changed}", False)
             return set(SAME_WORK) - {"data"}, doubt
         # Another precision is what a recipe is for.
-        may_differ = set() if recipe == other[2] else {"precision", "TF32"}
+        may_differ = set() if recipe == other[2] else {"precision", "TF32", "padding"}
         batch = batch_of(self.runs(cell)[0])
         other_batch = batch_of(self.runs(other)[0])
         if self.scaling([workload]) == "weak" and batch != other_batch:
@@ -255,7 +255,7 @@ class Evidence:
             yield from command_doubts(runs + base, may_differ)
             yield from count_doubts(runs + base)
             yield comparability.UNCHECKED_COMMAND
-            if not one_recipe and not any(recipe.python or recipe.env for recipe in recipes):
+            if not one_recipe and not any(r.python or r.env or r.changes for r in recipes):
                 yield Doubt("unused recipe", "a command runs alike under both recipes")
         else:
             checks = {name: check for name, check in SAME_WORK.items() if name not in may_differ}

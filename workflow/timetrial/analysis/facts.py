@@ -45,6 +45,7 @@ def run_row(record: Record, doubts: Sequence[Doubt]) -> Row:
         "timed_by": record.script.timed_by if record.script else None,
         **{f"{name}_seconds": seconds for name, seconds in asdict(clocks).items()},
         "samples_per_second": rate,
+        "device_busy": record.device_busy,
         "first_loss": next(iter(record.losses.first), None),
         "last_loss": record.losses.last,
         "quality_metric": record.quality.metric,

@@ -1,12 +1,12 @@
 """Tie each difference that the timed runs have shown to the operators of the profiled runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from statistics import fmean
 
+from timetrial.analysis.breakdown import command_shares, step_shares
 from timetrial.analysis.cells import Cells, Row, batch_of, names
 from timetrial.analysis.comparability import SAME_SOFTWARE, software_doubts
-from timetrial.analysis.differences import Step, difference_rows, is_unexplained
+from timetrial.analysis.differences import MOST_OVERHEAD, Step, difference_rows, is_unexplained
 from timetrial.analysis.doubts import Doubt, both_sides
 from timetrial.analysis.evidence import Evidence
 from timetrial.analysis.statistics import Ratio, geometric_mean, verdict
@@ -22,7 +22,6 @@ from timetrial.traces import kinds
 
 OVERHEAD = "profiler overhead"
 UNLIKE = "unlike profile"
-MISSED_INPUT = 0.1  # of a step
 
 
 def profile_rows(evidence: Evidence, profiled: Cells) -> Iterator[Row]:
@@ -96,7 +95,7 @@ def _step(runs: Sequence[Record], profiled: Sequence[Record]) -> Step | None:
     if not (run and run.profile) or _why_unusable(run, runs):
         return None
     seconds = geometric_mean(list(map(_step_seconds, runs)))
-    return Step(_with_the_timed_wait(run.profile, runs, seconds), seconds)
+    return Step(_with_the_timed_phases(run, runs, seconds), seconds)
 
 
 def _profiled_run(runs: Sequence[Record], profiled: Sequence[Record]) -> Record | None:
@@ -115,27 +114,49 @@ def _why_unusable(run: Record, runs: Sequence[Record]) -> str | None:
     return None
 
 
-def _with_the_timed_wait(profile: Profile, runs: Sequence[Record], seconds: float) -> Profile:
-    """Add the wait for input that the timed runs had and the profiled steps lack.
+def _with_the_timed_phases(profiled: Record, runs: Sequence[Record], seconds: float) -> Profile:
+    """Take the wait for input and the pauses from the timed runs, and name the code behind them.
 
-    A loader's workers fill their queue while the profiler starts, so ten steps may never wait.
+    The profiler slows a transform many times over, and its ten steps may never wait or pause.
     """
+    profile = profiled.profile
+    assert profile and profile.seconds
+    shares = command_shares(runs) if profiled.script else step_shares(runs) or {}
+    callers = (profiled.script and profiled.script.callers) or {}
+    waited = shares.get("input", 0) * seconds
+    if profile.device_busy is not None:  # only a part of that wait keeps the GPU idle
+        seen = _seconds_in(profile, kinds.IDLE_FOR_INPUT)
+        waited = min(waited, seen + max(0, seconds - profile.seconds))
+        profile = _with(
+            profile, Operator(kinds.IDLE_FOR_INPUT, kinds.IDLE, waited), callers.get("input")
+        )
+    elif "input" in shares:
+        profile = _with(
+            profile, Operator(kinds.WAITING_FOR_INPUT, kinds.INPUT, waited), callers.get("input")
+        )
+    for phase, name in (("pauses", kinds.PAUSES), ("epoch_end", kinds.EPOCH_END)):
+        paused = shares.get(phase, 0) * seconds
+        is_in_the_profile = (profile.seconds or 0) + paused > (1 + MOST_OVERHEAD) * seconds
+        if paused and not is_in_the_profile:
+            profile = _with(profile, Operator(name, kinds.PYTHON, paused), callers.get("pauses"))
+    return profile
+
+
+def _seconds_in(profile: Profile, name: str) -> float:
+    return sum(each.seconds for each in profile.operators if each.name == name)
+
+
+def _with(profile: Profile, part: Operator, callers: Mapping[str, float] | None) -> Profile:
+    """The profile with this part in place of its own of that name."""
     assert profile.seconds
-    if profile.device_busy is None:
-        name, kind = kinds.WAITING_FOR_INPUT, kinds.INPUT
-    else:
-        name, kind = kinds.IDLE_FOR_INPUT, kinds.IDLE
-    shares = [run.phases[0].get("input", 0) / (run.clocks.train or 1) for run in runs if run.phases]
-    seen = sum(each.seconds for each in profile.operators if each.name == name)
-    missed = min(fmean(shares or [0]) * seconds - seen, seconds - profile.seconds)
-    if missed < MISSED_INPUT * seconds:
-        return profile
-    operators = [each for each in profile.operators if each.name != name]
-    operators.append(Operator(name, kind, seen + missed))
+    part.modules = {name: share * part.seconds for name, share in (callers or {}).items()}
+    operators = [each for each in profile.operators if each.name != part.name]
+    if part.seconds:
+        operators.append(part)
     operators.sort(key=lambda operator: -operator.seconds)
-    longer = profile.seconds + missed
-    busy = profile.device_busy and profile.device_busy * profile.seconds / longer
-    return replace(profile, seconds=longer, operators=operators, device_busy=busy)
+    seconds = profile.seconds + part.seconds - _seconds_in(profile, part.name)
+    busy = profile.device_busy and profile.device_busy * profile.seconds / seconds
+    return replace(profile, seconds=seconds, operators=operators, device_busy=busy)
 
 
 def _unlike(runs: Sequence[Record], profiled: Sequence[Record]) -> list[Doubt]:

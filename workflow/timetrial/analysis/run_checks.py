@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
+from timetrial.analysis.busy import HOST_BOUND, LEAST_BUSY, is_host_bound, readings_disagree
 from timetrial.analysis.cells import finished, speeds
 from timetrial.analysis.counts import count_doubts, count_remarks, uncertain_count
 from timetrial.analysis.coverage import PART, ended_early, part_of_the_job, was_shortened
@@ -42,6 +43,7 @@ MAY_NOT_APPLY = (
     "overlap_copies",
     "loader_workers",
     "cudnn_autotune",
+    "cuda_graph",
 )
 
 
@@ -86,6 +88,12 @@ def _unchecked(run: Record) -> str | None:
     return f"a change of {' or '.join(names)} would go unnoticed" if names else None
 
 
+def _changes_not_made(run: Record) -> str:
+    states = (run.effective.changes or {}).items()
+    failed = (f"'{name}' was not made ({s})" for name, s in states if s not in ("made", "already"))
+    return ", ".join(failed)
+
+
 def _paused(run: Record) -> bool:
     """Whole rounds hold a fair share of pauses, unless those depend on the length of an epoch."""
     script = run.script
@@ -113,6 +121,17 @@ RUN_CHECKS: dict[str, Callable[[Record], object]] = {
     ),
     "failed compilation": lambda run: (
         run.effective.compile_failed and "torch.compile did not work, so the model ran without it,"
+    ),
+    "no CUDA graph": lambda run: (
+        run.effective.why_no_graph and f"it trained eagerly, since {run.effective.why_no_graph},"
+    ),
+    "change not made": _changes_not_made,
+    HOST_BOUND: lambda run: (
+        is_host_bound(run)
+        and f"the GPU was under {LEAST_BUSY:.0%} busy, so a faster one would gain little,"
+    ),
+    "unsure busy share": lambda run: (
+        readings_disagree(run) and "the profiler and the driver disagree on how busy the GPU was"
     ),
     "late compilation": lambda run: (
         run.effective.compiled_on_the_clock and "compiled again on the training clock"
@@ -198,8 +217,14 @@ def _keys_without_effect(run: Record) -> Iterator[str]:
     in_effect = {key: getattr(effective, key) for key in MAY_NOT_APPLY}
     in_effect["tf32"] = effective.tf32_matmul
     for key, value in in_effect.items():
-        if recipe.get(key) and not value and not run.script:
+        is_explained = key == "cuda_graph" and effective.why_no_graph
+        if recipe.get(key) and not (value or run.script or is_explained):
             yield f"the recipe's '{key}' has no effect here"
+    for change in recipe.get("changes", ()):
+        if not run.script:
+            yield "the recipe's 'changes' are for commands, and have no effect here"
+        elif (effective.changes or {}).get(change) == "already":
+            yield f"the script had the change '{change}' already"
 
 
 def failures(records: Sequence[Record]) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from timetrial.analysis.breakdown import explanation
+from timetrial.analysis.busy import device_busy
 from timetrial.analysis.cells import (
     Row,
     batch_of,
@@ -38,6 +39,7 @@ def speedup_rows(evidence: Evidence) -> Iterator[Row]:
         if runs:
             row |= mean_with_interval(totals(runs), evidence.pilot(cell)).named("total_seconds")
             row |= coverage_row(runs)
+            row["device_busy"] = device_busy(runs)
             row["was_stopped"] = was_stopped(runs)
             row["quality_metric"] = runs[0].quality.metric
             row["quality"] = mean_of(run.quality.value for run in runs)

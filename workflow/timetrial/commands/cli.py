@@ -150,6 +150,33 @@ def compare(
     raise typer.Exit(status)
 
 
+@app.command(context_settings={"allow_interspersed_args": False})
+def tune(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    changes: Annotated[
+        str | None, typer.Option(metavar="workers,bf16", help="By default, those that could help.")
+    ] = None,
+    csv: CsvFile = None,
+    steps: Annotated[int | None, typer.Option(help="By default, six seconds' worth.")] = None,
+    warmup_steps: Annotated[int | None, typer.Option(help="By default, 10.")] = None,
+    samples_per_step: SamplesPerStep = None,
+    writes: Writes = None,
+    device: Device = None,
+    processes: Processes = None,
+    repeats: Annotated[int | None, typer.Option(min=2, help="By default, 2 to 6 of each.")] = None,
+    config: Overrides = None,
+) -> None:
+    """Try changes that could make your script faster, and print the edits that do."""
+    from timetrial.commands.tune import tune
+
+    keys = _given(samples_per_step=samples_per_step, warmup_steps=warmup_steps, steps=steps)
+    keys |= _given(writes=writes)
+    hardware = _given(device=device, processes=processes)
+    raise typer.Exit(
+        tune(command, keys, hardware, changes, repeats, parsed_overrides(config or []), csv)
+    )
+
+
 @app.command()
 def explain(
     old: Annotated[Path, typer.Argument(metavar="OLD.json")],

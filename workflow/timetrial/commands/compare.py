@@ -8,14 +8,10 @@ import shutil
 import signal
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime
-from itertools import chain, count
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from timetrial.analysis.cells import finished, mean_of
 from timetrial.analysis.coverage import coverage_row
@@ -32,31 +28,28 @@ from timetrial.analysis.operators import OVERHEAD, UNLIKE
 from timetrial.analysis.run_checks import failures
 from timetrial.analysis.sweeps import Sweep
 from timetrial.analysis.tables import build_tables, write_tables
+from timetrial.commands import fresh_study
 from timetrial.commands.comparison import Comparison, Side, Wishes, conclude, out_of_time
 from timetrial.commands.typed_command import (
     INTERRUPTED,
-    STOP_SIGNALS,
     STOPPED,
     as_line,
     script_name,
     steps_for,
-    take_stop_signals_as_ctrl_c,
     this_target,
     try_command,
 )
 from timetrial.common.errors import InputError
-from timetrial.common.files import remove_folder, write_atomically
 from timetrial.common.git import commit_of
 from timetrial.common.machine import this_machine, why_not
-from timetrial.common.messages import listed, say
+from timetrial.common.messages import say
 from timetrial.launch.scripts.checkout import git_state
 from timetrial.planning.plan import plan_runs
 from timetrial.planning.targets import with_targets
 from timetrial.publish.shown import shown_table
 from timetrial.publish.text.operators import difference_sentences, overheads
-from timetrial.records.matching import edited_imports, matching_records
-from timetrial.records.store import StoredRecords, read_records, require_writable
-from timetrial.running.console import rerun_command
+from timetrial.records.matching import matching_records
+from timetrial.records.store import StoredRecords, read_records
 from timetrial.running.planning import plan
 from timetrial.running.preflight import check_commands
 from timetrial.running.study import measure
@@ -65,10 +58,9 @@ from timetrial.study.command import WORK_TREE, Command
 from timetrial.study.fields import validated
 from timetrial.study.held_secrets import held_command
 from timetrial.study.settings import Study, Target
-from timetrial.study.spec import Spec, downloads_folder
+from timetrial.study.spec import Spec
 
 MOST_SIDES = 20
-STATE = ".timetrial"  # in the results, so that the user's folder gets nothing that git would list
 MORE_RUNS = "Allow more runs with --config max_repeats={most}, or use a quieter machine"
 
 
@@ -92,22 +84,19 @@ def compare(
     first = next(iter(sides.values()))
     name = script_name(first)
     settings: dict[str, Any] = {
-        "name": _new_name(name),
+        "name": fresh_study.new_name("compare", name),
         "targets": {target_name: target},
         "margin": wishes.margin,
     }
     settings |= {"max_repeats": MOST_ROUNDS, **overrides}
     study = _study(name, key, sides, settings)
-    if study.results.exists():
-        raise InputError(
-            f"{study.results} exists, and `compare` measures afresh. Take another name."
-        )
+    fresh_study.require_new(study, "compare")
     check_commands(plan_runs(study, StoredRecords(), this_machine()).runs, this_machine())
 
     is_interrupted = False
     is_out_of_time = False
     explained = None
-    with _results_folder(study.results), _time_limit(wishes.seconds) as is_up:
+    with fresh_study.results_folder(study.results), _time_limit(wishes.seconds) as is_up:
         try:
             if not first.steps:
                 log = study.results / "logs" / "trial.log"
@@ -122,16 +111,16 @@ def compare(
         except STOPPED:
             is_out_of_time = is_up.is_set()
             is_interrupted = not is_out_of_time
-        _ignore_stop_signals()  # what is left takes a moment, and keeps the finished runs
+        fresh_study.ignore_stop_signals()  # the rest takes a moment, and keeps the finished runs
     if not read_records(study.runs_dir).live:
-        _remove(study.results)
+        fresh_study.remove_results(study.results)
         if is_out_of_time:
             say("\nThe time limit was reached before the first run had finished. Raise it.")
             return out_of_time(wishes)
         say("\nInterrupted before the first run had finished.")
         return INTERRUPTED
     study = _as_measured(study)
-    _write_study(study)
+    fresh_study.write_study(study)
     comparison = explained or _comparison(_sweep(study, name))
     comparison.is_interrupted = is_interrupted
     if is_out_of_time:
@@ -192,32 +181,12 @@ def _target(commands: Sequence[Command], hardware: dict[str, Any]) -> tuple[str,
     return name, target
 
 
-def _new_name(script: str) -> str:
-    stem = f"compare-{script[:40]}-{datetime.now():%Y%m%d-%H%M%S}"
-    names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
-    return next(name for name in names if not Path("results", name).exists())
-
-
 def _study(name: str, key: str, sides: dict[str, Command], settings: dict[str, Any]) -> Study:
     labels = {f"{name}+{number}": label for number, label in enumerate(sides, 1)}
     workloads = {point: sides[label] for point, label in labels.items()}
     points = {point: {"sweep": name, "values": {key: label}} for point, label in labels.items()}
     study = validated(Study, settings | {"workloads": workloads, "sweep_points": points})
     return with_targets(study, StoredRecords(), this_machine())
-
-
-@contextmanager
-def _results_folder(folder: Path) -> Iterator[None]:
-    """Make a folder that git ignores, and take every stop signal as Ctrl-C meanwhile."""
-    require_writable(folder)
-    take_stop_signals_as_ctrl_c()
-    try:
-        write_atomically(folder / ".gitignore", "*\n")
-        yield
-    finally:
-        remove_folder(folder / "checkpoints")  # a command leaves only folders
-        remove_folder(downloads_folder(folder / "runs"))
-        remove_folder(folder / STATE)
 
 
 @contextmanager
@@ -236,17 +205,6 @@ def _time_limit(seconds: float | None) -> Iterator[threading.Event]:
         yield is_up
     finally:
         timer.cancel()
-
-
-def _ignore_stop_signals() -> None:
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-
-
-def _remove(folder: Path) -> None:
-    remove_folder(folder)
-    with suppress(OSError):  # unless it holds other results
-        folder.parent.rmdir()
 
 
 def _as_measured(study: Study) -> Study:
@@ -290,11 +248,9 @@ def _measure_round(study: Study, title: str, stops_at_a_crash: bool = True) -> l
         name = "profile" if spec.purpose.explain else f"r{spec.repeat}"
         return f"{title}: {side(spec)}", study.results / "logs" / f"{spec.workload_name}-{name}.log"
 
-    work = plan(study, state=study.results / STATE)
+    work = plan(study, state=study.results / fresh_study.STATE)
     crashes = measure(work, describe, stops_at_a_crash)
-    if edited := edited_imports(study, read_records(study.runs_dir).live):
-        files = listed(chain(*edited.values()), 3)
-        raise InputError(f"{files} changed while it was measured. Leave it as it is meanwhile.")
+    fresh_study.require_unedited(study)
     return [
         f"{side(work.runs[number - 1])}: {crash.reason}\n  Its output is in {crash.log}."
         for number, crash in crashes.items()
@@ -326,17 +282,6 @@ def _explained(study: Study, name: str) -> Comparison:
     if operators.empty and profiles[profiles.operator != ""].workload.nunique() == len(labels):
         comparison.notes.append("no side is shown to be faster or slower, so none is explained")
     return comparison
-
-
-def _write_study(study: Study) -> None:
-    settings = study.model_dump(mode="json", exclude_defaults=True)
-    for workload in settings["workloads"].values():
-        workload["folder"] = "../.."
-    text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
-    report = rerun_command([study.results / "study.yaml"], ["measure=none"])
-    write_atomically(
-        study.results / "study.yaml", f"# For a report with figures:\n#   {report}\n{text}"
-    )
 
 
 def _comparison(sweep: Sweep) -> Comparison:

@@ -19,6 +19,7 @@ from timetrial.commands.typed_command import (
     take_stop_signals_as_ctrl_c,
     this_target,
     try_command,
+    with_steps,
 )
 from timetrial.common.files import write_atomically
 from timetrial.common.machine import this_machine, why_not
@@ -83,9 +84,14 @@ def _write_study(
         study["targets"] = {}
     elif not hardware and _is_served(file):
         target_name = ""
-    study["workloads"][name].update(keys)
-    if "steps" in keys or "progress" in keys or not command.is_protected:
-        study["workloads"][name].pop("thin_to", None)  # these time the start of an epoch
+    workload = study["workloads"][name]
+    if "progress" in keys or not command.is_protected:
+        workload.pop("thin_to", None)  # these time the start of an epoch
+    if "thin_to" in workload and "steps" in keys:
+        before = load_study([file]).workloads[name]
+        assert isinstance(before, Command)
+        workload["thin_to"] = with_steps(before, keys["steps"]).thin_to
+    workload.update(keys)
     if target_name and isinstance(study.get("targets"), dict):
         study["targets"].setdefault(target_name, target.hardware_settings(exclude_defaults=True))
     if repeats is not None:
@@ -96,7 +102,7 @@ def _write_study(
     if not file.exists() and not command.steps:
         log = Path("logs", name, "trial.log")
         trial = try_command(name, command, target_name, target, results, log)
-        study["workloads"][name].update(steps_for(trial, command))
+        workload.update(steps_for(trial, command))
     text = io.StringIO()
     yaml.dump(study, text)
     write_atomically(file, text.getvalue())

@@ -72,7 +72,13 @@ def _usual_device(machine: Machine) -> str:
 
 
 def try_command(
-    name: str, command: Command, target_name: str, target: Target, results: Path, log: Path
+    name: str,
+    command: Command,
+    target_name: str,
+    target: Target,
+    results: Path,
+    log: Path,
+    needs_steps: bool = False,
 ) -> Record:
     """Run the command for a few seconds, to see that it works and how long a step takes.
 
@@ -92,6 +98,12 @@ def try_command(
         trial = read_record(path)
     if trial.status == "oom":
         raise InputError(f"it ran out of memory. Its output is in {log}.")
+    if trial.script and trial.is_timed_whole and needs_steps:
+        why = str(trial.script.why_whole).partition(". ")[0]
+        raise InputError(
+            f"`tune` changes the steps of a torch optimiser, and saw none, because {why}. Any "
+            "other program can be timed with `timetrial time --progress`."
+        )
     if trial.script and trial.is_timed_whole and trial.script.was_stopped:
         raise InputError(
             f"no step was seen, because {trial.script.why_whole}, with --progress. To time it as "
@@ -100,8 +112,8 @@ def try_command(
     return trial
 
 
-def steps_for(trial: Record, command: Command) -> dict[str, int]:
-    """The keys for a round number of steps that take about ten seconds, spread over an epoch.
+def steps_for(trial: Record, command: Command, length: float = SECONDS_TO_TIME) -> dict[str, int]:
+    """The keys for a round number of steps that take about `length` seconds, spread over an epoch.
 
     There are none for a script that ended by itself, unless its epochs could be seen.
     """
@@ -113,7 +125,7 @@ def steps_for(trial: Record, command: Command) -> dict[str, int]:
     if not (script.was_stopped or may_thin):
         return {}
     seconds = trial.clocks.train - trial.phases[0].get("epoch_end", 0)
-    wanted = max(FEWEST_STEPS, SECONDS_TO_TIME * (trial.effective.steps or 1) / seconds)
+    wanted = max(FEWEST_STEPS, length * (trial.effective.steps or 1) / seconds)
     steps = int(round(wanted, -math.floor(math.log10(wanted))))
     if not (may_thin and epoch and epoch.batches):
         return {"steps": steps}
@@ -122,6 +134,15 @@ def steps_for(trial: Record, command: Command) -> dict[str, int]:
         batches_per_step = round(batches_per_step)
     batches = math.ceil((command.warmup_steps + steps) * batches_per_step)
     return {"steps": steps, "thin_to": max(FEWEST_STEPS, batches)}
+
+
+def with_steps(command: Command, steps: int) -> Command:
+    """A thinned epoch keeps as many batches for each step as it had."""
+    keys = {"steps": steps}
+    if command.thin_to and command.steps:
+        growth = (command.warmup_steps + steps) / (command.warmup_steps + command.steps)
+        keys["thin_to"] = max(FEWEST_STEPS, math.ceil(command.thin_to * growth))
+    return command.model_copy(update=keys)
 
 
 def take_stop_signals_as_ctrl_c() -> None:

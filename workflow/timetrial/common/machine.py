@@ -152,6 +152,13 @@ def usable_memory(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
     return min(filter(None, limits))
 
 
+def cpu_has_bf16() -> bool:
+    """Whether it has instructions for bf16 that oneDNN may use. Emulating them is very slow."""
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper()
+    is_allowed = any(word in limit for word in ("ALL", "DEFAULT", "BF16", "FP16", "AMX", "AVX10"))
+    return is_allowed and "avx512_bf16" in _text(Path("/proc/cpuinfo"))
+
+
 def nvml(query: Callable[[Any], Value]) -> Value | None:
     """Ask NVIDIA's management library. None without the library, a driver or that reading."""
     with suppress(ImportError):

@@ -190,6 +190,7 @@ class Script:
     round_steps: int | None = None  # if whole rounds were timed
     slowest_warmup: float | None = None  # the extra seconds of the slowest step before the clock
     why_not_thinned: str | None = None  # how it failed when it was
+    callers: dict[str, dict[str, float]] | None = None  # of `input` and `pauses`, with their shares
     edits: dict[str, list[Edit]] | None = None  # for each change that was made
 
 

@@ -33,6 +33,7 @@ TEXT_COLUMNS = {
     "Kind",
     "Fits",
     "Module",
+    "Change",
 }
 
 

@@ -14,6 +14,8 @@ IDLE = "idle"
 REST = "rest"
 # And these are its parts.
 WAITING_FOR_INPUT = "(waiting for input)"
+PAUSES = "(pauses)"
+EPOCH_END = "(the end of an epoch)"
 WAITING_FOR_OTHERS = "(waiting for communication)"
 OTHER_PYTHON = "(Python, outside any operator)"
 IDLE_FOR_INPUT = "(device idle, waiting for input)"

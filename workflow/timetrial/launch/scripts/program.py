@@ -25,6 +25,7 @@ HOOK = PACKAGE / "measure" / "hook"
 PYTHON = r"python[\d.]*"
 CHOOSE_THEIR_PYTHON = ("uv", "conda", "mamba", "micromamba", "poetry", "pixi", "pdm", "pipenv")
 MOST_WORKERS = 16
+SAMPLED_STEPS = 300
 TRIAL_SECONDS = 3
 TRIAL_BATCHES = 3000  # enough for its warm-up, however many make a step
 SECONDS_TO_LEAVE = 10  # after the hook has stopped it, a script may still close its files
@@ -104,7 +105,7 @@ def install_hook(
         "seed": spec.repeat,
         "suffixes": SETTINGS_FILES,
         "largest_file": LARGEST_SETTINGS_FILE,
-        "is_profiled": spec.purpose.explain,
+        "profiled_steps": PROFILED_STEPS if spec.purpose.explain else 0,
         "measures_kernels": command.is_protected and spec.purpose.is_timed and not spec.trial,
         "changes": spec.software.changes,
         "workers": _workers_for(spec),
@@ -123,8 +124,8 @@ def _workers_for(spec: Spec) -> int:
 
 
 def steps_to_time(spec: Spec, command: Command) -> int | None:
-    if spec.purpose.explain:
-        return PROFILED_STEPS + 1
+    if spec.purpose.explain:  # after the profiled steps, its stack is sampled
+        return PROFILED_STEPS + 1 + (command.steps or SAMPLED_STEPS)
     if not command.steps:
         return None
     share = spec.purpose.forecast or 1

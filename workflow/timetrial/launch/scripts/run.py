@@ -19,6 +19,7 @@ from timetrial.launch.protection.workspace import Workspace
 from timetrial.launch.recording import CrashError
 from timetrial.launch.scripts import measurement
 from timetrial.launch.scripts.building import built
+from timetrial.launch.scripts.callers import callers_of
 from timetrial.launch.scripts.checkout import git_state
 from timetrial.launch.scripts.meters import Meters
 from timetrial.launch.scripts.output import LONGEST_LINE, Output
@@ -259,6 +260,7 @@ class ScriptRun:
             result.script = Script("whole", was_stopped=self.is_finishing, why_whole=why)
         assert result.script
         result.script.writes = self.workspace.writes
+        result.script.callers = callers_of(self._reports("stacks")) or None
         result.script.why_not_thinned = self.why_not_thinned
         if timings and reports:
             measurement.add_training(result, reports)

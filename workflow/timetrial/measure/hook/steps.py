@@ -22,6 +22,7 @@ from .models import Models
 from .optimizers import Optimizers
 from .process import CHANNEL, Process
 from .profiler import Profiler
+from .stacks import Stacks
 from .torch_facts import compiled_graphs
 from .wrapping import wrap
 
@@ -59,12 +60,15 @@ class Steps:
         self.rounds: list[int] = []  # the first step of each, on the clock
         self.result: dict[str, Any] = {}
         self._cuda_events: list[Any] = []
+        self._stacks = Stacks(process)
         self._kernels = KernelClock(torch)
         self._steps_to_profile = 0  # after the clock has stopped
         self._profiled_steps = 0
         self._profiler: Profiler | None = None
-        if self.settings["is_profiled"]:
-            self._profiler = Profiler(torch, self.settings["steps"] - 1, CHANNEL, self._synchronize)
+        if self.settings["profiled_steps"]:
+            self._profiler = Profiler(
+                torch, self.settings["profiled_steps"], CHANNEL, self._synchronize
+            )
 
     def install(self) -> None:
         module: Any = sys.modules["torch.optim.optimizer"]
@@ -74,6 +78,8 @@ class Steps:
             self.loaders.install()
             self.models.install()
             self.changes.install()
+            if self._profiler:
+                self._stacks.install(self.torch)
 
     def _after_building(self, real: Callable[..., None], *words: Any, **keys: Any) -> None:
         real(*words, **keys)
@@ -115,9 +121,12 @@ class Steps:
         step = len(self.ends)
         self.events.end_step()
         is_new_epoch = self.epochs.end_step()
+        timed = 0 if self.clock_start is None else step - self.clock_start
         if self._profiler:
             self._profiler.step()
-        timed = 0 if self.clock_start is None else step - self.clock_start
+            self._stacks.end_step()
+            if timed > self.settings["profiled_steps"] and self.result["rank"] == 0:
+                self._stacks.start()
         if timed and self.optimizers.is_new_round:
             self.rounds.append(step)
         is_last = bool(timed) and self._will_stop and self._is_last(timed, is_new_epoch)
@@ -152,7 +161,7 @@ class Steps:
             return True
         if not wanted:
             return False
-        if self._profiler or timed >= LONGEST_OVERRUN * wanted:
+        if timed >= LONGEST_OVERRUN * wanted:
             return timed >= wanted
         latest = self.epochs.latest
         if self.epochs.thin_to and latest and is_new_epoch:
@@ -311,6 +320,7 @@ class Steps:
         left = time.perf_counter() if is_in_a_step else None
         self._read_cuda_events(has_latest=is_in_a_step)
         self.epochs.note_skipped()
+        self._stacks.stop()
         weights = self.optimizers.weights()
         self.result.update(
             was_stopped=was_stopped,

@@ -90,6 +90,8 @@ class Stacks(Page):
                 total = f"{number(first.total_seconds)} s"
                 if self._of_a_step:
                     total = _step(first)
+                if self._of_a_step and pd.notna(first.get("device_busy")):
+                    total += f", GPU busy {first.device_busy:.0%}"
                 if first.doubts:
                     total += f" {DOUBTED}"
                 axes.text(1.01 * right, y, total, va="center_baseline")

@@ -124,6 +124,8 @@ def speedup_table(speedup: pd.DataFrame) -> pd.DataFrame:
         "Speedup": _speedup(speedup, ratio),
         "95% interval": interval,
         "Verdict": lambda row: row.verdict,
+        "GPU busy": lambda row: wording.percent(row.device_busy),
+        "In kernel time": _unless_baseline(lambda row: ratio(row, "speedup_kernels")),
         "Total (s)": lambda row: number(row.total_seconds),
         "Total, 95% interval": own_interval("total_seconds"),
         "Total speedup": _unless_baseline(lambda row: ratio(row, "speedup_total")),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from timetrial.analysis.busy import HOST_BOUND
 from timetrial.analysis.comparability import NOT_REBUILT, UNCHECKED_COMMAND, UNSEEN_WORK
 from timetrial.analysis.coverage import PART
 
@@ -23,8 +24,10 @@ ACTIONS = {
     "short runs": "Raise 'steps' (--steps), since training took under a second.",
     "trend": "Raise 'steps' (--steps), since the pace was still changing.",
     "long pauses": "Raise 'steps' (--steps), so that the timed steps hold a fair share of pauses.",
+    HOST_BOUND: "The GPU is often idle. Try a larger batch, 'cuda_graph', or `timetrial tune`.",
     "outlier": "Add repeats, since one run lay far from the others.",
     "failed compilation": "See the run's log for why torch.compile failed.",
+    "no CUDA graph": "See the run's log for why it trained eagerly, or set `cuda_graph: false`.",
     "different cores": "Set the target's 'threads', so that every run has the same cores.",
     "steps as samples": SET_SAMPLES,
     "different timing": REDO,

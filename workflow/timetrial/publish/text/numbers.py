@@ -42,14 +42,21 @@ OWN = {
 NOT_MEASURED = {"margin", "price_per_hour", "quality_target", "published_minutes", "job_length"}
 # The shares, with the decimals that their tables give them.
 PERCENTAGES = {
-    **dict.fromkeys(["utilisation", "efficiency", "padding_share"], 0),
+    **dict.fromkeys(["utilisation", "efficiency", "padding_share", "device_busy"], 0),
     **dict.fromkeys(["share", "error", "difference"], 1),
     **dict.fromkeys(["software_gain", "scaling_efficiency", "open_gain"], 1),
 }
 AMOUNTS = ("hours", "device_hours", "node_hours")
 # Values with an interval, the prefix of its two columns, and the ratios that take the same digits.
 INTERVALS = {
-    "speedup": ("ci", "speedup_total", "speedup_compute", "from_samples", "from_pace"),
+    "speedup": (
+        "ci",
+        "speedup_total",
+        "speedup_compute",
+        "speedup_kernels",
+        "from_samples",
+        "from_pace",
+    ),
     "projected_speedup": ("projected_ci", "projected_speedup_total"),
     "break_even_price": ("break_even",),
     "cost_ratio": ("cost_ratio",),

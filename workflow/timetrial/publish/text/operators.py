@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from timetrial.analysis.busy import LEAST_BUSY
 from timetrial.analysis.rounding import number
 from timetrial.publish.text import doubts
 from timetrial.traces import kinds
@@ -14,9 +15,17 @@ PAIR = [*CELL, "baseline_workload", "baseline", "baseline_recipe"]
 MOST_NAMED = 3
 ENOUGH = 0.7  # of the difference; no more parts are named after that
 WORTH_NAMING = 0.1
-HOST_BOUND = 0.5  # the device is busy for less than this share of a step
+WORTH_A_CEILING = 0.2  # of a step
+WITHOUT = {
+    kinds.WAITING_FOR_INPUT: "With free input",
+    kinds.IDLE_FOR_INPUT: "With free input",
+    kinds.PAUSES: "Without its pauses",
+    kinds.EPOCH_END: "Without its epochs' ends",
+}
 PLACES = {
     kinds.WAITING_FOR_INPUT: "in the wait for input",
+    kinds.PAUSES: "in pauses",
+    kinds.EPOCH_END: "in the ends of epochs",
     kinds.WAITING_FOR_OTHERS: "in the wait for communication",
     kinds.OTHER_PYTHON: "in Python, outside any operator",
     kinds.IDLE_FOR_INPUT: "in the GPU's wait for input",
@@ -61,7 +70,7 @@ def difference_sentences(rows: pd.DataFrame, name: str, base: str) -> Iterator[s
     parts = rows[rows.kind != kinds.REST]
     idle = parts[parts.kind == kinds.IDLE].difference.sum()
     busy = {name: first.device_busy, base: first.baseline_device_busy}
-    is_host_bound = first.device_busy < HOST_BOUND and first.baseline_device_busy < HOST_BOUND
+    is_host_bound = first.device_busy < LEAST_BUSY and first.baseline_device_busy < LEAST_BUSY
     step = "a step"
     if abs(first.get("scale", 1) - 1) > 0.01:
         step = f"the work of one step of {base}"
@@ -74,6 +83,7 @@ def difference_sentences(rows: pd.DataFrame, name: str, base: str) -> Iterator[s
         yield f"The largest part is {_place(largest)}."
     else:
         yield _largest_parts(parts, total, step)
+    yield from _ceiling(rows, name)
 
     if is_host_bound:
         shares = (
@@ -84,7 +94,7 @@ def difference_sentences(rows: pd.DataFrame, name: str, base: str) -> Iterator[s
         yield from _largest_kernel(parts[parts.kind != kinds.IDLE])
         return
     for side, share in busy.items():
-        if share < HOST_BOUND:
+        if share < LEAST_BUSY:
             yield _host_is_the_limit(share, f"On {side}, the")
 
 
@@ -106,6 +116,14 @@ def _largest_parts(parts: pd.DataFrame, total: float, step: str) -> str:
     return f"Of the {duration(abs(total))} that {step} {way}, {found}."
 
 
+def _ceiling(rows: pd.DataFrame, name: str) -> Iterator[str]:
+    """The gain if the largest of the waits and pauses cost nothing."""
+    for row in rows[rows.operator.isin(WITHOUT)].nlargest(1, "seconds_per_step").itertuples():
+        left = max(1 - row.seconds_per_step / row.step_seconds, 0.001)
+        if left <= 1 - WORTH_A_CEILING:
+            yield f"{WITHOUT[row.operator]}, {name} could train up to {1 / left:,.1f}× as fast."
+
+
 def _largest_kernel(kernels: pd.DataFrame) -> Iterator[str]:
     largest_first = kernels.sort_values("difference", key=abs, ascending=False)
     for row in largest_first.head(1).itertuples():
@@ -118,7 +136,7 @@ def _largest_kernel(kernels: pd.DataFrame) -> Iterator[str]:
 def _place(row: Any) -> str:
     """A part of a step, as the end of a sentence."""
     if row.operator in PLACES:
-        return PLACES[row.operator]
+        return PLACES[row.operator] + (f" (mostly {row.module})" if row.module else "")
     details = []
     says_its_kind = row.operator.startswith((row.kind, "(")) or row.operator.endswith(
         f"{row.kind})"
@@ -151,7 +169,8 @@ def _own_step(rows: pd.DataFrame) -> str:
     parts = rows[rows.kind != kinds.REST].head(MOST_NAMED)
     shares = _joined([f"{row.share:.0%} {_place(row)}" for row in parts.itertuples()])
     sentences = [f"A step takes {number(1000 * first.step_seconds)} ms, with {shares}."]
-    if first.device_busy < HOST_BOUND:
+    sentences += _ceiling(rows, "it")
+    if first.device_busy < LEAST_BUSY:
         sentences.append(_host_is_the_limit(first.device_busy))
     sentences.append(f"Against the timed steps, the profiled ones took {first.overhead:+.0%}.")
     return " ".join(sentences) + doubts.as_sentence(first.doubts)
