@@ -42,7 +42,8 @@ workloads:
     dataset: wikitext103
     sequence_length: 1024
     batch_size: 16
-    micro_batch: 2
+    # In one pass. Offloaded gradients that accumulate are added on the host, which sets the pace.
+    micro_batch: 16
     steps: 100
     lr: 3e-5
     clip_grad: 1

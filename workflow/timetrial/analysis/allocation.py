@@ -29,14 +29,15 @@ def allocation_rows(measured: Evidence, forecasts: Evidence) -> Iterator[Row]:
         row["from_forecasts"] = true_or_false(evidence is forecasts if runs else None)
         if runs and evidence is forecasts:
             row["remarks"].append(FROM_FORECASTS)
-        if runs and (reason := next(filter(None, (_why_unknown(job, run) for run in runs)), None)):
+        if runs and (reason := next(filter(None, (why_unknown(job, run) for run in runs)), None)):
             row["remarks"].append(reason)
         elif runs:
             entry = Entry(cell, runs)
-            each = [job.runs * _seconds(job, run) / 3600 for run in runs]
+            each = [job.runs * seconds_of_a_job(job, run) / 3600 for run in runs]
             hours = mean_with_interval(each, evidence.pilot(cell))
             row |= hours.named("hours") | hours.scaled(entry.devices).named("device_hours")
-            row |= hours.scaled(target.nodes).named("node_hours")
+            share = target.gpus / target.gpus_per_node if target.gpus_per_node else 1
+            row |= hours.scaled(target.nodes * share).named("node_hours")
             row |= {
                 "hours_per_run": hours.value / job.runs,
                 "hardware": entry.hardware,
@@ -52,7 +53,7 @@ def allocation_rows(measured: Evidence, forecasts: Evidence) -> Iterator[Row]:
         yield row
 
 
-def _why_unknown(job: Job, run: Record) -> str | None:
+def why_unknown(job: Job, run: Record) -> str | None:
     if run.is_timed_whole:
         return "no hours, since no step was timed"
     if job.samples and run.script and run.script.samples_from == "steps":
@@ -62,7 +63,7 @@ def _why_unknown(job: Job, run: Record) -> str | None:
     return None
 
 
-def _seconds(job: Job, run: Record) -> float:
+def seconds_of_a_job(job: Job, run: Record) -> float:
     """One run of the job, at this run's pace."""
     assert run.samples_per_second and run.clocks.train
     if job.samples:

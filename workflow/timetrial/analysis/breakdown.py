@@ -53,7 +53,8 @@ def breakdown_rows(evidence: Evidence) -> Iterator[Row]:
         seconds = _of_a_command(runs, mean) if runs[0].script else _of_our_loop(runs, mean)
         seconds[OTHER] = mean["total"] - sum(filter(None, seconds.values()))
         of_a_step = _of_a_step(runs, seconds, mean["train"])
-        shared = {"total_seconds": mean_total(runs), "device_busy": device_busy(runs)}
+        shared: Row = {"total_seconds": mean_total(runs), "device_busy": device_busy(runs)}
+        shared["repeats"] = len(runs)
         for name, value in seconds.items():
             share = None if value is None else value / mean["total"]
             row = {"phase": name, "seconds": value, "share": share, "doubts": evidence.doubts(cell)}

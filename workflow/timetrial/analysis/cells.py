@@ -61,8 +61,11 @@ def speeds(runs: Sequence[Record]) -> list[float]:
     return [run.speed for run in runs if run.speed]
 
 
-def mean_rate(by_workload: Iterable[Sequence[Record]]) -> float:
-    return geometric_mean([geometric_mean(rates(runs)) for runs in by_workload])
+def mean_rate(by_workload: Iterable[Sequence[Record]]) -> float | None:
+    """None over different tasks, whose samples are different things, and over several commands."""
+    groups = list(by_workload)
+    tasks = {runs[0].settings["workload"].get("task") or runs[0].workload for runs in groups}
+    return geometric_mean([geometric_mean(rates(r)) for r in groups]) if len(tasks) == 1 else None
 
 
 def cold(runs: Sequence[Record]) -> list[Record]:

@@ -34,12 +34,13 @@ COLUMNS = {
     "torch runs:n instruction_set environment page_bytes:n",
     "curves": "run_id workload target recipe step:n seconds:x loss:x division scaling",
     "breakdown": "workload target recipe phase seconds:x share:x division scaling doubts "
-    "total_seconds:x seconds_per_step:x step_seconds:x device_busy:x",
+    "total_seconds:x seconds_per_step:x step_seconds:x device_busy:x repeats:n",
     "efficiency": "workload target recipe samples_per_second:x compute_samples_per_second:x "
     "input_samples_per_second:x forward_flops_per_sample:x flops_per_second:x "
     "peak_flops_per_second:x utilisation:x peak_device_gib:x peak_host_gib:x joules:x energy_scope "
     "largest_batch:n division scaling backward_flops_per_sample:x note doubts "
-    "host_to_device_bytes_per_second:x predicted_device_gib:x predicted_host_gib:x paper_note",
+    "host_to_device_bytes_per_second:x predicted_device_gib:x predicted_host_gib:x paper_note "
+    "peak_precision repeats:n",
     "scaling": "workload target recipe scaling hardware devices:n global_batch:n reference "
     "reference_hardware speedup:x efficiency:x efficiency_low:x efficiency_high:x equals:x "
     "equals_low:x equals_high:x basis comparable samples_per_second:x "

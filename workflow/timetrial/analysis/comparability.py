@@ -198,6 +198,17 @@ def differing(records: Sequence[Record], checks: Checks) -> list[str]:
     return [name for name, differ in checks.items() if differ(records)]
 
 
+def precisions(runs: Sequence[Record], base: Sequence[Record]) -> list[str]:
+    """How two recipes' arithmetic differs, as `precision (bf16 against fp32)`."""
+
+    def of(run: Record) -> str | None:
+        is_tf32 = run.effective.precision == "fp32" and run.effective.tf32_matmul
+        return "TF32" if is_tf32 else run.effective.precision
+
+    mine, theirs = (of(side[0]) for side in (runs, base))
+    return [f"precision ({mine} against {theirs})"] if mine and theirs and mine != theirs else []
+
+
 def differences(runs: Sequence[Record], base: Sequence[Record]) -> list[str]:
     """The libraries and variables that differ between two recipes, as `torch 2.9 against 2.8`."""
     sides = [[_libraries(run) | (run.environment or {}) for run in side] for side in (runs, base)]

@@ -60,13 +60,18 @@ def _why_no_utilisation(runs: list[Record], row: Row) -> str | None:
 
 def _peak_key(run: Record) -> str:
     """Runs with the same key share one peak FLOP/s: the best that any of them measured."""
-    effective = run.effective
     hardware = run.hardware
-    # A language model has no convolutions, so their TF32 setting does not count for it.
-    cudnn_counts = bool(effective.tf32_matmul or not (effective.sequence_length or run.amount))
-    tf32_cudnn = effective.tf32_cudnn and cudnn_counts
-    settings = effective.precision, effective.tf32_matmul, tf32_cudnn, effective.threads
-    return str([run.target, hardware.cpu, hardware.gpus, settings])
+    return str(
+        [run.target, hardware.cpu, hardware.gpus, _peak_precision(run), run.effective.threads]
+    )
+
+
+def _peak_precision(run: Record) -> str | None:
+    """A language model has no convolutions, so their TF32 setting does not count for it."""
+    effective = run.effective
+    has_convolutions = not (effective.sequence_length or run.amount)
+    has_tf32 = effective.tf32_matmul or (effective.tf32_cudnn and has_convolutions)
+    return "TF32" if effective.precision == "fp32" and has_tf32 else effective.precision
 
 
 def _arithmetic_row(runs: list[Record], peak: float) -> Row:
@@ -92,6 +97,8 @@ def _arithmetic_row(runs: list[Record], peak: float) -> Row:
         "backward_flops_per_sample": backward,
         "flops_per_second": achieved,
         "peak_flops_per_second": peak or None,
+        "peak_precision": _peak_precision(runs[0]) if peak else None,
+        "repeats": len(runs),
         "utilisation": achieved / peak if achieved and peak else None,
     }
 

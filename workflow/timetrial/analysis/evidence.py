@@ -99,9 +99,11 @@ class Evidence:
         return kinds.pop() if len(kinds) == 1 else "mixed"
 
     def differences(self, pairs: Sequence[tuple[Cell, Cell]]) -> str:
-        """What differs between the two recipes of these pairs, if either sets its own software."""
+        """What differs between the recipes of these pairs: precision, and their own software."""
         found: list[str] = []
         for cell, other in pairs:
+            if cell[2] != other[2]:
+                found += comparability.precisions(self.runs(cell), self.runs(other))
             if cell[2] != other[2] and any(r.python or r.env for r in self._recipes(cell, other)):
                 found += comparability.differences(self.runs(cell), self.runs(other))
         return "; ".join(dict.fromkeys(found))

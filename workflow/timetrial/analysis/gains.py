@@ -10,6 +10,7 @@ from itertools import product
 from timetrial.analysis.cells import Row, mean_rate
 from timetrial.analysis.doubts import merged
 from timetrial.analysis.evidence import Evidence
+from timetrial.analysis.speedups import longer_in_all
 from timetrial.analysis.statistics import Ratio, verdict
 from timetrial.study.spec import Cell
 
@@ -40,7 +41,11 @@ def gain_rows(evidence: Evidence) -> Iterator[Row]:
             row = _gains(evidence, list(routes.values()))
             yield shared | row | {"workload": "", "doubts": merged(doubts)}
         for name, route in routes.items():
-            yield shared | _gains(evidence, [route]) | {"workload": name, "doubts": doubts[name]}
+            row = _gains(evidence, [route]) | {"workload": name, "doubts": doubts[name]}
+            row["remarks"] = longer_in_all(
+                study.workloads[name], evidence.runs(route[2]), evidence.runs(route[1])
+            )
+            yield shared | row
 
 
 def _gains(evidence: Evidence, routes: Sequence[Route]) -> Row:

@@ -29,6 +29,8 @@ from timetrial.records.older import family_of
 from timetrial.study.settings import AnyWorkload
 from timetrial.study.spec import Cell
 
+LONGER_IN_ALL = "it trains faster, but its whole run takes longer"
+
 
 def speedup_rows(evidence: Evidence) -> Iterator[Row]:
     for cell in evidence.records:
@@ -45,6 +47,7 @@ def speedup_rows(evidence: Evidence) -> Iterator[Row]:
             row["quality"] = mean_of(run.quality.value for run in runs)
         if runs and base:
             row["speedup_total"] = job_seconds(workload, base) / job_seconds(workload, runs)
+            row["remarks"] += longer_in_all(workload, runs, base)
         if "verdict" in row:
             is_mixed = any(doubt.kind == "mixed hardware" for doubt in row["doubts"])
             is_established = row["verdict"] in ("faster", "slower") and not is_mixed
@@ -94,6 +97,17 @@ def job_seconds(workload: AnyWorkload, runs: Sequence[Record]) -> float:
     if workload.scaling == "weak" and totals(runs):  # more processes take more samples
         return mean_total(runs) / (runs[0].samples or 1)
     return mean_total(runs)
+
+
+def longer_in_all(
+    workload: AnyWorkload, runs: Sequence[Record], base: Sequence[Record]
+) -> list[str]:
+    """A remark if the runs train faster, but lose more than that in start-up and warm-up."""
+    if runs[0].is_timed_whole or was_stopped(runs) or workload.quality_target:
+        return []
+    trains_faster = geometric_mean(rates(runs)) > geometric_mean(rates(base))
+    takes_longer = job_seconds(workload, runs) > job_seconds(workload, base)
+    return [LONGER_IN_ALL] if trains_faster and takes_longer else []
 
 
 def _total_at(steps: int, run: Record) -> float:

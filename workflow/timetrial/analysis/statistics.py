@@ -107,7 +107,9 @@ def repeats_to_settle(pairs: Pairs, margin: float, rounds: Rounds | None = None)
     if min(sizes) < 2:
         return None
     variances, counts = _noise(pairs, None, rounds)
-    errors = _t_quantile(counts.sum() - 2, (1 + CONFIDENCE) / 2) / (math.log1p(margin) / 2)
+    errors = _t_quantile(counts.sum() - len(counts), (1 + CONFIDENCE) / 2) / (
+        math.log1p(margin) / 2
+    )
     return max(max(sizes) + 1, math.ceil((variances * counts).sum() * errors**2))
 
 
@@ -133,6 +135,22 @@ def means_differ(one: Runs, other: Runs) -> bool:
 
 
 def _noise(pairs: Pairs, pilot: int | None, rounds: Rounds | None) -> tuple[np.ndarray, np.ndarray]:
+    """The variances that add up to that of the mean logarithm, and the runs behind each.
+
+    An average's noise is taken over the rounds, which shows drift. A few rounds may agree by luck,
+    so it is never taken to be less than its parts give if they are independent.
+    """
+    together = _noise_of_rounds(pairs, pilot, rounds)
+    if len(pairs) == 1:
+        return together
+    variances, counts = np.hstack([_noise_of_rounds([pair], pilot, None) for pair in pairs])
+    apart = variances / len(pairs) ** 2, counts
+    return max(together, apart, key=lambda noise: _half_width(*noise) if noise[0].any() else 0)
+
+
+def _noise_of_rounds(
+    pairs: Pairs, pilot: int | None, rounds: Rounds | None
+) -> tuple[np.ndarray, np.ndarray]:
     """For each side, the variance of its mean logarithm, and the number of rounds behind that."""
     names = rounds or [[range(len(runs)) for runs in pair] for pair in pairs]
     sides = [

@@ -244,15 +244,44 @@ def check(
 
 @app.command()
 def fit(
-    names: Names = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[MODEL | NAME...]", help="A model, or parts of a study."),
+    ] = None,
+    gpu: Annotated[
+        str | None, typer.Option(metavar="A100,H100", help="For a MODEL, with no study file.")
+    ] = None,
+    batch_size: Annotated[int | None, typer.Option(help="By default, 32.")] = None,
+    sequence_length: Annotated[int | None, typer.Option(help="By default, 512.")] = None,
+    image_size: Annotated[int | None, typer.Option(help="By default, 224.")] = None,
+    lora: Annotated[int | None, typer.Option(metavar="RANK", help="Train only LoRA.")] = None,
+    recipe: Annotated[
+        str | None, typer.Option(metavar="stock,tuned", help="By default, tuned.")
+    ] = None,
     csv: CsvFile = None,
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the table as Markdown.")
+    ] = None,
     configfile: StudyFiles = None,
     config: Overrides = None,
 ) -> None:
-    """Predict the memory of each combination, with no GPU and no weights."""
-    from timetrial.commands.fit import fit
+    """Predict the memory that a model or a study needs, with no GPU and no weights."""
+    from timetrial.commands.fit import Output, fit
+    from timetrial.commands.fit_model import fit_model
 
-    fit(_study(configfile, config), _each_name(names), csv)
+    keys = _given(batch_size=batch_size, sequence_length=sequence_length, image_size=image_size)
+    if lora is not None:
+        keys["lora"] = {"rank": lora}
+    if gpu is None:
+        if keys or recipe or any("/" in name for name in names or []):
+            raise InputError("for a model, name its GPUs too, as in `--gpu A100,H100`.")
+        fit(_study(configfile, config), _each_name(names), Output(csv, markdown))
+    elif configfile or config or len(names or []) != 1:
+        raise InputError(
+            "--gpu takes one model and no study, as in `timetrial fit resnet50 --gpu A100`."
+        )
+    else:
+        fit_model((names or [])[0], gpu, keys, recipe or "tuned", Output(csv, markdown))
 
 
 @app.command()

@@ -273,7 +273,10 @@ def _explained(study: Study, name: str) -> Comparison:
     labels = dict(zip(map(study.label, sweep.points), comparison.sides, strict=True))
     base = comparison.sides[0].label
     for name, rows in operators.groupby("workload", sort=False):
-        sentences = [*difference_sentences(rows, labels[name].label, base), overheads(rows.iloc[0])]
+        sentences = [
+            *difference_sentences(rows, labels[name].label, base),
+            *overheads(rows.iloc[0]),
+        ]
         doubts = rows.doubts.iloc[0]
         sentences += [f"Doubt: {kind}." for kind in (OVERHEAD, UNLIKE) if kind in doubts]
         comparison.causes.append(f"{labels[name].label}: {' '.join(sentences)}")

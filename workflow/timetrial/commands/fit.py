@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -22,10 +22,11 @@ from timetrial.launch.resolve import run_config
 from timetrial.planning.capacity import GIB, RESERVED_GIB, RESERVED_SHARE, device_capacity, host_gib
 from timetrial.planning.plan import selected_cells
 from timetrial.planning.targets import with_targets
+from timetrial.publish.documents import as_markdown, markdown_table
 from timetrial.publish.text.wording import number
 from timetrial.records.store import read_records
 from timetrial.running.prediction import Predictor, start_predictor
-from timetrial.running.terminal import aligned, footnotes
+from timetrial.running.terminal import aligned, footnotes, wrapped
 from timetrial.study.datasets import named_datasets
 from timetrial.study.settings import Study, uneven_batch
 from timetrial.study.spec import Cell, Spec
@@ -48,12 +49,20 @@ HEADINGS = {
 VERDICTS = {"true": "yes", "false": "no", "": "unknown"}
 
 
-def fit(typed: Study, chosen: Sequence[str], csv: Path | None) -> None:
-    if csv:
-        require_output(csv)
-    table = fit_table(typed, chosen)
-    if csv:
-        write_output(csv, as_csv(table))
+@dataclass(frozen=True)
+class Output:
+    csv: Path | None = None
+    markdown: Path | None = None
+    assumed: str = ""  # a sentence, in place of what a study file would show
+
+
+def fit(typed: Study, chosen: Sequence[str], output: Output, classes: int | None = None) -> None:
+    """`classes` is given if there is no dataset to read."""
+    for file in filter(None, (output.csv, output.markdown)):
+        require_output(file)
+    table = fit_table(typed, chosen, classes=classes)
+    if output.csv:
+        write_output(output.csv, as_csv(table))
     marks, notes = footnotes([_notes(row) for row in table.itertuples()])
     cells = [
         [row.workload, row.target, row.recipe, *(number(getattr(row, name)) for name in HEADINGS)]
@@ -63,12 +72,16 @@ def fit(typed: Study, chosen: Sequence[str], csv: Path | None) -> None:
         [*each, VERDICTS[fits], mark]
         for each, fits, mark in zip(cells, table.fits, marks, strict=True)
     ]
-    print(aligned(["Workload", "Target", "Recipe", *HEADINGS.values(), "Fits", "Note"], rows))
-    print(
-        f"\nIn GiB, for each device; Host is for each node. To fit on a GPU, the peak must leave "
+    header = ["Workload", "Target", "Recipe", *HEADINGS.values(), "Fits", "Note"]
+    unit = (
+        f"In GiB, for each device; Host is for each node. To fit on a GPU, the peak must leave "
         f"{RESERVED_GIB} GiB and {RESERVED_SHARE:.0%} free."
     )
-    print(*notes, sep="\n")
+    below = [line for line in (unit, output.assumed, *notes) if line]
+    print(aligned(header, rows), "", *map(wrapped, below), sep="\n")
+    if output.markdown:
+        text = markdown_table(pd.DataFrame(rows, columns=header), "Predicted memory")
+        write_output(output.markdown, "\n".join([text, *(f"{as_markdown(e)}\n" for e in below)]))
 
 
 def warnings(typed: Study, chosen: Sequence[str]) -> Iterator[str]:
@@ -87,7 +100,9 @@ def _notes(row: Any) -> list[str]:
     return list(filter(None, [row.change and f"it would fit with {row.change}", row.note]))
 
 
-def fit_table(typed: Study, chosen: Sequence[str], only_gpus: bool = False) -> pd.DataFrame:
+def fit_table(
+    typed: Study, chosen: Sequence[str], only_gpus: bool = False, classes: int | None = None
+) -> pd.DataFrame:
     stored = read_records(typed.runs_dir)
     study = with_targets(typed, stored, this_machine())
     targets = study.targets or {}
@@ -100,12 +115,12 @@ def fit_table(typed: Study, chosen: Sequence[str], only_gpus: bool = False) -> p
     if cells:
         say(f"Predicting the memory of {counted(len(cells), 'combination')}")
         with start_predictor() as process:
-            rows = [names(cell) | _row(study, cell, process) for cell in cells]
+            rows = [names(cell) | _row(study, cell, process, classes) for cell in cells]
     table = pd.DataFrame(rows, columns=COLUMNS.split())
     return table.fillna(dict.fromkeys(["fits", "change", "note"], ""))
 
 
-def _row(study: Study, cell: Cell, predictor: Predictor) -> Row:
+def _row(study: Study, cell: Cell, predictor: Predictor, classes: int | None) -> Row:
     name, target_name, _ = cell
     target = (study.targets or {})[target_name]
     if name not in study.built_in:
@@ -119,6 +134,10 @@ def _row(study: Study, cell: Cell, predictor: Predictor) -> Row:
     except InputError as error:
         return {"note": f"unknown, since its config.json could not be had: {error}".rstrip(".")}
     config, notes = _config(study, cell)
+    if classes:
+        notes = []
+        if workload.modality.has_pixels:
+            config = replace(config, model=replace(config.model, classes=classes))
     capacity = device_capacity(target, this_machine())
     room = (capacity.gib - capacity.reserve_gib) * GIB if capacity else None
     answer = predictor.ask(config, room)

@@ -5,6 +5,7 @@ weights than a plain one. Here it draws them all, and notes how to draw them aga
 large tensor is only address space that has never been written, which costs no memory.
 """
 
+import mmap
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -46,6 +47,7 @@ class DeferredWeights(TorchDispatchMode):
         super().__init__()
         self._has_values = has_values  # or only the shapes are wanted
         self._writes = WeakKeyDictionary[torch.UntypedStorage, list[Write]]()
+        self._shared = mmap.mmap(-1, 1)
         os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"  # its threads would be outside this mode
 
     def value(self, tensor: Tensor) -> Tensor:
@@ -69,7 +71,7 @@ class DeferredWeights(TorchDispatchMode):
     ) -> Any:
         kwargs = kwargs or {}
         if operator.overloadpacket in EMPTY:
-            return self._deferred(operator(*args, **kwargs))
+            return self._deferred(self._empty(operator, args, kwargs))
         if operator.is_view:
             return operator(*args, **kwargs)
         if operator is aten._to_copy.default and _is_mapped_from_a_file(args[0]):
@@ -84,6 +86,19 @@ class DeferredWeights(TorchDispatchMode):
         for tensor in tensors:
             if self._writes_to(tensor) is not None:
                 self._fill(tensor.untyped_storage())
+        return operator(*args, **kwargs)
+
+    def _empty(self, operator: Any, args: Any, kwargs: Any) -> Tensor:
+        """Without values, all large tensors share one address space, which `ulimit -v` limits."""
+        like = args[0].device if torch.is_tensor(args[0]) else "cpu"
+        if not self._has_values and torch.device(kwargs.get("device") or like).type == "cpu":
+            shape = operator(*args, **kwargs | {"device": "meta"})
+            if shape.is_floating_point() and shape.numel() >= SMALLEST:
+                nbytes = shape.untyped_storage().nbytes()
+                if len(self._shared) < nbytes:
+                    self._shared = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE)
+                space = torch.frombuffer(self._shared, dtype=torch.uint8, count=nbytes)
+                return _like(shape, space.untyped_storage())
         return operator(*args, **kwargs)
 
     def _deferred(self, tensor: Tensor) -> Tensor:

@@ -54,7 +54,7 @@ def device_capacity(target: Target, machine: Machine) -> Capacity | None:
     if not gib and is_here and machine.gpus:
         gib = _gib_here()
     if not gib:
-        gib, remark = _gib_by_name(
+        gib, remark = gib_by_name(
             slug(f"{target.expect or ''} {target.gpu_type or ''} {target.gpu_product or ''}")
         )
     return Capacity(gib, RESERVED_GIB + RESERVED_SHARE * gib, remark) if gib else None
@@ -69,7 +69,7 @@ def _gib_here() -> float | None:
     return total / GIB if total else None
 
 
-def _gib_by_name(words: str) -> tuple[float | None, str]:
+def gib_by_name(words: str) -> tuple[float | None, str]:
     """The size, and a remark if the name leaves it open."""
     name = next((each for each in KNOWN_GPUS if each in words.split("-")), "")
     if of_a_slice := re.search(r"(?<!\w)\dg\W?(\d+)gb", words):

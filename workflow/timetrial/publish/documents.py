@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from timetrial.analysis.cells import was_stopped
 from timetrial.publish.contents import CAPTIONS, CAPTIONS_ALONE, INTERVALS
 from timetrial.publish.shown import shown_table
 from timetrial.publish.tables import latex, others, readable, setup_tables
@@ -66,11 +65,13 @@ def documents(study: Study, records: Sequence[Record], results: Path) -> dict[st
         "methods": methods(study, records),
     }
     if len(allocation := shown_table(results, "allocation")):
-        paragraphs["allocation-paragraph"] = allocation_paragraph(study, allocation)
+        paragraphs["allocation-paragraph"] = allocation_paragraph(
+            study, allocation, all_matching(study, records)
+        )
     for name, paragraph in paragraphs.items():
         files[f"{name}.md"] = as_markdown(paragraph) + "\n"
         files[f"{name}.tex"] = latex.paragraph(paragraph)
-    priced = what_is_priced(all_matching(study, records))
+    priced = what_is_priced(study)
     for name, table in text_tables(study, records, results, whole=False).items():
         if table.empty:
             continue
@@ -80,8 +81,9 @@ def documents(study: Study, records: Sequence[Record], results: Path) -> dict[st
     return files
 
 
-def what_is_priced(runs: Sequence[Record]) -> str:
-    return "run" if was_stopped(runs) else "trained model"
+def what_is_priced(study: Study) -> str:
+    has_jobs = all(workload.job for workload in study.workloads.values())
+    return "run of the job" if has_jobs else "measured run"
 
 
 def _caption(study: Study, name: str, table: pd.DataFrame, priced: str) -> str:

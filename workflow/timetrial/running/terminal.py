@@ -52,9 +52,9 @@ def answer(
         lines.append(f"The report has {counted(len(table) - len(shown), 'more row')}.")
     if doubts:
         key = ", ".join(f"[{number}] {kind}" for number, kind in enumerate(doubts, 1))
-        lines.append(_wrapped(f"Doubts: {key}."))
-    lines += ["", *map(_wrapped, headlines)]
-    lines += [_wrapped(f"- {action}") for action in list(dict.fromkeys(actions))[:MOST_ACTIONS]]
+        lines.append(wrapped(f"Doubts: {key}."))
+    lines += ["", *map(wrapped, headlines)]
+    lines += [wrapped(f"- {action}") for action in list(dict.fromkeys(actions))[:MOST_ACTIONS]]
     return "\n".join([*lines, last_line])
 
 
@@ -70,7 +70,7 @@ def footnotes(rows: Sequence[Sequence[str]]) -> tuple[list[str], list[str]]:
     return marks_for(notes, rows), [f"[{number}] {note}" for number, note in enumerate(notes, 1)]
 
 
-def _wrapped(text: str) -> str:
+def wrapped(text: str) -> str:
     """Break after a clause where that is possible, so that a phrase can be searched for."""
     lines = [""]
     for clause in re.split(r"(?<=[.:;,]) | (?=\()", text):

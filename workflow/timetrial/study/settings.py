@@ -58,6 +58,7 @@ QUEUE_KEYS = {
     "image",
     "memory_gb",
     "device_memory_gb",
+    "gpus_per_node",
     "hours",
     "price_per_hour",
 }
@@ -150,10 +151,12 @@ class Target(Settings):
     """Host memory to request for each node."""
     device_memory_gb: Annotated[Number, Field(gt=0)] | None = None
     """The memory of one GPU, for `timetrial fit`. Common GPUs need no figure."""
+    gpus_per_node: Count | None = None
+    """The GPUs of one node, so that node-hours count only this target's share of it."""
     hours: Annotated[Number, Field(gt=0), BeforeValidator(_slurm_time)] = 24
     """The time limit of one cluster job."""
     price_per_hour: Annotated[Number, Field(gt=0)] | None = None
-    """The price of the whole target, for the cost of a trained model."""
+    """The price of the whole target, for the cost of a run."""
 
     @property
     def ranks(self) -> int:
@@ -183,6 +186,16 @@ class Target(Settings):
         if re.match("gpu|nvidia|amd|rocm|hip", str(device), re.I):
             raise InputError(f"unknown device '{device}'. Did you mean 'cuda'?")
         return device
+
+    @model_validator(mode="after")
+    def _its_gpus_fit_a_node(self) -> Self:
+        if self.gpus_per_node and not self.gpus:
+            raise InputError("'gpus_per_node' is for a target with GPUs. Remove it.")
+        if self.gpus > (self.gpus_per_node or self.gpus):
+            raise InputError(
+                "'processes' counts the GPUs of one node, and is over 'gpus_per_node'."
+            )
+        return self
 
     @model_validator(mode="after")
     def _one_apple_gpu(self) -> Self:

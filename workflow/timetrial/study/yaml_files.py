@@ -1,6 +1,7 @@
 """Read a file of settings as YAML 1.2, in which `1e-3` is a number and `no` is a word."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, cast
 
@@ -101,6 +102,8 @@ def _retag(node: Node, keys: tuple[str, ...]) -> None:
                 seen.add(name)
             _retag(value, (*keys, name))
     elif isinstance(node, SequenceNode):
+        if "sweep" in keys:
+            _require_no_thousands(node, keys)
         for item in node.value:
             _retag(item, keys)
     elif _stays_as_typed(node, keys):
@@ -109,6 +112,20 @@ def _retag(node: Node, keys: tuple[str, ...]) -> None:
         is_quoted = cast(ScalarNode, node).style
         if not is_quoted:
             node.tag = BOOLEAN
+
+
+def _require_no_thousands(values: SequenceNode, keys: tuple[str, ...]) -> None:
+    """In [512, 1,024], YAML sees three values. [128,256] has no spaces at all, and means two."""
+    neighbours = list(pairwise(values.value))
+    tight = [(a, b) for a, b in neighbours if b.start_mark.index - a.end_mark.index == 1]
+    for left, right in tight:
+        typed = f"{left.value},{right.value}"
+        is_only_one_digit = re.fullmatch(r"\d,\d{3}", typed) and len(tight) < len(neighbours)
+        if is_only_one_digit or re.fullmatch(r"[1-9]\d{0,2},0\d\d", typed):
+            raise InputError(
+                f"{'.'.join(keys)}: in a list, {typed} is two values. Write "
+                f"{left.value}{right.value}, or else put a space after the comma."
+            )
 
 
 def _keep_arguments(workload: MappingNode) -> None:

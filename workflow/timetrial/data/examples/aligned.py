@@ -12,6 +12,8 @@ from timetrial.data.layouts._shared.pairing import grouped
 
 MOST_NAMED = 4
 NOT_PLAIN = (*TABLE_SUFFIXES, ".xml", ".sgm", ".tmx")
+LABELS = re.compile("labels?", re.I)
+MAPPING = "mapping.txt"
 SPLIT = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)}|dev|devtest)(?![a-z])", re.I)
 # WMT and NTREX mark further references as in `ref.B`, `ref.refB` and `ref-2`.
 SIDE = re.compile(
@@ -35,6 +37,12 @@ def aligned_sets(files: list[File]) -> list[list[File]]:
     return [each for each in sets.values() if len(each) > 1]
 
 
+def labelled_sets(files: list[File]) -> list[list[File]]:
+    """Texts beside their labels, as TweetEval has train_text.txt and train_labels.txt."""
+    sets = aligned_sets(files)
+    return [each for each in sets if any(LABELS.fullmatch(_name(file).column) for file in each)]
+
+
 def aligned_table(folder: Folder, files: list[File]) -> Table:
     names = [_name(file) for file in files]
     columns = [name.column for name in names]
@@ -47,6 +55,9 @@ def aligned_table(folder: Folder, files: list[File]) -> Table:
         elif columns.count(column) > 1:
             column = f"{side}.{column}"
         texts[column] = lines_of(folder.text(file).rstrip())
+        if LABELS.fullmatch(column):
+            classes = _class_names(folder, file.parent / MAPPING)
+            texts[column] = [classes.get(line.strip(), line) for line in texts[column]]
         if found := SIDE.fullmatch(side):
             sides["input" if found["source"] else "output"].append(column)
     if len({len(lines) for lines in texts.values()}) > 1:
@@ -61,6 +72,12 @@ def aligned_table(folder: Folder, files: list[File]) -> Table:
     by_side = {role: found[0] for role, found in sides.items() if len(found) == 1}
     cells = (dict(zip(texts, row, strict=True)) for row in zip(*texts.values(), strict=True))
     return Table(list(texts), list(enumerate(cells, 1)), stated[0] if stated else by_side)
+
+
+def _class_names(folder: Folder, file: File) -> dict[str, str]:
+    """Each line holds a class's number, and then its name."""
+    lines = lines_of(folder.text(file)) if file in folder.files else []
+    return {words[0]: words[1].strip() for line in lines if len(words := line.split(None, 1)) == 2}
 
 
 def _name(file: File) -> Name:

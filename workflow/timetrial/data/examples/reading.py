@@ -10,7 +10,7 @@ from timetrial.common.errors import InputError, about
 from timetrial.common.messages import listed
 from timetrial.common.text_files import Row, lines_of
 from timetrial.data.examples import columns, tables
-from timetrial.data.examples.aligned import aligned_sets, aligned_table
+from timetrial.data.examples.aligned import aligned_sets, aligned_table, labelled_sets
 from timetrial.data.examples.contents import Column, columns_of
 from timetrial.data.examples.guessing import Roles
 from timetrial.data.examples.tables import Table
@@ -62,6 +62,8 @@ def example_files(folder: Folder, annotation: str) -> dict[File, list[File]]:
     found = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES]
     if annotation == "pairs" and all(ABOUT_ALIGNED_FILES.match(file.name) for file in found):
         found = [] if aligned_sets(files) else found
+    if not found and annotation == "labelled-text" and (sets := labelled_sets(files)):
+        return {each[0]: each for each in sets}
     if not found and annotation == "speech":
         found = [file for file in files if file.name.endswith((LIBRISPEECH, "metadata.txt"))]
     elif not found and annotation != "text":

@@ -1,12 +1,14 @@
 """Lay a chat out with the model's template, and find what the assistant says in it.
 
 The template sees a numbered placeholder for each text and name. That shows where each one goes,
-and whether the template leaves any out.
+and whether the template leaves any out. The real texts are laid out too, since a template may trim
+them or, as Qwen3's does, drop the reasoning of earlier turns.
 """
 
 import re
+from collections.abc import Callable
 from datetime import date
-from functools import cache
+from functools import cache, partial
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
@@ -21,6 +23,7 @@ TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 FIX = "Name a model whose template takes these chats in 'tokenizer'."
 
 Span = tuple[int, int]
+Add = Callable[[str, str], str]  # takes a text, and what kind it is
 
 
 class LaidOut(NamedTuple):
@@ -37,11 +40,7 @@ class Template:
 
     def lay_out(self, chat: Chat) -> LaidOut:
         texts = Placeholders()
-        turns = _turns(chat.messages, texts)
-        tools = [
-            {"type": "function", "function": tool | {"name": texts.add(tool["name"], "a tool")}}
-            for tool in chat.tools
-        ]
+        turns, tools = _as_transformers_takes(chat, texts.add)
         marked = self._rendered(turns, tools)
         texts.require_all_in(marked)
         spans = []
@@ -52,8 +51,15 @@ class Template:
                 spans.append(self._span_of_calls(marked, turns[: number + 1], tools))
             if message.text:
                 spans += self._spans_of_text(marked, turn["content"])
-        answers = [(texts.place(marked, start), texts.place(marked, end)) for start, end in spans]
-        return LaidOut(texts.filled(marked), answers)
+        real = _encodable(self._rendered(*_as_transformers_takes(chat, lambda text, _: text)))
+        place = partial(texts.place, marked)
+        if real != texts.filled(marked):
+            ended = self._rendered(*_as_transformers_takes(chat, Placeholders().add_after))
+            is_alike = PLACEHOLDER.findall(ended) == PLACEHOLDER.findall(marked)
+            if not is_alike or _encodable(PLACEHOLDER.sub("", ended)) != real:
+                raise UnusableError("the model's chat template hides where its answers are", FIX)
+            place = partial(_place_in, ended, marked)
+        return LaidOut(real, [(place(start), place(end)) for start, end in spans])
 
     def _spans_of_text(self, marked: str, placeholder: str) -> list[Span]:
         return [
@@ -104,21 +110,51 @@ class Placeholders:
         self._kinds[placeholder] = kind
         return placeholder
 
+    def add_after(self, text: str, kind: str) -> str:
+        """The text with its placeholder at its end, where a template that cuts it keeps it."""
+        body = text.rstrip()
+        return f"{body}{self.add(text, kind)}{text[len(body) :]}"
+
     def require_all_in(self, marked: str) -> None:
         for placeholder, kind in self._kinds.items():
             if placeholder not in marked:
                 raise UnusableError(f"the model's chat template leaves out {kind}", FIX)
 
     def filled(self, marked: str) -> str:
-        text = PLACEHOLDER.sub(lambda found: self._texts.get(found[0], found[0]), marked)
-        return text.encode(errors="replace").decode()  # JSON can hold half of an emoji
+        return _encodable(
+            PLACEHOLDER.sub(lambda found: self._texts.get(found[0], found[0]), marked)
+        )
 
     def place(self, marked: str, position: int) -> int:
         """Where a position in the marked text lies once it is filled."""
         return len(self.filled(marked[:position]))
 
 
-def _turns(messages: list[Message], texts: Placeholders) -> list[dict[str, Any]]:
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()  # JSON can hold half of an emoji
+
+
+def _place_in(ended: str, marked: str, position: int) -> int:
+    """Where a position in the marked text lies in the real one, which is `ended` less its marks.
+
+    It is counted from the end of the text before, as far as the template's own words agree.
+    """
+    *before, since = PLACEHOLDER.split(marked[:position])
+    parts = PLACEHOLDER.split(ended)
+    real = parts[len(before)]
+    shared = commonprefix([since.lstrip(), real.lstrip()])  # noqa: RUF071 (these are no paths)
+    spaces = len(real) - len(real.lstrip()) if since else 0
+    return sum(map(len, parts[: len(before)])) + spaces + len(shared)
+
+
+def _as_transformers_takes(chat: Chat, add: Add) -> tuple[list[dict[str, Any]], list[Any]]:
+    """The turns and the tools, with what `add` gives in place of each text and name."""
+    turns = _turns(chat.messages, add)
+    named = (tool | {"name": add(tool["name"], "a tool")} for tool in chat.tools)
+    return turns, [{"type": "function", "function": tool} for tool in named]
+
+
+def _turns(messages: list[Message], add: Add) -> list[dict[str, Any]]:
     """The messages as transformers spells them.
 
     Calls get new ids of nine letters and digits, since Mistral's template takes no others.
@@ -128,19 +164,19 @@ def _turns(messages: list[Message], texts: Placeholders) -> list[dict[str, Any]]
     for number, message in enumerate(messages):
         turn: dict[str, Any] = {"role": message.role, "content": ""}
         if message.role == "tool":  # a template may quote a result, so it must see the text itself
-            turn["content"] = texts.add("", "a tool's result") + message.text
+            turn["content"] = add("", "a tool's result") + message.text
             if waiting:
                 own_ids = [own for own, _ in waiting]
                 place = own_ids.index(message.call_id) if message.call_id in own_ids else 0
                 turn |= waiting.pop(place)[1]
         elif message.text or not message.calls:
-            turn["content"] = texts.add(message.text, f"a message with the role '{message.role}'")
+            turn["content"] = add(message.text, f"a message with the role '{message.role}'")
         if message.calls:
             turn["tool_calls"] = []
             waiting = []
         for place, call in enumerate(message.calls):
             new_id = f"call{number:03}{place:02}"
-            function = {"name": texts.add(call.name, "a tool call"), "arguments": call.arguments}
+            function = {"name": add(call.name, "a tool call"), "arguments": call.arguments}
             turn["tool_calls"].append({"id": new_id, "type": "function", "function": function})
             waiting.append((call.id, {"tool_call_id": new_id, "name": call.name}))
         turns.append(turn)

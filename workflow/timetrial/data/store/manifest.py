@@ -10,7 +10,7 @@ from timetrial.study.modalities import Size
 
 # Raise it when the same files would give another store. Every dataset is then prepared again, and
 # records are stale if their data reads differently. tests/golden/ fails if that is forgotten.
-STORE_FORMAT = 3
+STORE_FORMAT = 4
 MANIFEST = "manifest.json"
 
 

@@ -5,10 +5,12 @@ It is a process of its own, so that the command never loads torch.
 
 import gc
 import json
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import asdict, replace
+from itertools import product
 from typing import Any
 
 import torch
@@ -20,6 +22,8 @@ from timetrial.measure import recipes
 from timetrial.measure.device import Cpu, Gpu
 from timetrial.measure.memory.prediction import Memory, predict, predict_detector, state_of
 from timetrial.measure.world import World
+
+HOPELESS = 1.5  # times the room, for activations that are carried on from a larger batch
 
 
 class DescribedGpu(Gpu):
@@ -39,9 +43,38 @@ class Predictor:
         memory = self.memory(config)
         answer = asdict(memory) | {"is_compiled": _choices(config).compile}
         if room and (memory.peak or memory.state) > room:
-            fitting = (words for words, each in _changes(config) if self._fits(each, room))
-            answer["change"] = next(fitting, None)
+            answer["change"] = self._cheapest_change(config, room)
         return answer
+
+    def _cheapest_change(self, config: RunConfig, room: float) -> str | None:
+        """A change that keeps the losses as they are, and with which it fits."""
+        for keys in _keys_to_add(config):
+            changed = replace(config, recipe=config.recipe | dict.fromkeys(keys, True))
+            if state_of(changed, _choices(changed), _is_gpu(config)).state > room:
+                continue
+            if size := self._largest_micro_batch(changed, room):
+                words = [f"`{key}: true`" for key in keys]
+                if size != config.training.micro_batch:
+                    words.append(f"`micro_batch: {size}`")
+                return " and ".join(words)
+        return None
+
+    def _largest_micro_batch(self, config: RunConfig, room: float) -> int | None:
+        """Of sizes that divide the batch, each at most half the last. Hopeless ones get no step."""
+        whole = config.training.micro_batch
+        for_each_sample = 0.0
+        for size in _halving_divisors(whole):
+            if size * for_each_sample > HOPELESS * room:
+                continue
+            memory = self.memory(
+                replace(config, training=replace(config.training, micro_batch=size))
+            )
+            if memory.peak is None:
+                return None
+            if memory.peak <= room:
+                return size
+            for_each_sample = (memory.peak - memory.state) / size
+        return None
 
     def memory(self, config: RunConfig) -> Memory:
         choices = _choices(config)
@@ -55,12 +88,6 @@ class Predictor:
             gc.collect()
         return self._known[key]
 
-    def _fits(self, config: RunConfig, room: float) -> bool:
-        if state_of(config, _choices(config), _is_gpu(config)).state > room:
-            return False
-        peak = self.memory(config).peak
-        return peak is not None and peak <= room
-
 
 def _is_gpu(config: RunConfig) -> bool:
     return config.needs.device != "cpu"
@@ -71,32 +98,25 @@ def _choices(config: RunConfig) -> recipes.Choices:
     return recipes.choose(config, World(device, size=config.ranks))
 
 
-def _changes(config: RunConfig) -> Iterator[tuple[str, RunConfig]]:
-    """Changes that keep the losses as they are, from the cheapest to the dearest."""
-    smaller: list[int] = []
-    micro_batch = config.training.micro_batch
-    for size in range(micro_batch // 2, 0, -1):
-        if micro_batch % size == 0 and (not smaller or size <= smaller[-1] / 2):
-            smaller.append(size)
-    divisions: list[str | None] = [None]
+def _halving_divisors(number: int) -> list[int]:
+    small = [each for each in range(1, math.isqrt(number) + 1) if number % each == 0]
+    sizes = [number]
+    for size in sorted({*small, *(number // each for each in small)}, reverse=True):
+        if size <= sizes[-1] / 2:
+            sizes.append(size)
+    return sizes
+
+
+def _keys_to_add(config: RunConfig) -> Iterator[list[str]]:
+    """From the cheapest to the dearest, beginning with none."""
+    divisions: list[list[str]] = [[]]
     if config.ranks > 1:
-        divisions.append("shard")
+        divisions.append(["shard"])
     if _is_gpu(config):
-        divisions.append("offload")
-    for division in divisions:
-        if division and config.recipe.get(division):
-            continue
-        for checkpointing in (None, "activation_checkpointing"):
-            if checkpointing and config.recipe.get(checkpointing):
-                continue
-            keys = dict.fromkeys(filter(None, [division, checkpointing]), True)
-            for size in (micro_batch, *smaller):
-                words = [f"`{key}: true`" for key in keys]
-                words += [] if size == micro_batch else [f"`micro_batch: {size}`"]
-                training = replace(config.training, micro_batch=size)
-                if words:
-                    changed = replace(config, recipe=config.recipe | keys, training=training)
-                    yield " and ".join(words), changed
+        divisions.append(["offload"])
+    for division, checkpointing in product(divisions, [[], ["activation_checkpointing"]]):
+        if not any(map(config.recipe.get, division + checkpointing)):
+            yield division + checkpointing
 
 
 def main() -> None:

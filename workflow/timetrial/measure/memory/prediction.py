@@ -19,6 +19,7 @@ from timetrial.tasks.base import load_task
 
 PYTHON_BYTES = {False: 2**30, True: 3 * 2**30}  # a process's libraries, without a GPU and with one
 STATES = {"adamw": 2, "sgd": 1}  # tensors for each trained weight
+LARGE_BATCH = 256
 DEPENDS_ON_VALUES = "its shapes depend on the data"
 
 
@@ -40,6 +41,27 @@ class Memory:
 
 
 def predict(config: RunConfig, choices: Choices, is_gpu: bool) -> Memory:
+    """A huge micro-batch is carried on from two smaller ones, since even its fake step is slow."""
+    training = config.training
+    if training.micro_batch <= 2 * LARGE_BATCH:
+        return _predict(config, choices, is_gpu)
+    parts = training.batch_size // training.micro_batch
+    one, two = (
+        _predict(
+            replace(config, training=replace(training, micro_batch=size, batch_size=size * parts)),
+            choices,
+            is_gpu,
+        )
+        for size in (LARGE_BATCH, 2 * LARGE_BATCH)
+    )
+    if one.peak is None or two.peak is None or two.activations is None:
+        return two
+    growth = (two.peak - one.peak) * (training.micro_batch - 2 * LARGE_BATCH) // LARGE_BATCH
+    host = two.host if is_gpu else two.host + growth
+    return replace(two, activations=two.activations + growth, peak=two.peak + growth, host=host)
+
+
+def _predict(config: RunConfig, choices: Choices, is_gpu: bool) -> Memory:
     model = outline_of(config)
     if has_statistics(model):
         choices = replace(choices, gather_dtype=None)

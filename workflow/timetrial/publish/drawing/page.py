@@ -53,6 +53,8 @@ class Page:
         self.xlabel = xlabel
         self.ratios = ratios
         drawn = table if doubts_of is None else doubts_of
+        if set(drawn.get("repeats", ())) - {0, pd.NA} == {1}:
+            caption += " Each value is from one run, so it has no interval."
         self.caption = caption + (labels.notes_for(drawn, ratios) if "doubts" in drawn else "")
         self.colours, self.markers = target_looks(table) if "baseline" in table else ({}, {})
         self.legend = list(self.colours if legend is None else legend)

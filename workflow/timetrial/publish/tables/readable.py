@@ -195,13 +195,19 @@ def averages_table(groups: pd.DataFrame) -> pd.DataFrame:
     return text_table(groups, columns)
 
 
+def _peak(row: Any) -> str:
+    peak = number(row.peak_flops_per_second / 1e12)
+    return f"{peak} in {row.peak_precision}" if row.peak_precision else peak
+
+
 def efficiency_table(efficiency: pd.DataFrame) -> pd.DataFrame:
     columns: Columns = {
         "Samples/s": lambda row: number(row.samples_per_second),
         "Compute alone": lambda row: number(row.compute_samples_per_second),
         "Input alone": lambda row: number(row.input_samples_per_second),
         "Forward GFLOPs": lambda row: number(row.forward_flops_per_sample / 1e9),
-        "Peak TFLOP/s": lambda row: number(row.peak_flops_per_second / 1e12),
+        "TFLOP/s": lambda row: number(row.flops_per_second / 1e12),
+        "Peak TFLOP/s": _peak,
         "Utilisation": lambda row: wording.percent(row.utilisation),
         "GPU GiB": lambda row: number(row.peak_device_gib),
         "GPU GiB, predicted": lambda row: number(row.predicted_device_gib),

@@ -33,6 +33,13 @@ def methods(study: Study, records: Sequence[Record]) -> str:
     sentences = setup_sentences(study, runs, is_compared=bool(compared))
     sentences += _repeats(evidence)
     sentences += _throughput(runs)
+    if any(run.effective.compile_cache == "warm" for run in runs):
+        sentences.append("Later repeats reused compiled code, so total times are from the others.")
+    if any(run.device_busy is not None for run in runs):
+        sentences.append(
+            "A GPU's busy share is the time of a step's kernels, profiled after the timed steps, "
+            "over the time of a timed step, or else the driver's reading."
+        )
     sentences += _statistics(study, repeats, compared)
     if profiled := [run.profile.steps for run in every if run.profile and run.profile.steps]:
         sentences.append(
@@ -90,7 +97,10 @@ def _statistics(study: Study, repeats: Counter[Cell], compared: dict[Cell, int])
         yield f"A speedup is the ratio of a speed to that of {against}{welch}."
     if with_interval := [cell for cell, fewest in compared.items() if fewest > 1]:
         if len({study.typed_name(workload) for workload, _, _ in with_interval}) > 1:
-            yield "The interval of an average is taken over the rounds' geometric means."
+            yield (
+                "The interval of an average is the wider of two: that over the rounds' geometric "
+                "means, and that from the variances of its workloads."
+            )
         sides = "recipes" if study.compares_recipes else "targets"
         yield (
             f"Two {sides} are called equivalent if the whole interval lies within "

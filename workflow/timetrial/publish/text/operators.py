@@ -8,12 +8,13 @@ import pandas as pd
 from timetrial.analysis.busy import LEAST_BUSY
 from timetrial.analysis.rounding import number
 from timetrial.publish.text import doubts
+from timetrial.publish.text.wording import capitalised
 from timetrial.traces import kinds
 
 CELL = ["workload", "target", "recipe"]
 PAIR = [*CELL, "baseline_workload", "baseline", "baseline_recipe"]
 MOST_NAMED = 3
-ENOUGH = 0.7  # of the difference; no more parts are named after that
+MOSTLY = 0.7  # of the difference
 WORTH_NAMING = 0.1
 WORTH_A_CEILING = 0.2  # of a step
 WITHOUT = {
@@ -43,7 +44,7 @@ def profile_sentences(operators: pd.DataFrame, profiles: pd.DataFrame) -> list[s
         first = rows.iloc[0]
         covered |= {tuple(first[CELL]), tuple(first[PAIR[3:]])}
         name, base = pair_names(first, several)
-        text = " ".join([*difference_sentences(rows, "this side", base), overheads(first)])
+        text = " ".join([*difference_sentences(rows, "this side", base), *overheads(first)])
         sentences.append(f"{name}, against {base}: {text}{doubts.as_sentence(first.doubts)}")
     for cell, rows in profiles.groupby(CELL, sort=False):
         if cell not in covered:
@@ -76,13 +77,13 @@ def difference_sentences(rows: pd.DataFrame, name: str, base: str) -> Iterator[s
         step = f"the work of one step of {base}"
     if not total:
         yield "A step takes equally long."
-    elif is_host_bound and idle / total > ENOUGH:
+    elif is_host_bound and idle / total > MOSTLY:
         way = "lost" if total > 0 else "gained"
         yield f"The {duration(abs(total))} that {step} {way} are the host's, and not the GPU's."
         largest = next(parts[parts.kind == kinds.IDLE].itertuples())
         yield f"The largest part is {_place(largest)}."
     else:
-        yield _largest_parts(parts, total, step)
+        yield from _largest_parts(rows, total, step)
     yield from _ceiling(rows, name)
 
     if is_host_bound:
@@ -98,22 +99,24 @@ def difference_sentences(rows: pd.DataFrame, name: str, base: str) -> Iterator[s
             yield _host_is_the_limit(share, f"On {side}, the")
 
 
-def _largest_parts(parts: pd.DataFrame, total: float, step: str) -> str:
-    way = "lost" if total > 0 else "gained"
-    named: list[Any] = []
-    for row in parts.head(MOST_NAMED).itertuples():
-        is_enough = sum(each.difference for each in named) / total >= ENOUGH
-        if not is_enough and row.difference / total >= (WORTH_NAMING if named else 0):
-            named.append(row)
-    if not named:
-        return f"The profiles do not show where {step} {way} its {duration(abs(total))}."
-    if sum(row.difference for row in named) / total > 1:
-        more = "more" if total > 0 else "less"
-        found = _joined([f"{duration(abs(row.difference))} {more} {_place(row)}" for row in named])
-        return f"In all, {step} {way} {duration(abs(total))}. It spent {found}."
-    first, *others = ((duration(abs(row.difference)), _place(row)) for row in named)
-    found = _joined([f"{first[0]} are {first[1]}", *map(" ".join, others)])
-    return f"Of the {duration(abs(total))} that {step} {way}, {found}."
+def _largest_parts(rows: pd.DataFrame, total: float, step: str) -> Iterator[str]:
+    """The largest parts of either sign, and what is left, so that the sentences add up."""
+    parts = rows[rows.kind != kinds.REST].sort_values("difference", key=abs, ascending=False)
+    least = WORTH_NAMING * abs(total)
+    named = parts[parts.difference.abs() >= least].head(MOST_NAMED)
+    found = [f"{_change(row.difference)} {_place(row)}" for row in named.itertuples()]
+    if abs(smaller := parts.difference.sum() - named.difference.sum()) >= least:
+        found.append(
+            f"{_change(smaller)} in {'the other' if found else 'many small'} parts together"
+        )
+    yield f"{capitalised(step)} takes {_change(total)}" + (f": {_joined(found)}." if found else ".")
+    if abs(rest := total - parts.difference.sum()) >= least:
+        kind = "loss" if rest > 0 else "gain"
+        yield f"A further {kind} of {duration(abs(rest))} is unexplained by the profiles."
+
+
+def _change(seconds: float) -> str:
+    return f"{duration(abs(seconds))} {'more' if seconds > 0 else 'less'}"
 
 
 def _ceiling(rows: pd.DataFrame, name: str) -> Iterator[str]:
@@ -155,11 +158,13 @@ def _host_is_the_limit(busy: float, opening: str = "The") -> str:
     )
 
 
-def overheads(row: Any) -> str:
-    return (
-        f"Against the timed steps, the profiled ones took {row.overhead:+.0%}, and "
-        f"{row.baseline_overhead:+.0%} on the baseline."
-    )
+def overheads(row: Any) -> list[str]:
+    """A sentence on the profiler's cost, if that is large."""
+    most = max(row.overhead, row.get("baseline_overhead", 0), key=abs)
+    if abs(most) < WORTH_NAMING:
+        return []
+    how = f"{most:.0%} longer" if most > 0 else f"{-most:.0%} less time"
+    return [f"A profiled step took {how} than a timed one, so these parts are rough."]
 
 
 def _own_step(rows: pd.DataFrame) -> str:
@@ -172,7 +177,7 @@ def _own_step(rows: pd.DataFrame) -> str:
     sentences += _ceiling(rows, "it")
     if first.device_busy < LEAST_BUSY:
         sentences.append(_host_is_the_limit(first.device_busy))
-    sentences.append(f"Against the timed steps, the profiled ones took {first.overhead:+.0%}.")
+    sentences += overheads(first)
     return " ".join(sentences) + doubts.as_sentence(first.doubts)
 
 

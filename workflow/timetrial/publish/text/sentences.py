@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 
 from timetrial.analysis.rounding import supported
+from timetrial.analysis.speedups import LONGER_IN_ALL
 from timetrial.analysis.statistics import geometric_mean
-from timetrial.common.messages import counted
+from timetrial.common.messages import counted, listed
 from timetrial.publish.contenders import as_contenders
 from timetrial.publish.shown import Read, once_each, shown_table
 from timetrial.publish.text import doubts, wording
@@ -64,7 +65,15 @@ def _answer(row: Any, speedup: pd.DataFrame) -> str:
         scope += ", with weak scaling" if row.scaling == "weak" else ", some with weak scaling"
     advice = f" {wording.capitalised(row.advice)}." if row.advice else ""
     text = claim(row, f"{row.target} trains", f"as fast as {row.baseline} {scope}")
-    return f"{text}{doubts.likeness(row)}.{_differs(row)}{doubts.as_sentence(row.doubts)}{advice}"
+    caveats = f"{_differs(row)}{_longer(mine)}{doubts.as_sentence(row.doubts)}"
+    return f"{text}{doubts.likeness(row)}.{caveats}{advice}"
+
+
+def _longer(rows: pd.DataFrame) -> str:
+    names = rows.workload[rows.note.str.contains(LONGER_IN_ALL)]
+    return (
+        f" With start-up and warm-up, it takes longer on {listed(names, 3)}." if len(names) else ""
+    )
 
 
 def _differs(row: Any) -> str:
@@ -118,7 +127,8 @@ def gain_sentences(gains: pd.DataFrame) -> list[str]:
             )
             cause = f": {gain('hardware')} from hardware, times {gain('software')} from software"
         ending = cause if row.verdict in ("faster", "slower") else f", which is {row.verdict}"
-        sentences.append(f"{text}{ending}.{_differs(row)}{doubted}")
+        mine = gains[(gains.target == row.target) & (gains.recipe == row.recipe)]
+        sentences.append(f"{text}{ending}.{_differs(row)}{_longer(mine)}{doubted}")
     return sentences
 
 

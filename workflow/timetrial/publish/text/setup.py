@@ -1,12 +1,13 @@
 """The sentences of the methods paragraph that say what ran: hardware, models and software."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from timetrial.analysis.cells import was_stopped
 from timetrial.common.messages import counted
 from timetrial.publish.text.wording import joined, value_range
 from timetrial.records.format import Record
+from timetrial.records.parts import Effective
 from timetrial.study.settings import Study
 from timetrial.study.workload import Workload
 
@@ -14,6 +15,7 @@ LIBRARIES = {
     **{"torch": "PyTorch", "jax": "JAX", "tensorflow": "TensorFlow", "cuda": "CUDA"},
     **{"timm": "timm", "transformers": "transformers"},
 }
+OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD with momentum"}
 OWN_FORWARD = {
     "masked-lm": "For BERT, timetrial calls the layers itself in place of the "
     "library's forward pass, and applies the output head to the masked tokens only.",
@@ -26,6 +28,7 @@ def setup_sentences(study: Study, runs: Sequence[Record], is_compared: bool) -> 
     return [
         _scope(study, runs),
         *_models(study, runs),
+        *_training(study, [run for run in runs if not run.script]),
         *_software(study, runs),
         *_commands([run for run in runs if run.script], is_compared),
         *_work(study, [run for run in runs if not run.script], is_compared),
@@ -58,8 +61,8 @@ def _models(study: Study, runs: Sequence[Record]) -> Iterator[str]:
     """Name each built-in model once, with the datasets that it was trained on."""
     datasets = defaultdict[str, list[str]](list)
     for name, target in dict.fromkeys(run.cell[:2] for run in runs if not run.script):
-        workload = study.built_in[name].on(target).without_paths()
-        datasets[_model(workload)].append(workload.dataset)
+        workload = study.built_in[name].on(target)
+        datasets[model_name(workload)].append(workload.dataset)
     models = defaultdict[str, list[str]](list)
     for model, names in datasets.items():
         models[joined(names)].append(model)
@@ -68,7 +71,43 @@ def _models(study: Study, runs: Sequence[Record]) -> Iterator[str]:
         yield f"We trained {'; '.join(parts)}."
 
 
-def _model(workload: Workload) -> str:
+def _training(study: Study, runs: Sequence[Record]) -> Iterator[str]:
+    """The optimiser, batch, size and steps. Workloads that agree in them are named together."""
+    by_workload = defaultdict[str, list[Record]](list)
+    for run in runs:
+        by_workload[study.typed_name(run.workload)].append(run)
+    names = defaultdict[str, list[str]](list)
+    for name, mine in by_workload.items():
+        optimizers = (OPTIMIZERS[run.settings["workload"]["optimizer"]] for run in mine)
+        steps = value_range(filter(None, (run.effective.steps for run in mine)))
+        at_most = "at most " if mine[0].reached is not None else ""
+        facts = [
+            joined(optimizers, "or"),
+            f"a global batch of {value_range(run.effective.global_batch or 0 for run in mine)}",
+            sample_size(mine),
+            steps and f"{at_most}{steps} steps",
+        ]
+        names[joined(filter(None, facts))].append(study.label(name))
+    if len(names) == 1:
+        yield f"Training used {min(names)}."
+    elif names:
+        yield f"Training used {'; '.join(f'{k} for {joined(each)}' for k, each in names.items())}."
+
+
+def sample_size(runs: Sequence[Record]) -> str:
+    """Such as `images of 224×224 pixels`. It is empty if the records do not say."""
+    if sizes := sorted({run.effective.image_size for run in runs if run.effective.image_size}):
+        return f"images of {joined(('×'.join(map(str, size)) for size in sizes), 'or')} pixels"
+    lengths = [
+        run.effective.sequence_length or (run.script and run.script.sequence_length) for run in runs
+    ]
+    if tokens := value_range(filter(None, lengths)):
+        return f"sequences of {'up to ' if runs[0].amount else ''}{tokens} tokens"
+    return ""
+
+
+def model_name(workload: Workload) -> str:
+    workload = workload.without_paths()
     facts = []
     if workload.backbone:
         facts.append(f"{'pretrained ' if workload.weights else ''}{workload.backbone} backbone")
@@ -80,7 +119,8 @@ def _model(workload: Workload) -> str:
         facts.append(f"LoRA of rank {workload.lora.rank}")
     if workload.packing:
         facts.append("packed sequences")
-    return f"{workload.model} ({', '.join(facts)})" if facts else workload.model
+    name = workload.model.removeprefix("./")
+    return f"{name} ({', '.join(facts)})" if facts else name
 
 
 def _hardware(run: Record) -> str:
@@ -110,25 +150,13 @@ def _recipes(study: Study, runs: Sequence[Record]) -> str:
     recipes = []
     for recipe in dict.fromkeys(run.recipe for run in runs):
         mine = [run.effective for run in runs if run.recipe == recipe]
-        compiled = sum(bool(each.compile) for each in mine)
         precisions = sorted({each.precision for each in mine if each.precision})
         facts = [joined(precisions, "or")] if precisions else []
-        if any(each.tf32_matmul or each.tf32_cudnn for each in mine):
-            facts.append("TF32 allowed")
-        if any(each.fast_layers for each in mine):
-            facts.append("faster forms of some layers")
-        if any(each.shard for each in mine):
-            facts.append("sharded")
-        if any(each.offload for each in mine):
-            facts.append("offloaded to host memory")
-        facts += sorted({f"{each.weights_dtype} weights" for each in mine if each.weights_dtype})
-        facts += sorted({f"frozen weights in {e.frozen_dtype}" for e in mine if e.frozen_dtype})
-        facts += sorted({f"{each.attention} attention" for each in mine if each.attention})
-        if any(each.activation_checkpointing for each in mine):
-            facts.append("activation checkpointing")
-        if any(each.compile is not None for each in mine):
-            some = f"compiled in {compiled} of {len(mine)} runs"
-            facts.append({0: "not compiled", len(mine): "compiled"}.get(compiled, some))
+        counts = Counter(fact for each in mine for fact in _facts(each))
+        for fact, count in counts.items():
+            facts.append(fact if count == len(mine) else f"{fact} in {count} of {len(mine)} runs")
+        if "compiled" not in counts and any(each.compile is not None for each in mine):
+            facts.append("not compiled")
         if study.recipes[recipe].python:
             facts += _versions([run for run in runs if run.recipe == recipe])
         facts += [
@@ -138,6 +166,31 @@ def _recipes(study: Study, runs: Sequence[Record]) -> str:
         recipes.append(f"{label} ({', '.join(facts)})" if facts else label)
     noun = "recipes" if len(recipes) > 1 else "recipe"
     return f"the {noun} {joined(recipes)}"
+
+
+def _facts(effective: Effective) -> list[str]:
+    """What a run read back of its recipe."""
+    tf32 = {"matrix products": effective.tf32_matmul, "convolutions": effective.tf32_cudnn}
+    allowed = [kind for kind in tf32 if tf32[kind]]
+    only = " only" if len(allowed) == 1 else ""
+    made = [name for name, state in (effective.changes or {}).items() if state == "made"]
+    facts = [
+        allowed and f"TF32 for {joined(allowed)}{only}",
+        effective.channels_last and "channels last",
+        effective.fused_optimizer and "a fused optimiser",
+        effective.fast_layers and "faster forms of some layers",
+        effective.input == "decoded" and "images decoded in advance",
+        effective.cuda_graph and "whole steps replayed as CUDA graphs",
+        effective.shard and "sharded",
+        effective.offload and "offloaded to host memory",
+        effective.weights_dtype and f"{effective.weights_dtype} weights",
+        effective.frozen_dtype and f"frozen weights in {effective.frozen_dtype}",
+        effective.attention and f"{effective.attention} attention",
+        effective.activation_checkpointing and "activation checkpointing",
+        effective.compile and "compiled",
+        made and f"changed by timetrial in {joined(made)}",
+    ]
+    return [fact for fact in facts if isinstance(fact, str)]
 
 
 def _versions(runs: Sequence[Record]) -> list[str]:
@@ -190,7 +243,10 @@ def _commands(runs: Sequence[Record], is_compared: bool) -> Iterator[str]:
     precisions = sorted({run.effective.precision for run in runs if run.effective.precision})
     precision = f" in {joined(precisions, 'or')}" if precisions else ""
     unchecked = "; its data was not checked" if is_compared else ""
-    yield f"{which} command ran unmodified{precision}, and was timed {used}{unchecked}."
+    how = (
+        "with its files unmodified" if any(run.effective.changes for run in runs) else "unmodified"
+    )
+    yield f"{which} command ran {how}{precision}, and was timed {used}{unchecked}."
     stopped = [run for run in runs if was_stopped([run])]
     if steps := value_range(filter(None, (run.effective.steps for run in stopped))):
         some = "It was" if len(stopped) == len(runs) else "Some runs were"
