@@ -53,6 +53,10 @@ PLANTED = [
     ("outlier", ONE, {"clocks": {"train": 300}}, OWN, "true"),
     ("short runs", ALL, {"clocks": {"train": 0.5}, "samples": 7}, OWN, "true"),
     ("failed compilation", ALL, {"effective": {"compile_failed": True}}, OWN, "true"),
+    ("host-bound", ONE, {"usage": {"busy_by_kernels": 0.4}}, OWN, "true"),
+    ("unsure busy share", ONE, {"usage": {"busy_by_kernels": 1.4}}, OWN, "true"),
+    ("no CUDA graph", ONE, {"effective": {"why_no_graph": "it failed"}}, OWN, "true"),
+    ("different padding", ALL, {"effective": {"few_lengths": True}}, PAIR, "false"),
     ("late compilation", ONE, {"effective": {"compiled_on_the_clock": 1}}, OWN, "true"),
     ("data on disk", ONE, {"effective": {"data_in": "disk"}}, OWN, "true"),
     ("unpinned batches", ONE, {"effective": {"device": "cuda", "pinned": False}}, OWN, "true"),
@@ -73,7 +77,7 @@ FIGURES = {
 
 @cache
 def example_records():
-    live = read_records(PROJECT / "results/example/runs").live
+    live = read_records(PROJECT / "tests/fixtures/first-release/runs").live
     return [record for record in live if record.purpose == MEASUREMENT]
 
 

@@ -113,7 +113,8 @@ def test_a_sentence_names_the_cause(base, ranks, cause):
         timed(study, "slow", base)
         timed(study, "fast", *ranks)
         found = aggregate(study)["fast"]["cause"]
-        assert found.endswith(cause) if is_established else found == ""
+        without_busy_share = " Here, compute includes any time in which the GPU waited for the host."
+        assert found.endswith(cause + without_busy_share) if is_established else found == ""
 
 
 def test_an_old_record_gets_no_utilisation_above_the_peak():

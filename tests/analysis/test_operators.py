@@ -50,8 +50,8 @@ def test_the_parts_add_up_to_the_timed_difference(product, rest, doubts):
     page = without_figures(publish(study))
     assert differences() == {"aten::sort": 38, "aten::mm": product - 61, "(the rest)": rest}
     assert {row["doubts"] for row in table("made-up", "operators")} == {doubts}
-    assert "Of the 41 ms that a step lost, 38 ms are in aten::sort." in page
-    assert "and +3% on the baseline" in page
+    assert "A step takes 41 ms more: 38 ms more in aten::sort" in page
+    assert ("A profiled step took 28% longer than a timed one" in page) == bool(doubts)
     assert len(table("made-up", "runs")) == 4
     assert "aten::sort" in (study.results / "figures/operators.svg").read_text()
 
@@ -130,4 +130,4 @@ def test_a_larger_batch_is_scaled_to_the_work_of_the_first_point():
         profiled(study, "slow", {"aten::mm": product, "update": 10}, f"net+batch_size-{batch}")
     page = publish(study)
     assert differences() == {"update": -5, "aten::mm": 0, "(the rest)": 0}
-    assert "the work of one step of net (batch_size=8) gained" in page
+    assert "The work of one step of net (batch_size=8) takes 5.0 ms less" in page

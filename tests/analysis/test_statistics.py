@@ -44,7 +44,7 @@ def test_the_interval_over_several_workloads_covers_the_truth():
         pairs = [(r * random.lognormal(0, 0.05, 3), random.lognormal(0, 0.1, 3)) for r in (1, 2, 4)]
         ratio = mean_ratio(pairs)
         covered += ratio.low <= 2 <= ratio.high
-    assert 0.93 <= covered / 2000 <= 0.98
+    assert 0.95 <= covered / 2000 <= 0.99  # it is the wider of two intervals
 
 
 def test_one_run_gives_no_interval_and_equal_runs_a_point():

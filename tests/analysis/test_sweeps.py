@@ -124,7 +124,7 @@ def test_a_falling_line_does_not_level_off_and_each_of_its_jobs_is_named():
     aggregate(study := filled(rates, RESNET | {"job": {"samples": 10**6}}, "image_size"))
     text = " ".join(headlines(study.results))
     assert "level" not in text
-    assert text.count("node-hours") == 3
+    assert text.count("core-hours") == 3
     assert table("made-up", "best")[0]["doubts"] == "unmeasured points"
 
 
@@ -179,11 +179,9 @@ def test_a_job_of_any_length_gives_hours_on_devices_and_nodes(job):
     ]
     assert "from forecast runs" in table("made-up", "allocation")[0]["note"]
     paragraph = (study.results / "tables/allocation-paragraph.tex").read_text()
-    assert (
-        r"needs 20.0 node-hours (95\% interval 19.7--20.3, 2 runs): 10.0 hours on 8 GPUs"
-        in paragraph
-    )
-    assert "leave out start-up and warm-up" in paragraph
+    assert "We request 120 core-hours." in paragraph
+    assert r"instead request 96 GPU-hours. That is the training time plus a margin of 20\%" in paragraph
+    assert "needs 80 GPU-hours (95% interval 79–81, 2 runs)" in str(headlines(study.results)).replace(".0", "")
     assert re.search(r"Node-hours", (study.results / "tables/allocation.tex").read_text())
 
 
@@ -193,7 +191,7 @@ def test_samples_that_could_not_be_counted_give_no_hours():
     aggregate(study)
     row = table("made-up", "allocation")[0]
     assert (row["hours"], "could not be counted" in row["note"]) == ("", True)
-    assert not [line for line in headlines(study.results) if "node-hours" in line]
+    assert not [line for line in headlines(study.results) if "-hours" in line]
 
 
 def test_scaling_has_a_row_for_one_device_and_an_ideal_line():

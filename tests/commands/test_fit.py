@@ -57,3 +57,31 @@ def test_it_names_a_micro_batch_and_says_what_it_cannot_know():
     assert script["note"].startswith("unknown")
     output = command("timetrial", "check", "net", "--configfile", "study.yaml", ok=None).stdout
     assert "Warning: net on t4 (stock) is predicted not to fit" in output
+
+
+def test_a_model_needs_no_study_and_fits_a_login_nodes_address_space():
+    save("llama/config.json", LLAMA_2_7B | {"architectures": ["LlamaForCausalLM"]})
+    line = "timetrial fit llama --gpu A100,H100 --lora 8 --batch-size 8 --csv o.csv --markdown o.md"
+    output = command("bash", "-c", f"ulimit -v 12000000; {line}").stdout
+    a100, h100 = csv.DictReader(Path("o.csv").read_text().splitlines())
+    assert float(h100["weights_gib"]) == pytest.approx(2 * WEIGHTS / GIB, rel=0.01)
+    assert (a100["fits"], a100["change"], h100["fits"]) == ("false", "`micro_batch: 4`", "true")
+    for text in (output, Path("o.md").read_text()):
+        assert "a batch of 8 texts of 512 tokens, AdamW, and LoRA of rank 8" in text
+
+
+def test_an_absurd_batch_is_carried_on_from_small_ones():
+    def peak(batch):
+        command("timetrial", "fit", "resnet18", "--gpu=T4", f"--batch-size={batch}", "--csv=o.csv")
+        (row,) = csv.DictReader(Path("o.csv").read_text().splitlines())
+        return float(row["activations_gib"])
+
+    assert peak(10**9) == pytest.approx(peak(500) * 2e6, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [("resnet50 --gpu X9", "as in 'X9-80GB'"), ("a/b --lora 8", "name its GPUs too")],
+)
+def test_a_model_without_a_known_gpu_gets_the_fix(words, message):
+    assert message in command("timetrial", "fit", *words.split(), ok=False).stdout

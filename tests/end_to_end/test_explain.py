@@ -160,3 +160,35 @@ def test_the_first_of_several_processes_is_profiled(is_script):
         record = run(workload | {"image_size": 8}, TWO_PROCESSES, **PROFILE)
     assert record.profile.steps == 10
     assert "(waiting for communication)" in [part.name for part in record.profile.operators]
+
+
+HIDDEN_WORK = """import sys, time, torch
+class SlowAugment(torch.nn.Module):
+    def forward(self, x):
+        time.sleep(0.01)
+        return x
+class Data(torch.utils.data.Dataset):
+    augment = SlowAugment()
+    def __len__(self): return 10**6
+    def __getitem__(self, index): return self.augment(torch.ones(4))
+def tidy_up(): time.sleep(0.5)
+net = torch.nn.Linear(4, 1)
+optimizer = torch.optim.SGD(net.parameters(), 1e-9)
+for step, x in enumerate(torch.utils.data.DataLoader(Data(), 4, num_workers=int(sys.argv[1])), 1):
+    net(x).sum().backward(); optimizer.step()
+    if step % 30 == 0: tidy_up()
+"""
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_the_code_behind_the_wait_and_the_pauses_is_named_with_the_timed_milliseconds(workers):
+    save("train.py", HIDDEN_WORK)
+    options = "--explain", "--repeats=1", "--steps=70", "--config=disturbed=keep"
+    command("timetrial", "time", *options, "--", "python", "train.py", workers)
+    rows = {row["operator"]: row for row in table("train", "profiles")}
+    assert rows["(waiting for input)"]["module"] == "SlowAugment.forward() at train.py:3"
+    assert rows["(pauses)"]["module"] == "tidy_up() at train.py:10"
+    timed = {row["phase"]: row["seconds_per_step"] for row in table("train", "breakdown")}
+    for part, phase in {"(waiting for input)": "input wait", "(pauses)": "pauses"}.items():
+        assert float(rows[part]["seconds_per_step"]) == pytest.approx(float(timed[phase]))
+    assert "With free input, it could train up to" in Path("results/train/report.html").read_text()

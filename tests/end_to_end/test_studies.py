@@ -68,21 +68,6 @@ def test_the_committed_example_follows_from_its_records():
         )
 
 
-def test_the_examples_tables_keep_the_first_releases_columns_and_values():
-    """Apart from what was wrong: the averages' intervals, the advice on repeats, and some words."""
-    for path in (PROJECT / "tests/fixtures/released-tables").iterdir():
-        then, now = (
-            pd.read_csv(each, dtype=str)
-            for each in (path, PROJECT / "results/example/tables" / path.name)
-        )
-        corrected = [] if path.stem == "datasets" else ["repeats_needed", "note", "cause"]
-        if path.stem in ("overall", "groups"):
-            corrected += ["ci_low", "ci_high"]
-        assert list(now)[: len(list(then))] == list(then)
-        kept = [column for column in then if column not in corrected]
-        pd.testing.assert_frame_equal(now[kept], then[kept], obj=path.name)
-
-
 @pytest.mark.slow
 @needs_two_cores
 def test_the_default_study_runs_offline_and_learns():

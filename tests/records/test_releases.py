@@ -19,11 +19,15 @@ from timetrial.study.recipe import Recipe
 
 FIXTURES = PROJECT / "tests/fixtures"
 TEXT = ["note", "doubts", "own_doubts", "cause"]  # which later releases may add to
+NOTES = ["note", "paper_note"]  # these name the edition of the rules, once it is an older one
+# An average's interval could be too narrow, and its throughput was a mean over unlike samples.
+OF_AVERAGES = ["ci_low", "ci_high", "repeats_needed", "advice"]
+OF_AVERAGES += ["samples_per_second", "baseline_samples_per_second"]
 
 
 def opened(release):
-    if release == "first":  # its records are the example's
-        shutil.copytree(PROJECT / "results/example/runs", "results/example/runs")
+    if release == "first":  # it measured the example study
+        shutil.copytree(FIXTURES / "first-release/runs", "results/example/runs")
         return load_study([PROJECT / "config/example.yaml"])
     shutil.copytree(FIXTURES / f"{release}-release/runs", f"results/{release}/runs")
     for name in ("study.yaml", "train.py"):
@@ -43,16 +47,24 @@ def test_the_records_give_the_same_tables(release):
     now = tables_of(opened(release))
     for path in (FIXTURES / f"{release}-release/tables").iterdir():
         then = pd.read_csv(path, dtype=str)
-        kept = then.columns.drop(TEXT, errors="ignore") if release == "second" else then.columns
+        corrected = TEXT if release == "second" else NOTES
+        if path.stem in ("overall", "groups"):
+            corrected = corrected + OF_AVERAGES
+        kept = then.columns.drop(corrected, errors="ignore")
         assert list(now(path.name))[: len(then.columns)] == list(then)
         pd.testing.assert_frame_equal(now(path.name)[kept], then[kept], obj=path.name)
 
 
-def test_the_first_releases_records_give_its_speedups():
-    columns = ["workload", "target", "samples_per_second", "total_seconds", "speedup"]
-    columns += ["ci_low", "ci_high"]
-    then = pd.read_csv(FIXTURES / "released-tables/speedup.csv", dtype=str)
-    pd.testing.assert_frame_equal(tables_of(opened("first"))("speedup.csv")[columns], then[columns])
+def test_the_first_releases_records_give_its_tables():
+    now = tables_of(opened("first"))
+    for path in (FIXTURES / "released-tables").iterdir():
+        then = pd.read_csv(path, dtype=str)
+        corrected = [] if path.stem == "datasets" else ["repeats_needed", "note", "cause"]
+        if path.stem in ("overall", "groups"):
+            corrected += OF_AVERAGES
+        kept = then.columns.drop(corrected, errors="ignore")
+        assert list(now(path.name))[: len(then.columns)] == list(then)
+        pd.testing.assert_frame_equal(now(path.name)[kept], then[kept], obj=path.name)
 
 
 @pytest.mark.parametrize("release", ["first", "second", "third"])
@@ -85,8 +97,8 @@ def test_a_setting_that_was_taken_for_a_secret_is_in_doubt_unless_a_file_beside_
 
 
 def test_the_h200s_runs_with_a_slow_start_gain_that_doubt():
-    shutil.copytree(PROJECT / "results/h200/runs", "results/h200/runs")
-    runs = tables_of(load_study([PROJECT / "config/h200.yaml"]))("runs.csv")
+    shutil.copytree(FIXTURES / "h200/runs", "results/h200/runs")
+    runs = tables_of(load_study([FIXTURES / "h200/study.yaml"]))("runs.csv")
     doubted = runs[runs.doubts.str.contains("slow start", na=False)]
     assert set(doubted.recipe) == {"stock"}
     assert sorted(doubted.workload) == ["fasterrcnn", "resnet50", "segformer"]

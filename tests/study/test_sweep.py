@@ -126,3 +126,16 @@ def test_a_mistake_is_named_with_its_fix(workload, sweep, message):
 def test_a_grid_counts_towards_the_limit_on_runs():
     with pytest.raises(InputError, match="21,600 runs, over the limit"):
         swept({"seed": list(range(30)), "steps": list(range(1, 31))}, repeats=12)
+
+
+@pytest.mark.parametrize(
+    ("values", "points"),
+    [("[512, 1,024, 2,048]", None), ("[512,1,024]", None), ("[500, 1,500]", None), ("[8,128,256]", 3)],
+)
+def test_a_thousands_comma_in_a_list_is_refused(values, points):
+    save("s.yaml", f"workloads:\n  w:\n    command: a {{n}}\n    sweep: {{n: {values}}}\n")
+    if points:
+        assert len(load_study([Path("s.yaml")]).workloads) == points
+    else:
+        with pytest.raises(InputError, match=r"sweep.n: in a list, 1,\d+ is two values. Write 1\d"):
+            load_study([Path("s.yaml")])

@@ -100,6 +100,7 @@ def test_mixed_precision_does_not_round_box_coordinates(model):
 @pytest.mark.parametrize("model", ["fasterrcnn", "retinanet"])
 def test_static_shapes_change_no_loss(model):
     size, small = (48, 80), {"model": model, "model_args": {"fpn_channels": 8}}  # so it is padded
+    torch.manual_seed(0)  # with some weights, two proposals tie
     built = model_for(Workload(**RESNET | DETECTOR | small), 1, size)
     sample = Sample(Image.fromarray(noise(0, 60, 100)), -1, ONE_OBJECT, None)
     batch = detection.TASK.collate([sample] * 2, [View(size), View(size, flip=True)], training=True)

@@ -207,3 +207,22 @@ def test_a_length_that_is_too_short_is_named_with_one_that_works():
 def test_a_chat_that_cannot_be_shown_whole_is_refused_with_its_own_fix(turn, message):
     with pytest.raises(InputError, match=message):
         prepared({"messages": said(turn, ("assistant", "Yes."))}, TWO_ROLES)
+
+
+KEEPS_ONLY_THE_LAST_THOUGHT = (
+    "{% for m in messages %}[{{ m.role }}]{% set thought, _, said = m.content.rpartition('</t>') %}"
+    "{% if loop.last %}<t> {{ thought.replace('<t>', '') | trim }} </t>{% endif %}"
+    "{{ said | trim }}</s>{% endfor %}"
+)
+
+
+def test_a_template_that_looks_inside_a_message_gives_its_own_tokens():
+    turns = [("user", " Cat? \n"), ("assistant", "<t>red</t> One.\n"), ("user", "Dog?")]
+    messages = said(*turns, ("assistant", "<t>blue</t> Two. "))
+    settings = tiny("causal-lm", template=KEEPS_ONLY_THE_LAST_THOUGHT) | {"sequence_length": 256}
+    jsonl("chats/val.jsonl", [{"messages": messages}])
+    _, splits = stored(settings, jsonl("chats/train.jsonl", [{"messages": messages}] * 8).parent)
+    tokenizer = AutoTokenizer.from_pretrained(settings["model"])
+    tokens, truth = (splits["val"].values(field, 0) for field in ("tokens", "truth"))
+    assert tokens.tolist() == tokenizer.apply_chat_template(messages)["input_ids"]
+    assert tokenizer.decode(truth[truth >= 0]).strip() == "One.</s> blue </t>Two.</s>"

@@ -28,8 +28,8 @@ def test_step_ends_come_from_the_gpu_that_trains(monkeypatch, tmp_path, most_eve
 
     torch, process = MagicMock(), MagicMock()
     torch.cuda.Event, torch.cuda.current_stream = Event, lambda device: ("stream of", device)
-    process.settings = {"warmup_steps": 2, "steps": 99, "seconds": None, "is_profiled": False}
-    process.settings |= {"thin_to": None, "seed": 1}
+    process.settings = {"warmup_steps": 2, "steps": 99, "seconds": None, "profiled_steps": 0}
+    process.settings |= {"thin_to": None, "seed": 1, "changes": [], "workers": 1, "has_gpu": True}
     torch.distributed.is_initialized.return_value = False
     process.torch.device_of.return_value = SECOND_GPU
     monkeypatch.setattr(hook, "CHANNEL", save(tmp_path / "steps", bytes(8)).parent)

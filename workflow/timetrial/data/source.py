@@ -15,7 +15,7 @@ from timetrial.data.examples.columns import PLAIN_TEXT, USUAL
 from timetrial.data.examples.reading import example_files, read_examples, split_of
 from timetrial.data.fetch import download
 from timetrial.data.fetch.archives import archives_at, unpack_together
-from timetrial.data.fetch.models import SMALL_FILES, TOKENIZER_FILES
+from timetrial.data.fetch.models import CONFIG_MARKER, SMALL_FILES, TOKENIZER_FILES
 from timetrial.data.layouts import text
 from timetrial.data.layouts._shared.folder import File, Folder, scan
 from timetrial.data.recognition import layouts, preferred, recognised
@@ -94,8 +94,11 @@ class Source:
 
     @cached_property
     def folder(self) -> Folder:
+        """Without our own stores and models, if the user's data lies in `data_dir` too."""
+        models = (marker.parent for marker in self.data_dir.glob(f"models/*/*/{CONFIG_MARKER}"))
+        ours = [each.resolve() for each in (self.data_dir / "prepared", *models)]
         with about(f"datasets.{self.name}.path: "):
-            return replace(scan(self.root), options=self.dataset)
+            return replace(scan(self.root, ours), options=self.dataset)
 
     @property
     def folder_name(self) -> str:

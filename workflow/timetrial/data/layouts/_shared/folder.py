@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -148,14 +148,15 @@ def sampled(files: list[File]) -> list[File]:
     return files[:: len(files) // MOST_SNIFFED + 1]
 
 
-def scan(root: Path) -> Folder:
+def scan(root: Path, without: Collection[Path] = ()) -> Folder:
+    """`without` are folders to leave out, by their real paths."""
     is_one_text = root.is_file() and root.suffix.lower() in TEXT_SUFFIXES + TABLE_SUFFIXES
     if not root.is_dir() and not is_one_text:
         raise InputError(_why_missing(root))
     files = []
     signature = hashlib.sha256()
     try:
-        found = [(File(root.name), root.stat())] if is_one_text else _walk(root, File())
+        found = [(File(root.name), root.stat())] if is_one_text else _walk(root, File(), *without)
         for file, stat in found:
             files.append(file)
             name = f"{file.parent}/{file.name}"  # str(file) would cache the text, using memory
@@ -165,14 +166,14 @@ def scan(root: Path) -> Folder:
     return Folder(root.parent if is_one_text else root, files, signature.hexdigest()[:HASH_LENGTH])
 
 
-def _walk(folder: Path, prefix: File, *above: Path) -> Iterator[tuple[File, os.stat_result]]:
-    if (real := folder.resolve()) in above:
-        return  # a link back to a folder above
+def _walk(folder: Path, prefix: File, *skipped: Path) -> Iterator[tuple[File, os.stat_result]]:
+    if (real := folder.resolve()) in skipped:
+        return  # as is a link back to a folder above
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.startswith(".") or entry.name.lower() in SYSTEM_FILES:
             continue
         if entry.is_dir():
-            yield from _walk(Path(entry.path), prefix / entry.name, *above, real)
+            yield from _walk(Path(entry.path), prefix / entry.name, *skipped, real)
         else:  # a broken link stays in the list, so that it is reported when it is read
             yield prefix / entry.name, entry.stat(follow_symlinks=entry.is_file())
 
