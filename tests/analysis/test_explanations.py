@@ -113,7 +113,9 @@ def test_a_sentence_names_the_cause(base, ranks, cause):
         timed(study, "slow", base)
         timed(study, "fast", *ranks)
         found = aggregate(study)["fast"]["cause"]
-        without_busy_share = " Here, compute includes any time in which the GPU waited for the host."
+        without_busy_share = (
+            " Here, compute includes any time in which the GPU waited for the host."
+        )
         assert found.endswith(cause + without_busy_share) if is_established else found == ""
 
 

@@ -180,8 +180,13 @@ def test_a_job_of_any_length_gives_hours_on_devices_and_nodes(job):
     assert "from forecast runs" in table("made-up", "allocation")[0]["note"]
     paragraph = (study.results / "tables/allocation-paragraph.tex").read_text()
     assert "We request 120 core-hours." in paragraph
-    assert r"instead request 96 GPU-hours. That is the training time plus a margin of 20\%" in paragraph
-    assert "needs 80 GPU-hours (95% interval 79–81, 2 runs)" in str(headlines(study.results)).replace(".0", "")
+    assert (
+        r"instead request 96 GPU-hours. That is the training time plus a margin of 20\%"
+        in paragraph
+    )
+    assert "needs 80 GPU-hours (95% interval 79–81, 2 runs)" in str(
+        headlines(study.results)
+    ).replace(".0", "")
     assert re.search(r"Node-hours", (study.results / "tables/allocation.tex").read_text())
 
 

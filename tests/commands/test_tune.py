@@ -132,7 +132,9 @@ def runs(losses, **changes):
     study = made_up.study(workloads={"net": {"command": "python a.py"}})
     fields = {"script": {"timed_by": "optimizer"}, "phases": [{"input": 0}]}
     fields["effective"] = {"changes": {"bf16": "made"}, "steps": 100}
-    return [made_up.record(study, losses={"first": list(each)}, **fields | changes) for each in losses]
+    return [
+        made_up.record(study, losses={"first": list(each)}, **fields | changes) for each in losses
+    ]
 
 
 def test_losses_are_compared_with_the_spread_of_the_originals():

@@ -34,7 +34,10 @@ def test_the_h200s_first_records_get_true_statements(h200):
     publish(h200)
     methods = text_of(h200, "methods")
     assert "stock (fp32, TF32 for convolutions only, not compiled)" in methods
-    assert "AdamW, a global batch of 64, images of 224×224 pixels and 100 steps for resnet50" in methods
+    assert (
+        "AdamW, a global batch of 64, images of 224×224 pixels and 100 steps for resnet50"
+        in methods
+    )
     assert "frozen weights in bf16 in 1 of 5 runs" in methods
     (answer,) = headlines(h200.results)
     assert "differ in precision (bf16 against fp32)" in answer
@@ -48,13 +51,24 @@ def test_the_h200s_first_records_get_true_statements(h200):
 
 def test_the_why_names_the_largest_parts_of_either_sign():
     study = made_up.study(explain=True, repeats=2)
-    parts = {"slow": {"conv": 150, "wait": 0, "add": 20}, "fast": {"conv": 89, "wait": 39, "add": 19}}
+    parts = {
+        "slow": {"conv": 150, "wait": 0, "add": 20},
+        "fast": {"conv": 89, "wait": 39, "add": 19},
+    }
     for target, timed in {"slow": 200, "fast": 137}.items():
         for repeat, noise in enumerate((1.001, 1 / 1.001), 1):
             made_up.record(study, "net", target, 32_000 / timed * noise, repeat)
-        operators = [{"name": n, "kind": "other", "seconds": ms / 1000} for n, ms in parts[target].items()]
-        profile = {"steps": 10, "seconds": sum(parts[target].values()) / 1000, "operators": operators}
-        made_up.record(study, "net", target, profile=profile, purpose={"explain": True}, samples=None)
+        operators = [
+            {"name": n, "kind": "other", "seconds": ms / 1000} for n, ms in parts[target].items()
+        ]
+        profile = {
+            "steps": 10,
+            "seconds": sum(parts[target].values()) / 1000,
+            "operators": operators,
+        }
+        made_up.record(
+            study, "net", target, profile=profile, purpose={"explain": True}, samples=None
+        )
     assert (
         "A step takes 63 ms less: 61 ms less in conv, and 39 ms more in wait. "
         "A further gain of 40 ms is unexplained by the profiles."

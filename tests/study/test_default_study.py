@@ -24,7 +24,10 @@ def test_a_machine_with_gpus_compares_them_on_full_sized_models():
     study = loading.load_study([], {"measure": "vit"})
     assert (study.name, study.workloads["vit"].image_size) == ("gpu", (224, 224))
     targets = with_targets(study, StoredRecords(), SERVER).targets
-    assert [(each.device, each.processes) for each in targets.values()] == [("cuda", 1), ("cuda", 4)]
+    assert [(each.device, each.processes) for each in targets.values()] == [
+        ("cuda", 1),
+        ("cuda", 4),
+    ]
     with pytest.raises(InputError, match="this study needs a GPU"):
         with_targets(study, StoredRecords(), LAPTOP)
 

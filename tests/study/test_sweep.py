@@ -130,7 +130,12 @@ def test_a_grid_counts_towards_the_limit_on_runs():
 
 @pytest.mark.parametrize(
     ("values", "points"),
-    [("[512, 1,024, 2,048]", None), ("[512,1,024]", None), ("[500, 1,500]", None), ("[8,128,256]", 3)],
+    [
+        ("[512, 1,024, 2,048]", None),
+        ("[512,1,024]", None),
+        ("[500, 1,500]", None),
+        ("[8,128,256]", 3),
+    ],
 )
 def test_a_thousands_comma_in_a_list_is_refused(values, points):
     save("s.yaml", f"workloads:\n  w:\n    command: a {{n}}\n    sweep: {{n: {values}}}\n")

@@ -31,8 +31,8 @@ AMD_WITHOUT_BF16 = ("gfx8", "gfx900", "gfx906", "gfx10")
 AMD_WITH_TF32 = ("gfx942", "gfx950")
 BUSY_GPU = "another program is using the GPU. End it (`nvidia-smi` lists it), or use another GPU."
 NEARLY_FULL = 0.9  # of a GPU's memory
-# Either keeps a current GPU busy for some minutes, which is what compiling needs to repay itself.
-PIXELS_WORTH_COMPILING = 5e10
+# Either keeps a current GPU busy for two minutes, which repays half a minute of compiling.
+PIXELS_WORTH_COMPILING = 2e10
 STEPS_WORTH_COMPILING = 20_000
 # On a CPU, channels-last reorders the weights in every step, which small batches do not repay.
 BATCH_PIXELS_WORTH_REORDERING = 2**17
@@ -48,6 +48,9 @@ class HostEvent:
 
     def query(self) -> bool:
         return True
+
+    def synchronize(self) -> None:
+        pass
 
     def elapsed_time(self, later: "HostEvent") -> float:
         return (later.seconds - self.seconds) * 1000

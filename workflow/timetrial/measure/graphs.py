@@ -4,7 +4,7 @@ A replay starts all of a step's kernels in one call, so the GPU no longer waits 
 """
 
 import traceback
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -22,6 +22,7 @@ from timetrial.measure.step import Step, Trainer
 from timetrial.measure.timing import Shares
 
 MOST_GRAPHS = 32
+MOST_QUEUED = 8
 SURVEYED_STEPS = 500
 # The graphs keep one step's memory for good. Evaluation and eager steps need theirs beside it.
 ROOM_IN_STEPS = 2.5
@@ -84,6 +85,7 @@ class GraphedTrainer(Trainer):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.graphs: dict[str, Graph] = {}
+        self._queued = deque[Any]()
         self._rate = torch.zeros((), device=self.world.device.handle)  # a float would be frozen
         for group in self.optimizer.param_groups:
             group.update(lr=self._rate, capturable=True)
@@ -96,7 +98,15 @@ class GraphedTrainer(Trainer):
             return super().update(step)
         loss = graph.run(step)
         self.timer.end(graph.shares)
+        self._limit_the_queue()
         return loss
+
+    def _limit_the_queue(self) -> None:
+        """The host could queue hundreds of replays, each with a batch in pinned and GPU memory."""
+        self._queued.append(self.world.device.new_event())
+        self._queued[-1].record()
+        if len(self._queued) > MOST_QUEUED:
+            self._queued.popleft().synchronize()  # the later ones keep the GPU at work
 
     def drop_graphs(self) -> None:
         self.graphs = {}
