@@ -114,7 +114,8 @@ def test_each_change_is_made_read_back_and_placed_and_compiles_once():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", STREAMS)
 def test_a_stream_gets_no_workers(name):
-    loop = "optimizer = sgd(fused=True)\nfor x in DataLoader(Stream(), 8):\n    backward(x); optimizer.step()"
+    loop = "optimizer = sgd(fused=True)\n"
+    loop += "for x in DataLoader(Stream(), 8): backward(x); optimizer.step()"
     torch_script(STREAMS[name] + loop)
     assert timed(steps=10, recipe={"changes": "workers,fused_optimizer"}).effective.changes == {
         "workers": "each worker could repeat the samples of its stream",

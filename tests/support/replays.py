@@ -3,6 +3,7 @@
 A replay runs no Python of the model's, and keeps every Python number of the capture.
 """
 
+import weakref
 from contextlib import contextmanager
 
 import torch
@@ -52,12 +53,23 @@ class Recording(TorchDispatchMode):
 class GraphingCpu(Cpu):
     has_graphs = True
 
+    def new_graph_event(self):
+        event = super().new_graph_event()
+        self.events.append(weakref.ref(event))
+        return event
+
     @contextmanager
     def capturing(self):
         def capture(work):
+            events = self.events = []
             with Recording() as recording:
                 result = work()
             recording.undo()
-            return recording.replay, result
+
+            def replay():
+                assert all(event() for event in events), "CUDA would record a destroyed event"
+                recording.replay()
+
+            return replay, result
 
         yield capture

@@ -25,7 +25,9 @@ while True:
 SMALL_CNN = """
 from torch import nn
 torch.manual_seed(0)
-model = nn.Sequential(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16 * 36, 2)).cuda()
+class Net(nn.Sequential):
+    def forward(self, x): return self[1](self[0](x).relu().flatten(1))
+model = Net(nn.Conv2d(3, 16, 3), nn.Linear(16 * 36, 2)).cuda()
 optimizer = torch.optim.AdamW(model.parameters())
 for x, y in DataLoader(TensorDataset(torch.randn(999, 3, 8, 8), torch.randint(2, [999])), 8):
     nn.functional.cross_entropy(model(x.cuda()), y.cuda()).backward()

@@ -34,6 +34,7 @@ class Graph(NamedTuple):
     inputs: Step  # a replay reads these tensors, and no others
     replay: Callable[[], None]
     loss: torch.Tensor
+    marks: "PhaseMarks"  # each replay records their events, which must therefore stay alive
     shares: Shares  # of a replay's time, by phase
 
     def run(self, step: Step) -> torch.Tensor:
@@ -126,11 +127,10 @@ class GraphedTrainer(Trainer):
         with device.capturing() as record:
             for step in steps:
                 eager = self._outcome(partial(super().update, step), weights)
-                marks = PhaseMarks(device)
-                graph = self._captured(step, record, marks)
+                graph = self._captured(step, record)
                 if not self._outcome(partial(graph.run, step), weights).is_near(eager):
                     return "a replay did not give the result of an eager step"
-                graphs[shape_of(step)] = graph._replace(shares=marks.shares())
+                graphs[shape_of(step)] = graph._replace(shares=graph.marks.shares())
         self.graphs = graphs
         return None
 
@@ -145,9 +145,10 @@ class GraphedTrainer(Trainer):
         copy_of_weights = sum(each.nbytes for each in self._trained())
         return free is None or free >= ROOM_IN_STEPS * self.replay_bytes + copy_of_weights
 
-    def _captured(self, step: Step, record: Callable[..., Any], marks: PhaseMarks) -> Graph:
+    def _captured(self, step: Step, record: Callable[..., Any]) -> Graph:
         """The inputs start as zeros, so that the check fails if a replay misses a new batch."""
         inputs = [batch.changed(torch.zeros_like) for batch in step]
+        marks = PhaseMarks(self.world.device)
 
         def marked_update() -> torch.Tensor:
             marks.end("copy")
@@ -159,7 +160,7 @@ class GraphedTrainer(Trainer):
             except RuntimeError as error:  # CUDA may now be unusable, so the run starts again
                 traceback.print_exc()
                 raise InputError(CAPTURE_FAILED) from error
-        return Graph(inputs, replay, loss, {})
+        return Graph(inputs, replay, loss, marks, {})
 
     @contextmanager
     def _timed_by(self, marks: Any) -> Iterator[None]:
