@@ -93,7 +93,7 @@ def test_the_second_source(kernels, nvml, processes, busy, doubts):
 @pytest.mark.parametrize(("busy", "cause"), [(0.98, ""), (0.8, "input takes 20% of the training")])
 def test_a_scripts_wait_for_input_is_a_cause_only_while_its_gpu_is_idle(busy, cause):
     study = made_up.study(workloads={"net": {"command": "python a.py"}}, repeats=2)
-    script = {"script": {"timed_by": "optimizer", "samples_from": "loader"}}
+    script = {"script": {"timed_by": "optimizer", "samples_from": "loader"}, "dataset": None}
     measured(study, "slow", 100, 0.99, phases=[{"input": 0, "pauses": 0}], **script)
     measured(study, "fast", 200, busy, phases=[{"input": 4, "pauses": 0}], **script)
     found = aggregate(study)["fast"]["cause"]

@@ -14,6 +14,7 @@ from timetrial.analysis.statistics import mean_ratio
 from timetrial.analysis.tuning import Outcome, fault_of, seconds_to_repay, why_pointless
 from timetrial.commands.typed_command import with_steps
 from timetrial.common.errors import InputError
+from timetrial.launch import compile_cache
 from timetrial.study.command import Command
 from timetrial.study.fields import validated
 from timetrial.study.recipe import Recipe
@@ -91,7 +92,8 @@ def test_what_cannot_be_tuned_gets_the_fix(words, message):
 
 
 @pytest.mark.slow
-def test_each_change_is_made_read_back_and_placed_and_compiles_once():
+def test_each_change_is_made_read_back_and_placed_and_compiles_once(monkeypatch):
+    monkeypatch.setattr(compile_cache, "disturbance", lambda _: None)  # by the other tests
     torch_script(CNN)
     lines = Path("train.py").read_text().splitlines()
     original = timed(steps=10)

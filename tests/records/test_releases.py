@@ -50,9 +50,13 @@ def test_the_records_give_the_same_tables(release):
         corrected = TEXT if release == "second" else NOTES
         if path.stem in ("overall", "groups"):
             corrected = corrected + OF_AVERAGES
+        if path.stem == "gains":  # its first row is an average
+            then = then[then.workload.notna()]
         kept = then.columns.drop(corrected, errors="ignore")
         assert list(now(path.name))[: len(then.columns)] == list(then)
-        pd.testing.assert_frame_equal(now(path.name)[kept], then[kept], obj=path.name)
+        pd.testing.assert_frame_equal(
+            now(path.name).loc[then.index, kept], then[kept], obj=path.name
+        )
 
 
 def test_the_first_releases_records_give_its_tables():

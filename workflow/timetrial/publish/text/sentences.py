@@ -9,7 +9,7 @@ import pandas as pd
 from timetrial.analysis.rounding import supported
 from timetrial.analysis.speedups import LONGER_IN_ALL
 from timetrial.analysis.statistics import geometric_mean
-from timetrial.common.messages import counted, listed
+from timetrial.common.messages import counted
 from timetrial.publish.contenders import as_contenders
 from timetrial.publish.shown import Read, once_each, shown_table
 from timetrial.publish.text import doubts, wording
@@ -72,7 +72,9 @@ def _answer(row: Any, speedup: pd.DataFrame) -> str:
 def _longer(rows: pd.DataFrame) -> str:
     names = rows.workload[rows.note.str.contains(LONGER_IN_ALL)]
     return (
-        f" With start-up and warm-up, it takes longer on {listed(names, 3)}." if len(names) else ""
+        f" With start-up and warm-up, it takes longer on {wording.joined(names)}."
+        if len(names)
+        else ""
     )
 
 
