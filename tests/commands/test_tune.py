@@ -12,6 +12,7 @@ from running import command, needs_two_cores
 from scripts import timed, torch_script
 from timetrial.analysis.statistics import mean_ratio
 from timetrial.analysis.tuning import Outcome, fault_of, seconds_to_repay, why_pointless
+from timetrial.commands.tune import FRESH_ROUNDS
 from timetrial.commands.typed_command import with_steps
 from timetrial.common.errors import InputError
 from timetrial.launch import compile_cache
@@ -106,7 +107,8 @@ def test_each_change_is_made_read_back_and_placed_and_compiles_once(monkeypatch)
     assert (changed.effective.precision, changed.samples) == ("bf16", original.samples)
     assert changed.losses.first[:10] == pytest.approx(original.losses.first[:10], rel=0.02)
     edits = {name: (lines[e.line - 1], e.code) for name, (e,) in changed.script.edits.items()}
-    assert edits["compile"][0].startswith("cnn = ") and edits["compile"][1] == "cnn.compile()"
+    assert edits["compile"][0].startswith("cnn = ")
+    assert edits["compile"][1] == "cnn.compile(dynamic=False)"
     assert edits["fused_optimizer"][0].startswith("optimizer = ")
     assert edits["fused_optimizer"][1] == "fused=True, foreach=None"
     assert "cnn(x)" in edits["bf16"][0] and "DataLoader(" in edits["workers"][0]
@@ -154,16 +156,10 @@ def test_losses_are_compared_with_the_spread_of_the_originals():
 
 
 def test_a_change_that_does_nothing_is_seldom_confirmed():
-    """Even if a change reached the last stage, whose rounds go on while a gain is unsure."""
+    """Even if it has passed its stage by luck."""
     random = np.random.RandomState(0)
-    kept = 0
-    for _ in range(1000):
-        mine, theirs = random.lognormal(0, 0.05, (2, 6))
-        for rounds in range(3, 7):
-            outcome = Outcome("all", mean_ratio([(mine[:rounds], theirs[:rounds])]))
-            if outcome.gains or not outcome.may_gain:
-                break
-        kept += outcome.gains
+    fresh = (random.lognormal(0, 0.05, (2, FRESH_ROUNDS)) for _ in range(1000))
+    kept = sum(Outcome("all", mean_ratio([tuple(runs)])).gains for runs in fresh)
     assert kept <= 50
 
 

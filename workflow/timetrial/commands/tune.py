@@ -50,8 +50,12 @@ ALL = "all"
 SECONDS_TO_TIME = 6
 ROUNDS = 3
 MOST_ROUNDS = 6
-MOST_RUNS = 38  # after these, a gain that is still unsure gets no further round
-RUNS_FOR_THE_END = 10
+MOST_RUNS = 30  # after these, a gain that is still unsure gets no further round
+FRESH_ROUNDS = 4  # a fixed number, or stopping at a good moment would flatter the interval
+
+
+class BaseFailedError(InputError):
+    """The script has failed with only those changes that were already kept."""
 
 
 def tune(
@@ -125,7 +129,13 @@ class Search:
             candidates = {c: [*self.kept, c] for c in stage if self._is_worth_trying(c, best)}
             if not candidates:
                 continue
-            runs = self._stage(f"stage{number}", command, candidates)
+            try:
+                runs = self._stage(f"stage{number}", command, candidates)
+            except BaseFailedError as error:
+                if not self.kept:
+                    raise
+                self._give_up_the_last_kept(list(candidates), str(error))
+                continue
             best = self._keep(list(candidates), runs)
             if self.kept and not has_own_steps:  # so that its runs are as long as before
                 command = with_steps(self.command, self._steps_at_the_pace_of(best, original))
@@ -156,6 +166,14 @@ class Search:
             self.outcomes[change] = Outcome(change, fault=reason)
         return not reason
 
+    def _give_up_the_last_kept(self, on_top: list[str], why: str) -> None:
+        failed = self.kept.pop()
+        self.outcomes[failed].fault = f"a later run failed: {why}"
+        for change in on_top:
+            self.outcomes[change] = Outcome(
+                change, fault=f"not tried to the end, as {failed} failed"
+            )
+
     def _keep(self, tried: list[str], runs: Mapping[str, list[Record]]) -> list[Record]:
         """Returns the fastest runs of the stage."""
         gaining = [self.outcomes[change] for change in tried if self.outcomes[change].gains]
@@ -174,7 +192,7 @@ class Search:
         """Measure the kept changes afresh, since the best of many is flattered."""
         changes = self.kept
         self.kept = []
-        runs = self._stage(None, self.command, {ALL: changes})
+        runs = self._stage(None, self.command, {ALL: changes}, FRESH_ROUNDS)
         is_confirmed = self.outcomes[ALL].is_kept = self.outcomes[ALL].gains
         for change in changes:
             self.outcomes[change].is_kept = is_confirmed
@@ -191,7 +209,6 @@ class Search:
     ) -> dict[str, list[Record]]:
         """Add rounds, each with the base, and drop a candidate once its outcome is clear."""
         workload = f"{self.name}-{stage}" if stage else self.name
-        most_runs = MOST_RUNS - (RUNS_FOR_THE_END if stage else 0)
         runs: dict[str, list[Record]] = {}
         unsettled = dict(candidates)
         for rounds in range(1, (self.repeats if self.repeats and candidates else most_rounds) + 1):
@@ -202,12 +219,12 @@ class Search:
             runs |= {name: evidence.runs(cell) for name, cell in cells.items()}
             if BASE in crashes or len(runs[BASE]) < len(evidence.records[cells[BASE]]):
                 why = crashes.get(BASE, "it diverged or ran out of memory.")
-                raise InputError(f"{', '.join(self.kept) or self.name}: {why}")
+                raise BaseFailedError(why)
             for name, changes in list(unsettled.items()):
                 outcome = self.outcomes[name] = self._outcome(
                     evidence, cells[name], changes, crashes
                 )
-                if self._is_settled(outcome, rounds, has_time=self.runs_done < most_runs):
+                if self._is_settled(outcome, rounds, has_time=self.runs_done < MOST_RUNS):
                     del unsettled[name]
             if not unsettled:
                 break
@@ -219,10 +236,10 @@ class Search:
         """Losses are judged only after ROUNDS, when the spread of the base's own runs is known."""
         if outcome.fault:
             return rounds >= ROUNDS or "losses differ" not in outcome.fault
-        if self.repeats:
+        if self.repeats or outcome.change == ALL:
             return False
         if rounds < ROUNDS:
-            return not outcome.may_gain and outcome.change != ALL
+            return not outcome.may_gain
         return outcome.gains or not (outcome.may_gain and has_time)
 
     def _outcome(

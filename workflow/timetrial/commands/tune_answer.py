@@ -23,7 +23,7 @@ COLUMNS = ["change", "speedup", "ci_low", "ci_high", "verdict", "kept", "note"] 
 WHERE = {
     "workers": "add to the DataLoader",
     "fused_optimizer": "add to the optimiser",
-    "bf16": "put the forward pass and the loss inside",
+    "bf16": "call the model in this block, and then `.float()` on its output",
 }
 LARGE_SHARE = 0.2
 LONGEST_NOTE = 66  # in the terminal
@@ -91,8 +91,8 @@ def _short_note(row: Any) -> str:
 
 
 def _instruction(change: str, edit: Edit) -> str:
-    place = f"{edit.file}:{edit.line}" if edit.file else "in a library"
-    return f"  {place}: {WHERE.get(change, 'add after this statement')}: {edit.code}"
+    place = f"{edit.file}:{edit.line}" if edit.file else "in your script"
+    return f"  {place}: {WHERE.get(change, 'add once the model is built')}: {edit.code}"
 
 
 def _limit(runs: list[Record], is_what_is_left: bool) -> str:

@@ -30,7 +30,8 @@ def keep_compiled(spec: Spec, channel: Path, record_file: Path) -> None:
     is_cold = record.effective.compile_cache == "cold" and record.status == "ok"
     has_one_job = not (record.is_timed_whole or spec.workload.quality_target or spec.trial)
     is_clean = record.effective.compiled_on_the_clock == 0 and not disturbance(record)
-    if is_cold and has_one_job and is_clean:
+    is_tuned_inside = "autotune" in (record.effective.compile_mode or "")
+    if is_cold and has_one_job and is_clean and not is_tuned_inside:
         with suppress(OSError):  # the next run then compiles too
             _kept(spec).parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=_kept(spec).parent) as folder:

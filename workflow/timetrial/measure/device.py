@@ -251,7 +251,7 @@ class Gpu(Device):
 
     def tuned(self, steps: int, batch_pixels: int) -> dict[str, Any]:
         is_long = steps * batch_pixels >= PIXELS_WORTH_COMPILING or steps >= STEPS_WORTH_COMPILING
-        always = ["tf32", "cudnn_autotune", "channels_last", "overlap_copies"]
+        always = ["tf32", "cudnn_autotune", "channels_last", "overlap_copies", "cuda_graph"]
         precision = "bf16" if self.has_bf16() else "fp16"
         return {"precision": precision, "compile": is_long, **dict.fromkeys(always, True)}
 
@@ -322,9 +322,6 @@ class Cuda(Gpu):
 
     def uuids(self) -> list[str]:
         return [f"GPU-{torch.cuda.get_device_properties(self.handle).uuid}"]
-
-    def tuned(self, steps: int, batch_pixels: int) -> dict[str, Any]:
-        return super().tuned(steps, batch_pixels) | {"cuda_graph": self.has_graphs}
 
     def new_graph_event(self) -> Any:
         return torch.cuda.Event(enable_timing=True, external=True)

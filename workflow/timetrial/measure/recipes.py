@@ -105,10 +105,11 @@ def choose(config: RunConfig, world: World) -> Choices:
     if config.recipe["base"] == "tuned":
         choices = _tuned_further(choices, config, device)
     wants_graph = asked.cuda_graph and _suits_a_graph(asked, config)
+    can_graph = device.has_graphs and world.size == 1 and choices.precision != "fp16"
     return replace(
         choices,
-        cuda_graph=wants_graph and device.has_graphs and world.size == 1,
-        few_lengths=wants_graph and config.is_padded,  # on every target, so that all do equal work
+        cuda_graph=wants_graph and can_graph,
+        few_lengths=wants_graph and config.is_padded,  # also without a graph, for equal work
         fast_layers=choices.fast_layers and not asked.uses_fsdp,  # FSDP2 hides others' weights
         # FSDP2 takes only contiguous weights.
         channels_last=choices.channels_last and modality.has_pixels and not choices.uses_fsdp,
@@ -120,7 +121,8 @@ def choose(config: RunConfig, world: World) -> Choices:
 
 def _suits_a_graph(choices: Choices, config: RunConfig) -> bool:
     """Whether the host decides nothing within a step, and the steps have few shapes."""
-    is_plain = choices.fused_optimizer and choices.precision != "fp16" and not choices.uses_fsdp
+    is_scaled = config.recipe.get("precision") == "fp16"
+    is_plain = choices.fused_optimizer and not (is_scaled or choices.uses_fsdp)
     has_few_shapes = config.task not in WITH_VARYING_STEPS and not config.packing
     return is_plain and has_few_shapes and choices.compile_mode not in WITH_OWN_GRAPHS
 

@@ -67,13 +67,14 @@ def add_training(result: Measurement, reports: Sequence[Report]) -> None:
 def add_device_busy(
     result: Measurement, timings: Sequence[Timing], kernels: Sequence[Report], load: GpuLoad
 ) -> None:
-    """Both shares are of the steps alone, so NVML's is left out if epochs' ends weigh in it."""
+    """Both shares are of the steps alone, so NVML's is left out if pauses weigh in it."""
     timing = timings[0]
+    seconds = sum(timing.seconds) - sum(timing.pauses())
     if len(kernels) == len(timings):
-        step_seconds = sum(timing.seconds) / sum(timing.steps)
+        step_seconds = seconds / sum(timing.steps)
         share = fmean(each["seconds"] for each in kernels) / step_seconds
         result.usage.busy_by_kernels = round(share, 4)
-    if sum(timing.seconds) > SHARE_OF_STEPS * (timing.end - timing.start):
+    if seconds > SHARE_OF_STEPS * (timing.end - timing.start):
         result.usage.busy_by_nvml = load.share(timing.start, timing.end)
 
 

@@ -13,13 +13,12 @@ from typing import Any, Callable
 
 from .models import SLOT, Models
 from .places import Place, users_place
-from .tensors import modules_of
+from .tensors import first_input, modules_of
 from .torch_facts import AMPERE, allows_tf32, compiled_graphs
 from .wrapping import wrap
 
 MADE = "made"
 ALREADY = "already"
-MOST_EDITS = 3
 FUSABLE = ("Adam", "AdamW", "SGD")
 NOT_SEEN = {"workers": "no DataLoader was seen", "fused_optimizer": "no optimiser was seen"}
 
@@ -37,6 +36,7 @@ class Changes:
         self._built_at: dict[int, Place | None] = {}
         self._changed: weakref.WeakSet[Any] = weakref.WeakSet()
         self._most_workers_seen = 0
+        self._shapes: dict[int, set[Any]] = {}  # that each compiled model met in warm-up
 
     def install(self) -> None:
         torch = self.torch
@@ -62,6 +62,10 @@ class Changes:
             if states[name] == MADE and not self._read_backs[name]():
                 states[name] = "it did not take effect"
         edits = {name: self._edits[name] for name in states if states[name] == MADE}
+        if all(len(shapes) == 1 for shapes in self._shapes.values()):
+            # Static code was timed. After a short last batch, torch would use slower code for all.
+            for edit in edits.get("compile", []):
+                edit["code"] = edit["code"].replace(".compile()", ".compile(dynamic=False)")
         return {"states": states, "edits": edits}
 
     def _made(self, name: str, place: Place | None, code: str, check: Callable[[], Any]) -> None:
@@ -69,7 +73,7 @@ class Changes:
         self._read_backs[name] = check
         edit = {"file": place and place.file, "line": place and place.line, "code": code}
         edits = self._edits.setdefault(name, [])
-        if edit not in edits and len(edits) < MOST_EDITS:
+        if edit not in edits:
             edits.append(edit)
 
     def _not_made(self, name: str, why: str) -> None:
@@ -140,12 +144,12 @@ class Changes:
             return
         self._changed.add(model)
         inner = getattr(model, "_orig_mod", model)  # torch.compile's and DDP's wrappers
-        place = self._built_at.get(id(getattr(inner, "module", inner))) or users_place()
+        place = self._built_at.get(id(getattr(inner, "module", inner)))
         weight = max(model.parameters(), key=lambda each: each.numel())
         filters = [
             layer.weight for layer in modules_of(model) if isinstance(layer, self.torch.nn.Conv2d)
         ]
-        variable = (place and place.variable) or "model"
+        variable = place.name_of(model) if place else "model"
         if "tf32" in self.wanted:
             self._allow_tf32(place, weight)
         if "cudnn_autotune" in self.wanted:
@@ -205,7 +209,15 @@ class Changes:
             self._not_made("compile", "it needs torch 2.1")
         else:
             model.compile()
-            vars(model)[SLOT] = Unsaved(vars(model)[SLOT])
+            compiled = vars(model)[SLOT]
+
+            def call(*words: Any, **keys: Any) -> Any:
+                if self.models.is_searching and self.torch.is_grad_enabled():
+                    tensor = first_input(self.torch, words, keys)
+                    self._shapes.setdefault(id(model), set()).add(getattr(tensor, "shape", None))
+                return compiled(*words, **keys)
+
+            vars(model)[SLOT] = Unsaved(call)
             self._made("compile", place, f"{variable}.compile()", compiled_graphs)
 
     def _autocast(self, model: Any, weight: Any) -> None:

@@ -6,6 +6,9 @@ import linecache
 import os
 import re
 import sys
+from contextlib import suppress
+from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 LIBRARIES = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
@@ -20,12 +23,18 @@ class Place(NamedTuple):
     def file(self) -> str:
         return os.path.relpath(os.path.join(FIRST_FOLDER, self.path), FIRST_FOLDER)
 
-    @property
-    def variable(self) -> str | None:
-        """The name that this line assigns to."""
+    def name_of(self, model: Any) -> str:
+        """The name that this line assigns to, if the running script has the model under it."""
         text = linecache.getline(os.path.join(FIRST_FOLDER, self.path), self.line)
         found = re.match(r"\s*([\w.]+)\s*(:[^=]+)?=(?!=)", text)
-        return found[1] if found else None
+        frame: Any = sys._getframe(1)
+        while found and frame:
+            with suppress(AttributeError, TypeError):
+                names = SimpleNamespace(**frame.f_locals)
+                if is_users(frame.f_code.co_filename) and attrgetter(found[1])(names) is model:
+                    return found[1]
+            frame = frame.f_back
+        return "model"
 
 
 def is_users(path: str) -> bool:

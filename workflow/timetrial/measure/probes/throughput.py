@@ -129,8 +129,9 @@ def _flops(loop: Loop, probes: Probes) -> None:
     trainer.drop_graphs()
     # A model has the same FLOPs under every recipe, and none for tokens that are not scored.
     use_original_layers(trainer.model)
-    with trainer.choices.autocast(loop.run.world.device):
-        use_lean_output(trainer.model, in_chunks=False)
+    if not trainer.choices.uses_fsdp:  # whose parts cannot be called on their own
+        with trainer.choices.autocast(loop.run.world.device):
+            use_lean_output(trainer.model, in_chunks=False)
     if loop.run.result.effective.attention:  # a fused kernel's products cannot be seen
         set_attention(trainer.model, "eager")
     probes.flop_rules = FLOP_RULES
