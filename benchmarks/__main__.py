@@ -11,7 +11,7 @@ from timetrial.common.machine import this_machine
 
 USUAL = ["training", "input", "overhead", "hook", "startup", "scale", "preparation", "trace", "fit"]
 LONG = ["quality", "forecast", "verdicts", "gate", "compare", "default", "report", "sharding"]
-LONG += ["time", "writes", "job", "gpu", "chats"]
+LONG += ["time", "writes", "job", "gpu", "chats", "tune", "tune_in_vain"]
 
 
 def main() -> None:
