@@ -51,7 +51,7 @@ def test_the_parts_add_up_to_the_timed_difference(product, rest, doubts):
     assert differences() == {"aten::sort": 38, "aten::mm": product - 61, "(the rest)": rest}
     assert {row["doubts"] for row in table("made-up", "operators")} == {doubts}
     assert "A step takes 41 ms more: 38 ms more in aten::sort" in page
-    assert ("A profiled step took 28% longer than a timed one" in page) == bool(doubts)
+    assert ("by +28%, and the baseline&#39;s by +3%" in page) == bool(doubts)
     assert len(table("made-up", "runs")) == 4
     assert "aten::sort" in (study.results / "figures/operators.svg").read_text()
 

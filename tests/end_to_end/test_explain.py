@@ -88,7 +88,7 @@ def test_compare_names_a_planted_sort():
         "--markdown=out.md",
     )
     command("timetrial", "compare", *options, "python train.py none", "python train.py sort")
-    assert "in aten::sort (module Sequential \\> Mixer)" in Path("out.md").read_text()
+    assert "in aten::sort (mostly in Sequential \\> Mixer)" in Path("out.md").read_text()
     (results,) = Path("results").iterdir()
     assert table(results.name, "operators")[0]["operator"] == "aten::sort"
 
@@ -116,7 +116,7 @@ def test_turning_it_on_only_adds_profiles_and_names_an_operator_of_a_built_in_wo
     snakemake("results/s/tables/sweep.csv", "--configfile", file)
     output = snakemake("--configfile", file, "--config", "explain=true").stdout
     assert "Run 2 of 2" in output
-    assert "in aten::sort (module Sequential > Shuffle)" in output
+    assert "in aten::sort (mostly in Sequential > Shuffle)" in output
     assert table("s", "operators")[0]["operator"] == "aten::sort"
     assert len(table("s", "runs")) == 6
     stored = read_records(Path("results/s/runs"))

@@ -41,7 +41,10 @@ def test_the_h200s_first_records_get_true_statements(h200):
     assert "frozen weights in bf16 in 1 of 5 runs" in methods
     (answer,) = headlines(h200.results)
     assert "differ in precision (bf16 against fp32)" in answer
-    assert "it takes longer on resnet50 and fasterrcnn" in answer
+    assert "On resnet50 and fasterrcnn, its start-up and warm-up outweigh" in answer
+    assert "cuDNN's autotuning in 4 of 5 runs" in methods
+    assert "the data held on the GPU in 3 of 5 runs" in methods
+    assert "Energy is that of a whole run" in text_of(h200, "efficiency")
     assert table("h200", "overall")[0]["samples_per_second"] == ""
     stock, tuned = (line for line in text_of(h200, "efficiency").splitlines() if "| bert" in line)
     assert "in fp32 | 79%" in stock and "in bf16 | 11%" in tuned
@@ -117,6 +120,30 @@ def test_the_request_has_one_total_for_its_share_of_the_nodes():
     assert paragraph.count("-hours") == 1  # 26.25 and a fifth, rounded up
     assert "We request 32 node-hours, on nodes of 4 GPUs." in paragraph
     assert "a margin of 20%" in paragraph
+
+
+def test_a_request_names_the_changes_that_its_rate_needs():
+    workloads = {"mine": {"command": "python a.py", "steps": 10, "job": {"samples": 36_000}}}
+    recipes = {"stock": None, "faster": {"changes": ["bf16"]}}
+    study = made_up.study(
+        workloads=workloads, recipes=recipes, targets={"slow": ONE_THREAD}, repeats=1
+    )
+    script = {"script": {"timed_by": "optimizer", "samples_from": "loader"}, "dataset": None}
+    for recipe, rate, changes in (("stock", 100, None), ("faster", 200, {"bf16": "made"})):
+        effective = {"parameters": 1_200_000, "changes": changes}
+        made_up.record(study, "mine", rate=rate, recipe=recipe, effective=effective, **script)
+    publish(study)
+    paragraph = text_of(study, "allocation-paragraph")
+    assert "our model (python a.py), which has 1.20 million parameters, for " in paragraph
+    assert "these changes, as it had when timed: bf16. On" in paragraph
+
+
+def test_the_report_counts_the_retired_records():
+    study = made_up.study(repeats=2)
+    for repeat in (1, 2):
+        made_up.record(study, "net", "slow", 100, repeat)
+    next(study.runs_dir.rglob("*.json")).with_suffix(".retired").touch()
+    assert "It leaves out 1 record that" in publish(study)
 
 
 @pytest.mark.parametrize("target", [{"device": "cpu"}, {"device": "cuda", "processes": 8}])

@@ -315,10 +315,10 @@ def test_texts_beside_their_labels_are_read_also_from_the_studys_own_data_folder
     for split, count in {"train": 60, "val": 12}.items():
         save(f"data/{split}_text.txt", "".join(f"red\tcat {n}{ending}" for n in range(count)))
         save(f"data/{split}_labels.txt", "".join(f"{n % 3}{ending}" for n in range(count)))
-    save("data/mapping.txt", ending.join(["0\tcross", "1\tcalm", "2\tglad"]))
+    save("data/mapping.txt", ending.join(["0\tcross", "1; calm", '"2","glad"']))
     save("data/models/some/model/config.revision", "1")
     save("data/models/some/model/config.json", {"dim": 3})
     first, again = (stored(tiny("text-classification"), "data")[0] for _ in range(2))
     assert [split.samples for split in first.facts.splits.values()] == [60, 12]
-    assert (first.facts.classes, again) == (3, first)
+    assert (first.classes, again) == (["calm", "cross", "glad"], first)
     assert len(list(Path("data/prepared").glob("*/*/manifest.json"))) == 1

@@ -29,7 +29,7 @@ from timetrial.records.older import family_of
 from timetrial.study.settings import AnyWorkload
 from timetrial.study.spec import Cell
 
-LONGER_IN_ALL = "it trains faster, but its whole run takes longer"
+LONGER_IN_ALL = "its whole run takes longer, despite a higher throughput"
 
 
 def speedup_rows(evidence: Evidence) -> Iterator[Row]:

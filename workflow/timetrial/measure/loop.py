@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from timetrial.common.compile_modes import WITH_OWN_GRAPHS
 from timetrial.common.errors import InputError
 from timetrial.common.load import Watch
 from timetrial.launch.channel import InterruptedRunError
@@ -17,7 +18,7 @@ from timetrial.measure.probes.usage import Meter
 from timetrial.measure.run import Run, read_back, start_up, warm_up
 from timetrial.measure.step import learning_rate
 from timetrial.records.parts import Quality
-from timetrial.records.protocol import SECONDS_WORTH_SAVING, WITH_OWN_GRAPHS
+from timetrial.records.protocol import SECONDS_WORTH_SAVING
 
 
 class Loop:

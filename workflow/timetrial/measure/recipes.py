@@ -7,11 +7,12 @@ from typing import Any
 
 import torch
 
+from timetrial.common.compile_modes import WITH_OWN_GRAPHS
 from timetrial.common.errors import InputError
 from timetrial.launch.config import RunConfig
 from timetrial.measure.device import Device
 from timetrial.measure.world import World
-from timetrial.records.protocol import RULES, WITH_OWN_GRAPHS
+from timetrial.records.protocol import RULES
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 TUNED_EVERYWHERE = ("fused_optimizer", "fast_layers", "static_shapes", "lean_ddp", "reduce_once")

@@ -97,6 +97,8 @@ def _caption(study: Study, name: str, table: pd.DataFrame, priced: str) -> str:
         caption += ", and break-even price"
     if "Compute alone" in table:
         caption += ". Compute and input alone are in samples a second"
+    if "Energy (Wh)" in table:
+        caption += ". Energy is that of a whole run, with its warm-up and evaluation"
     return caption + (INTERVALS if readable.has_intervals(table) else "")
 
 

@@ -87,6 +87,7 @@ def write_report(
         explained=profile_sentences(tables["operators"], tables["profiles"]),
         records=_records(study, runs, tables["disturbed"]),
         links=[quote(os.path.relpath(stored.paths[run.run_id], results)) for run in runs],
+        retired=len(all_matching(study, stored.retired)),
         caveats=caveats,
         tables_digest=tables_digest(results),
         figures_digest=figures_digest(results),

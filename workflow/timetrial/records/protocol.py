@@ -15,4 +15,3 @@ COUNTING = 3
 TIMING = 2
 
 SECONDS_WORTH_SAVING = 120  # a run that trains for longer saves a checkpoint after its last step
-WITH_OWN_GRAPHS = ("reduce-overhead", "max-autotune")  # modes of torch.compile that use CUDA graphs

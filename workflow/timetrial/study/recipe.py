@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
+from timetrial.common.compile_modes import WITH_OWN_GRAPHS
 from timetrial.common.errors import InputError, require_choice, suggest
 from timetrial.common.secrets import is_secret, public_variables
-from timetrial.records.protocol import WITH_OWN_GRAPHS
 from timetrial.study.fields import Number, Settings, as_list, one_of
 
 BUILT_IN = ("stock", "tuned")

@@ -14,6 +14,7 @@ MOST_NAMED = 4
 NOT_PLAIN = (*TABLE_SUFFIXES, ".xml", ".sgm", ".tmx")
 LABELS = re.compile("labels?", re.I)
 MAPPING = "mapping.txt"
+CLASS = re.compile(r'[\s"]*(\w+)[\s",;]+(\S.*?)[\s"]*')  # a line of that file
 SPLIT = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)}|dev|devtest)(?![a-z])", re.I)
 # WMT and NTREX mark further references as in `ref.B`, `ref.refB` and `ref-2`.
 SIDE = re.compile(
@@ -77,7 +78,7 @@ def aligned_table(folder: Folder, files: list[File]) -> Table:
 def _class_names(folder: Folder, file: File) -> dict[str, str]:
     """Each line holds a class's number, and then its name."""
     lines = lines_of(folder.text(file)) if file in folder.files else []
-    return {words[0]: words[1].strip() for line in lines if len(words := line.split(None, 1)) == 2}
+    return {found[1]: found[2] for found in map(CLASS.fullmatch, lines) if found}
 
 
 def _name(file: File) -> Name:

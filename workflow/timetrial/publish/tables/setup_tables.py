@@ -30,7 +30,6 @@ def systems_table(systems: pd.DataFrame) -> pd.DataFrame:
             "Host memory": f"{row.memory_gib:,.0f} GiB",
             "Precision": row.precision,
             "PyTorch": row.torch,
-            "Runs": row.runs,
             "Note": "; ".join(filter(None, [row.instruction_set, row.environment])),
         }
         for row in systems.itertuples()

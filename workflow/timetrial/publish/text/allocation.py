@@ -8,7 +8,7 @@ import pandas as pd
 
 from timetrial.common.messages import counted
 from timetrial.publish.text import doubts, wording
-from timetrial.publish.text.setup import model_name, sample_size
+from timetrial.publish.text.setup import changes_made, model_name, sample_size
 from timetrial.publish.text.wording import joined, number
 from timetrial.records.format import Record
 from timetrial.study.settings import Study
@@ -24,13 +24,14 @@ def allocation_paragraph(study: Study, allocation: pd.DataFrame, runs: Sequence[
     if known.empty:
         return "The job's hours are not known yet, since no run has given a throughput."
     latest = {"/".join(run.cell): run for run in runs if run.samples_per_second}
+    used = _fastest(known, ["target"])
     sentences = []
-    for _, of_target in known.groupby("target", sort=False):
-        jobs = _fastest(of_target, [])
+    for _, jobs in used.groupby("target", sort=False):
         sentences += [_job(study, row, latest[row.cell]) for row in jobs.itertuples()]
         sentences.append(_request(study, jobs, is_alternative=len(sentences) > len(jobs)))
-    basis = f"We measured with timetrial, in runs of at least {number(known.timed_seconds.min())} s"
-    if (known.from_forecasts == "true").any():
+    seconds = number(used.timed_seconds.mean())
+    basis = f"We measured with timetrial, in runs of {seconds} s on average"
+    if (used.from_forecasts == "true").any():
         basis += ", some of which did only the first steps of their schedule"
     return " ".join([*sentences, f"{basis}, and assume that a whole job keeps that pace."])
 
@@ -50,15 +51,18 @@ def _fastest(rows: pd.DataFrame, apart: list[str]) -> pd.DataFrame:
 def _job(study: Study, row: Any, run: Record) -> str:
     effective = run.effective
     size = f", which has {_parameters(effective.parameters)}," if effective.parameters else ""
-    what = f"the model of `{run.settings['workload'].get('command')}`{size}"
+    what = f"our model ({run.settings['workload'].get('command')}){size}"
     if workload := study.built_in.get(run.workload):
         what = f"{model_name(workload.on(run.target))}{size} on {_data(study, run)}"
     facts = [f"a global batch of {effective.global_batch:,}" if effective.global_batch else None]
     facts += [sample_size([run]), effective.precision and f"{effective.precision} arithmetic"]
     settings = f", with {joined(filter(None, facts))}" if any(facts) else ""
+    edits = ""
+    if made := changes_made(effective):
+        edits = f" Our script will have these changes, as it had when timed: {joined(made)}."
     rate = f"{number(row.samples_per_second)} {'samples' if effective.global_batch else 'steps'}/s"
     return (
-        f"We will train {what.rstrip(',')} for {wording.job_size(row)}{settings}. On "
+        f"We will train {what} for {wording.job_size(row)}{settings}.{edits} On "
         f"{wording.devices(row)} ({row.hardware}) it trains at {rate}, measured in "
         f"{counted(row.repeats, 'run')}.{doubts.as_sentence(row.doubts)}"
     )

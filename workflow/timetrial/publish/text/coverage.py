@@ -31,7 +31,7 @@ def coverage(rows: pd.DataFrame) -> str:
     if ends.isna().all():
         return f"{steps}, with no epoch's end seen among them"
     where = "" if ends.notna().all() else " in some runs"
-    return f"{steps}, and an epoch's end{where} ({_range(ends, digits=1)} s)"
+    return f"{steps}, and an epoch's end{where} ({_range(ends, digits=1)} s on average)"
 
 
 def _range(values: pd.Series, digits: int = 0) -> str:

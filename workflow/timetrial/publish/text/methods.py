@@ -64,7 +64,8 @@ def methods(study: Study, records: Sequence[Record]) -> str:
 def _repeats(evidence: Evidence) -> Iterator[str]:
     cells = evidence.records
     if counts := [len(found) for found in map(finished, cells.values()) if found]:
-        yield f"Each value comes from {value_range(counts)} {'runs' if max(counts) > 1 else 'run'}."
+        runs = "runs" if max(counts) > 1 else "run"
+        yield f"Each result of training comes from {value_range(counts)} {runs}."
     if counts and len(counts) < len(cells):
         yield f"Of {len(cells)} combinations, {len(counts)} finished."
     for status, words in FAILURES.items():

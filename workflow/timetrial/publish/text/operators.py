@@ -147,7 +147,7 @@ def _place(row: Any) -> str:
     if row.kind != kinds.OTHER and not says_its_kind:
         details.append(row.kind)
     if row.module:
-        details.append(f"module {row.module}")
+        details.append(f"mostly in {row.module}")
     return f"in {row.operator}" + (f" ({', '.join(details)})" if details else "")
 
 
@@ -160,11 +160,12 @@ def _host_is_the_limit(busy: float, opening: str = "The") -> str:
 
 def overheads(row: Any) -> list[str]:
     """A sentence on the profiler's cost, if that is large."""
-    most = max(row.overhead, row.get("baseline_overhead", 0), key=abs)
-    if abs(most) < WORTH_NAMING:
+    theirs = row.get("baseline_overhead")
+    if not any(abs(each or 0) >= WORTH_NAMING for each in (row.overhead, theirs)):
         return []
-    how = f"{most:.0%} longer" if most > 0 else f"{-most:.0%} less time"
-    return [f"A profiled step took {how} than a timed one, so these parts are rough."]
+    base = f", and the baseline's by {theirs:+.0%}" if pd.notna(theirs) else ""
+    mine = f"{row.overhead:+.0%}" if pd.notna(row.overhead) else "an unknown share"
+    return [f"Profiling changed a step's time by {mine}{base}, so these parts are rough."]
 
 
 def _own_step(rows: pd.DataFrame) -> str:

@@ -71,11 +71,9 @@ def _answer(row: Any, speedup: pd.DataFrame) -> str:
 
 def _longer(rows: pd.DataFrame) -> str:
     names = rows.workload[rows.note.str.contains(LONGER_IN_ALL)]
-    return (
-        f" With start-up and warm-up, it takes longer on {wording.joined(names)}."
-        if len(names)
-        else ""
-    )
+    if names.empty:
+        return ""
+    return f" On {wording.joined(names)}, its start-up and warm-up outweigh any gain in training."
 
 
 def _differs(row: Any) -> str:

@@ -168,18 +168,24 @@ def _recipes(study: Study, runs: Sequence[Record]) -> str:
     return f"the {noun} {joined(recipes)}"
 
 
+def changes_made(effective: Effective) -> list[str]:
+    return [name for name, state in (effective.changes or {}).items() if state == "made"]
+
+
 def _facts(effective: Effective) -> list[str]:
     """What a run read back of its recipe."""
     tf32 = {"matrix products": effective.tf32_matmul, "convolutions": effective.tf32_cudnn}
     allowed = [kind for kind in tf32 if tf32[kind]]
     only = " only" if len(allowed) == 1 else ""
-    made = [name for name, state in (effective.changes or {}).items() if state == "made"]
+    made = changes_made(effective)
     facts = [
         allowed and f"TF32 for {joined(allowed)}{only}",
+        effective.cudnn_autotune and "cuDNN's autotuning",
         effective.channels_last and "channels last",
         effective.fused_optimizer and "a fused optimiser",
         effective.fast_layers and "faster forms of some layers",
         effective.input == "decoded" and "images decoded in advance",
+        effective.data_in == "device" and "the data held on the GPU",
         effective.cuda_graph and "whole steps replayed as CUDA graphs",
         effective.shard and "sharded",
         effective.offload and "offloaded to host memory",
