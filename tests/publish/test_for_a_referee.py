@@ -129,8 +129,9 @@ def test_a_request_names_the_changes_that_its_rate_needs():
         workloads=workloads, recipes=recipes, targets={"slow": ONE_THREAD}, repeats=1
     )
     script = {"script": {"timed_by": "optimizer", "samples_from": "loader"}, "dataset": None}
+    script["phases"] = [{"input": 0, "pauses": 0}]
     for recipe, rate, changes in (("stock", 100, None), ("faster", 200, {"bf16": "made"})):
-        effective = {"parameters": 1_200_000, "changes": changes}
+        effective = {"parameters": 1_200_000, "steps": 10, "changes": changes}
         made_up.record(study, "mine", rate=rate, recipe=recipe, effective=effective, **script)
     publish(study)
     paragraph = text_of(study, "allocation-paragraph")
