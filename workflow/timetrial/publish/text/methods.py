@@ -89,7 +89,10 @@ def _statistics(study: Study, repeats: Counter[Cell], compared: dict[Cell, int])
     """How the means, the speedups and their intervals were computed, as far as there are any."""
     is_repeated = max(repeats.values()) > 1
     if is_repeated:
-        yield "Speeds and times are geometric means, with Student's 95% interval on the logarithms."
+        yield (
+            "Speeds and total times are geometric means, with Student's 95% interval on the "
+            "logarithms."
+        )
     if compared:
         against = study.baseline_label
         if len(study.recipes) > 1 and not study.compares_recipes:
