@@ -182,7 +182,7 @@ def test_a_job_in_epochs_takes_the_steps_of_an_epoch_and_the_headline_says_what_
     slow, fast = aggregate(study).values()
     assert (slow["own_doubts"], fast["own_doubts"]) == ("", "part of the job")
     assert [row["hours"] for row in table(study.name, "allocation")] == ["5", ""]
-    covered = "200 steps of an epoch of 4,000, and an epoch's end in some runs (12.0 s)"
+    covered = "200 steps of an epoch of 4,000, and an epoch's end in some runs (12.0 s on average)"
     assert f"The timing covers {covered}." in headlines(study.results)
 
 
