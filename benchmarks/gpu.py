@@ -14,6 +14,11 @@ from timetrial.study.workload import Workload
 MODELS = {"resnet50": "resnet50", "vit": "vit_base_patch16_224"}
 PAPERS = {"task": "classification", "dataset": "digits", "image_size": 224, "batch_size": 256}
 MOST_WORKERS = 16
+RECIPES = {
+    "tuned": Recipe(compile=False),
+    "tuned, graphed": Recipe(compile=False, cuda_graph=True),
+    "tuned, compiled and graphed": Recipe(compile=True, cuda_graph=True),
+}
 
 
 def measure(bench: Bench) -> None:
@@ -21,8 +26,8 @@ def measure(bench: Bench) -> None:
     for name in bench.models or MODELS:
         workload = ours.endless(Workload(model=MODELS.get(name, name), crop=0.08, **PAPERS))
         entries = {}
-        for label, compiles in (("tuned", False), ("tuned, compiled", True)):
-            spec = bench.spec(workload, recipe="mine", recipe_settings=Recipe(compile=compiles))
+        for label, recipe in RECIPES.items():
+            spec = bench.spec(workload, recipe="mine", recipe_settings=recipe)
             entries[label] = partial(ours.training, spec)
         best = peers.Options(min(bench.cores - 1, MOST_WORKERS), True, True, True, bf16=True)
         for label, options in (("peer", best), ("peer, compiled", replace(best, compile=True))):

@@ -101,7 +101,7 @@ def test_a_step_that_reads_the_gpu_is_not_graphed_and_says_so():
 
 
 def test_compiled_blocks_are_graphed_and_a_second_repeat_compiles_nothing():
-    recipe = {"recipe": "mine", "recipe_settings": {"compile": True}}
+    recipe = {"recipe": "mine", "recipe_settings": {"compile": True, "cuda_graph": True}}
     cold, warm = (run(TINY_VIT, GPU, repeat=repeat, **recipe) for repeat in (1, 2))
     assert (cold.effective.cuda_graph, cold.effective.compile_blocks) == (True, True)
     assert (cold.effective.compile_cache, warm.effective.compile_cache) == ("cold", "warm")

@@ -251,7 +251,7 @@ class Gpu(Device):
 
     def tuned(self, steps: int, batch_pixels: int) -> dict[str, Any]:
         is_long = steps * batch_pixels >= PIXELS_WORTH_COMPILING or steps >= STEPS_WORTH_COMPILING
-        always = ["tf32", "cudnn_autotune", "channels_last", "overlap_copies", "cuda_graph"]
+        always = ["tf32", "cudnn_autotune", "channels_last", "overlap_copies"]
         precision = "bf16" if self.has_bf16() else "fp16"
         return {"precision": precision, "compile": is_long, **dict.fromkeys(always, True)}
 

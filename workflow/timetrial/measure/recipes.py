@@ -84,8 +84,6 @@ def choose(config: RunConfig, world: World) -> Choices:
         keys |= dict.fromkeys(TUNED_EVERYWHERE, True) | device.tuned(training.steps, batch_pixels)
     if config.is_padded:  # each new shape would be compiled or tuned again, on the clock
         keys |= dict.fromkeys(("static_shapes", "compile", "cudnn_autotune"), False)
-    if config.model.file:  # a graph would freeze whatever its Python code decides in each step
-        keys["cuda_graph"] = False
     if config.recipe.get("cuda_graph"):  # only that kind takes its learning rate from the device
         keys["fused_optimizer"] = True
     for field in fields(Choices):
