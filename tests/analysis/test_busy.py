@@ -12,10 +12,13 @@ from drawing import figure_function
 from made_up import RESNET
 from running import table
 from studies import GPU, aggregate, publish, without_figures
+from timetrial.analysis.busy import is_host_bound
 from timetrial.common import gpu_load
+from timetrial.common.files import PROJECT
 from timetrial.measure.hook.kernels import busy_time
 from timetrial.publish.shown import shown_table
 from timetrial.publish.text.sentences import headlines
+from timetrial.records.store import read_records
 
 PHASES = dict.fromkeys(["input", "copy", "communication", "optimizer", "other"], 0)
 
@@ -34,6 +37,15 @@ def test_the_busy_time_of_a_real_trace_is_that_of_a_grid(samples, name):
         if "nccl" not in kernel.lower():
             grid[round(100 * start) : round(100 * end)] = True
     assert busy_time(kernels) == pytest.approx(grid.sum() / 100, rel=2e-3)
+
+
+def test_real_records_of_a_tiny_model_on_an_h100_are_host_bound():
+    """They shared the GPU with other runs, so they say nothing about its speed."""
+    records = read_records(PROJECT / "tests/fixtures/h100").live
+    eager, graphed = sorted(records, key=lambda record: bool(record.effective.cuda_graph))
+    assert (eager.device_busy, graphed.device_busy) == (0.06, 0.622)
+    assert is_host_bound(eager) and is_host_bound(graphed)
+    assert graphed.losses.first == pytest.approx(eager.losses.first)
 
 
 def test_nvmls_readings_count_only_within_training(monkeypatch):
