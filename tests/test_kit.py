@@ -26,7 +26,7 @@ def test_the_kit_runs_its_checks_and_its_records_join_a_study(monkeypatch):
     monkeypatch.setenv("PYTEST_ADDOPTS", "-v")
     kit, version = Path("kit.pyz").absolute(), "{}.{}".format(*sys.version_info)
     command("python", "-m", "kit.build", kit, "--python", version, cwd=PROJECT)
-    command("python", kit, "--only", "nothing")
+    command("python", kit, "--only", "no such check")
     Path("timetrial-kit/kit/made-up/t5/config.json").write_text("{}")
     output = command("python", kit, "--only", "(t5|wav2vec2), tuned|gpu_run_is", ok=False).stdout
     assert "3 of " in output and "1 failed" in output

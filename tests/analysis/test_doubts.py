@@ -157,7 +157,7 @@ def test_a_doubt_reaches_every_output_that_depends_on_it_and_no_other(
     texts = documents(study, records, study.results)
     tables = {name: shown_table(study.results, name) for name in COLUMNS}
     # What a recipe is for, and its runs' quality, differ between recipes without any doubt.
-    in_gains = kind not in ("different precision", "different compilation")
+    in_gains = kind not in ("different precision", "different compilation", "different padding")
     for name in (
         "speedup",
         "overall",
