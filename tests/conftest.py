@@ -13,7 +13,7 @@ from timetrial.common.machine import this_machine
 SAMPLES = os.environ.get("TIMETRIAL_SAMPLES") and Path(os.environ["TIMETRIAL_SAMPLES"]).resolve()
 LONGEST_FILES = (
     "workflow faults kubernetes slurm whole_job writes studies checkpoint launcher recipes "
-    "optimizer_steps "
+    "optimizer_steps tune "
     "commands explain released examples doubts planted_causes notebooks more_runs user "
     "install sharding report kit sweep compare benchmarks for_the_paper time_to_quality auto "
     "random_scripts fit memory check_and_status language read_back golden step figures archive "

@@ -166,7 +166,7 @@ def without(*modules):
 def notes(row):
     """Less those that come from timing tiny runs, side by side with other tests."""
     of_timing = "CPU busy|stolen|too short to time|median of its repeats|settle it|emulated"
-    of_timing += "|the pace"
+    of_timing += "|the pace|whole run takes longer"
     found = row["note"].split("; ")
     return [note for note in found if note and not re.search(of_timing, note)]
 

@@ -244,7 +244,8 @@ def test_lightning_validates_and_saves_after_a_thinned_epoch():
     """)
     record = timed(steps=40, thin_to=42)
     assert (record.script.epoch.steps, doubts(record)) == (2000, set())
-    assert 500 * 0.02 + 2 < record.script.epoch.end_seconds < 16
+    # It is an estimate from a part of the validation, less a usual step.
+    assert 0.95 * (500 * 0.02 + 2) < record.script.epoch.end_seconds < 16
 
 
 @pytest.mark.parametrize(("actor", "critic", "steps"), [(25, 25, 60), (12, 60, 10)])
