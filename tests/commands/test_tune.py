@@ -11,8 +11,13 @@ from made_up import save
 from running import command, needs_two_cores
 from scripts import timed, torch_script
 from timetrial.analysis.statistics import mean_ratio
-from timetrial.analysis.tuning import Outcome, fault_of, seconds_to_repay, why_pointless
-from timetrial.commands.tune import FRESH_ROUNDS
+from timetrial.analysis.tuning import (
+    Outcome,
+    fault_of,
+    fresh_rounds,
+    seconds_to_repay,
+    why_pointless,
+)
 from timetrial.commands.typed_command import with_steps
 from timetrial.common.errors import InputError
 from timetrial.launch import compile_cache
@@ -155,12 +160,22 @@ def test_losses_are_compared_with_the_spread_of_the_originals():
     assert fault_of(["bf16"], runs([falling], status="diverged"), runs([falling])) == "it diverged"
 
 
-def test_a_change_that_does_nothing_is_seldom_confirmed():
-    """Even if it has passed its stage by luck."""
+def share_confirmed(gain, noise):
+    """Of the changes that have passed their stage of three rounds, by merit or by luck."""
     random = np.random.RandomState(0)
-    fresh = (random.lognormal(0, 0.05, (2, FRESH_ROUNDS)) for _ in range(1000))
-    kept = sum(Outcome("all", mean_ratio([tuple(runs)])).gains for runs in fresh)
-    assert kept <= 50
+
+    def measured(rounds):
+        paces = random.lognormal(0, noise, (2, rounds)) / [[gain], [1]]
+        return paces, Outcome("all", mean_ratio([(1 / paces[0], 1 / paces[1])])).gains
+
+    stages = (measured(3) for _ in range(3000))
+    return np.mean([measured(fresh_rounds(*paces))[1] for paces, gains in stages if gains])
+
+
+def test_fresh_rounds_confirm_a_real_gain_on_a_noisy_machine_and_seldom_none():
+    assert share_confirmed(1.2, noise=0.08) > 0.9
+    assert share_confirmed(1, noise=0.05) < 0.1
+    assert fresh_rounds([1, 1.01, 0.99], [2, 2.02, 1.98]) == 4
 
 
 def test_the_diagnosis_and_the_time_to_repay_compiling():

@@ -9,7 +9,7 @@ import numpy as np
 from timetrial.analysis.breakdown import command_shares
 from timetrial.analysis.cells import cold, pace_of
 from timetrial.analysis.doubts import Doubt
-from timetrial.analysis.statistics import Ratio
+from timetrial.analysis.statistics import Ratio, geometric_mean, repeats_to_settle
 from timetrial.records.format import Record
 from timetrial.records.parts import Edit
 
@@ -27,6 +27,8 @@ NOTICEABLE_WAIT = 0.03  # of the training time
 ALL_WAIT = 0.9
 LOSS_TOLERANCE = 0.02
 FEWEST_LOSSES = 4
+FEWEST_FRESH_ROUNDS = 4
+MOST_FRESH_ROUNDS = 10
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Outcome:
     doubts: list[Doubt] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
     seconds_to_repay: float | None = None  # for compiling
+    fresh_rounds: int = FEWEST_FRESH_ROUNDS
 
     @property
     def gains(self) -> bool:
@@ -114,6 +117,13 @@ def _why_unlike(runs: Sequence[Record], base: Sequence[Record]) -> str:
     if abs(mine.mean() - theirs.mean()) <= allowed + LOSS_TOLERANCE * abs(theirs).mean():
         return ""
     return f"its first losses differ: {mine.mean():.4g} against {theirs.mean():.4g}, on average"
+
+
+def fresh_rounds(paces: Sequence[float], base_paces: Sequence[float]) -> int:
+    """The rounds that would confirm a gain, even if half of it was luck. Paces are seconds."""
+    half_the_gain = (geometric_mean(base_paces) / geometric_mean(paces)) ** 0.5 - 1
+    needed = repeats_to_settle([(paces, base_paces)], half_the_gain) or 0
+    return min(max(needed, FEWEST_FRESH_ROUNDS), MOST_FRESH_ROUNDS)
 
 
 def seconds_to_repay(runs: Sequence[Record], base: Sequence[Record]) -> float | None:

@@ -51,7 +51,6 @@ SECONDS_TO_TIME = 6
 ROUNDS = 3
 MOST_ROUNDS = 6
 MOST_RUNS = 30  # after these, a gain that is still unsure gets no further round
-FRESH_ROUNDS = 4  # a fixed number, or stopping at a good moment would flatter the interval
 
 
 class BaseFailedError(InputError):
@@ -192,7 +191,9 @@ class Search:
         """Measure the kept changes afresh, since the best of many is flattered."""
         changes = self.kept
         self.kept = []
-        runs = self._stage(None, self.command, {ALL: changes}, FRESH_ROUNDS)
+        # Their number is fixed first, or stopping at a good moment would flatter the interval.
+        rounds = min(self.outcomes[change].fresh_rounds for change in changes)
+        runs = self._stage(None, self.command, {ALL: changes}, rounds)
         is_confirmed = self.outcomes[ALL].is_kept = self.outcomes[ALL].gains
         for change in changes:
             self.outcomes[change].is_kept = is_confirmed
@@ -256,6 +257,10 @@ class Search:
             return outcome
         outcome.ratio = evidence.ratio([(cell, baseline)])
         outcome.doubts = evidence.doubts(cell, baseline)
+        if outcome.gains:
+            outcome.fresh_rounds = tuning.fresh_rounds(
+                [pace_of(run) for run in runs], [pace_of(run) for run in base]
+            )
         edits = (runs[0].script and runs[0].script.edits) or {}
         outcome.edits = edits.get(name, [])
         if name == "compile":

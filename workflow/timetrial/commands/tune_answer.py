@@ -17,6 +17,7 @@ from timetrial.publish.text.actions import worth_saying
 from timetrial.records.format import Record
 from timetrial.records.parts import Edit
 from timetrial.running.console import duration
+from timetrial.running.terminal import WIDTH
 from timetrial.running.terminal import answer as in_the_terminal
 
 COLUMNS = ["change", "speedup", "ci_low", "ci_high", "verdict", "kept", "note"]  # they are public
@@ -55,7 +56,8 @@ def conclude(answer: Answer, folder: Path, csv: Path | None) -> None:
     if kept:
         gain = table.Speedup.iloc[-1]
         lines = [f"With these edits, {answer.name} trains {gain} as fast, in fresh runs:"]
-        lines += [_instruction(each.change, edit) for each in kept for edit in each.edits]
+        for each in kept:
+            lines += [line for edit in each.edits for line in _instruction(each.change, edit)]
     if kinds := _doubts(whole):
         lines.append(f"In doubt: {', '.join(kinds)}.")
     lines.append(_limit(answer.runs, is_what_is_left=bool(kept)))
@@ -90,9 +92,12 @@ def _short_note(row: Any) -> str:
     return shortened("; ".join(filter(None, [opening, row.note])), LONGEST_NOTE)
 
 
-def _instruction(change: str, edit: Edit) -> str:
+def _instruction(change: str, edit: Edit) -> list[str]:
+    """One line, or two if the terminal would otherwise break the code."""
     place = f"{edit.file}:{edit.line}" if edit.file else "in your script"
-    return f"  {place}: {WHERE.get(change, 'add once the model is built')}: {edit.code}"
+    where = f"  {place}: {WHERE.get(change, 'add once the model is built')}:"
+    line = f"{where} {edit.code}"
+    return [line] if len(line) < WIDTH else [where, f"    {edit.code}"]
 
 
 def _limit(runs: list[Record], is_what_is_left: bool) -> str:
