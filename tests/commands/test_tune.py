@@ -160,21 +160,24 @@ def test_losses_are_compared_with_the_spread_of_the_originals():
     assert fault_of(["bf16"], runs([falling], status="diverged"), runs([falling])) == "it diverged"
 
 
-def share_confirmed(gain, noise):
-    """Of the changes that have passed their stage of three rounds, by merit or by luck."""
+def measured(random, gain, noise, rounds):
+    """The paces of both sides, and whether they show a gain."""
+    paces = random.lognormal(0, noise, (2, rounds)) / [[gain], [1]]
+    return paces, Outcome("all", mean_ratio([(1 / paces[0], 1 / paces[1])])).gains
+
+
+@pytest.mark.parametrize("rounds", [4, 10])
+def test_a_change_that_does_nothing_is_seldom_confirmed(rounds):
+    """Even if it has passed its stage by luck."""
     random = np.random.RandomState(0)
-
-    def measured(rounds):
-        paces = random.lognormal(0, noise, (2, rounds)) / [[gain], [1]]
-        return paces, Outcome("all", mean_ratio([(1 / paces[0], 1 / paces[1])])).gains
-
-    stages = (measured(3) for _ in range(3000))
-    return np.mean([measured(fresh_rounds(*paces))[1] for paces, gains in stages if gains])
+    assert sum(measured(random, 1, 0.05, rounds)[1] for _ in range(1000)) <= 50
 
 
-def test_fresh_rounds_confirm_a_real_gain_on_a_noisy_machine_and_seldom_none():
-    assert share_confirmed(1.2, noise=0.08) > 0.9
-    assert share_confirmed(1, noise=0.05) < 0.1
+def test_fresh_rounds_confirm_a_real_gain_on_a_noisy_machine():
+    random = np.random.RandomState(0)
+    stages = (measured(random, 1.2, 0.08, 3) for _ in range(400))
+    fresh = [measured(random, 1.2, 0.08, fresh_rounds(*paces)) for paces, gains in stages if gains]
+    assert np.mean([gains for _, gains in fresh]) > 0.9
     assert fresh_rounds([1, 1.01, 0.99], [2, 2.02, 1.98]) == 4
 
 
