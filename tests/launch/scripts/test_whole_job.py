@@ -123,6 +123,20 @@ def test_a_long_validation_is_cut_short_and_counts_whole():
     assert doubts(record) == {"part of the job"}  # since the script might have ended it sooner
 
 
+def test_a_validation_that_is_little_of_the_epoch_gets_a_second_after_its_start():
+    job("""
+        for epoch in range(9):
+            for x in DataLoader(Items(range(600_000)), 2):
+                train(x, 0.02)
+            for x in DataLoader(Items(range(1000), 0.1)):
+                print("validated")
+    """)
+    record = timed(steps=20, thin_to=22)
+    assert record.script.epoch.end_seconds == pytest.approx(100, rel=0.1)
+    assert Path("output.log").read_text().count("validated") < 60
+    assert doubts(record) == set()
+
+
 def test_a_validation_that_the_script_ends_itself_counts_only_so_far():
     job("""
         for x in DataLoader(Items(range(4000)), 2):

@@ -15,6 +15,8 @@ from .process import CHANNEL
 SECONDS_OF_VALIDATION = 4  # in its own order, and then at least as long from all over it
 USUAL_CAP = 200  # batches; many scripts end their validation after so many, or fewer
 SECONDS_TO_MEET_A_CAP = 16
+NEGLIGIBLE_SHARE = 0.03  # of an epoch
+SECONDS_IF_NEGLIGIBLE = 1
 MOST_VALIDATION_BATCHES = 2000
 FEWEST_VALIDATION_BATCHES = 3
 MOST_PASSES = 50  # in one step; a program that never takes a step must not fill the memory
@@ -63,8 +65,16 @@ class Epochs:
         elif validation.ordered - validation.first_pick >= FEWEST_VALIDATION_BATCHES:
             may_be_capped = validation.delivered <= USUAL_CAP
             allowed = SECONDS_TO_MEET_A_CAP if may_be_capped else SECONDS_OF_VALIDATION
+            if self._is_negligible(validation):
+                allowed = SECONDS_IF_NEGLIGIBLE
             if now - validation.picks_started > allowed:
                 validation.picks = iter(())
+
+    def _is_negligible(self, validation: Pass) -> bool:
+        """Whether it ends an epoch, and even all of it would add little to that."""
+        if not (self.training and self.is_over):
+            return False
+        return 0 < validation.whole_seconds() < NEGLIGIBLE_SHARE * self.training.whole_seconds()
 
     def note_served(self, by: Pass) -> None:
         if by not in self.served:

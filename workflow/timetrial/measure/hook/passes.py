@@ -58,12 +58,20 @@ class Pass:
 
     def skipped_seconds(self) -> float:
         """What the batches that it left out would have taken, at the pace of the others."""
-        count, then = self.paced_from
         is_short = self.picks is not None or self.delivered == self.thinned
-        if not (self.length and is_short and self.delivered > count):
+        if not (self.length and is_short):
             return 0
-        pace = (self.last_delivery - then) / (self.delivered - count)
-        return max(0, self.length - self.delivered) * pace
+        return max(0, self.length - self.delivered) * self.pace()
+
+    def pace(self) -> float:
+        """The seconds from one batch to the next, or 0 before there were two."""
+        count, then = self.paced_from
+        if self.delivered <= count:
+            return 0
+        return (self.last_delivery - then) / (self.delivered - count)
+
+    def whole_seconds(self) -> float:
+        return (self.length or 0) * self.pace()
 
     def length_in_steps(self) -> int | None:
         if not (self.length and self.delivered):
