@@ -1,6 +1,7 @@
 """`timetrial tune` and the recipe key `changes`, on scripts whose pace is known."""
 
 import csv
+import time
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from timetrial.analysis.tuning import (
     seconds_to_repay,
     why_pointless,
 )
+from timetrial.commands.tune import Search
 from timetrial.commands.typed_command import with_steps
 from timetrial.common.errors import InputError
 from timetrial.launch import compile_cache
@@ -171,6 +173,13 @@ def test_a_change_that_does_nothing_is_seldom_confirmed(rounds):
     """Even if it has passed its stage by luck."""
     random = np.random.RandomState(0)
     assert sum(measured(random, 1, 0.05, rounds)[1] for _ in range(1000)) <= 50
+
+
+@pytest.mark.parametrize(("minutes", "left"), [(4.1, 48), (13, 1), (14.1, 0)])
+def test_further_rounds_get_only_what_is_left_of_fourteen_minutes(minutes, left):
+    search = Search("train", Command(command="python train.py"), {}, [], None, runs_done=20)
+    search.started = time.monotonic() - 60 * minutes
+    assert search.runs_left() == left
 
 
 def test_fresh_rounds_confirm_a_real_gain_on_a_noisy_machine():

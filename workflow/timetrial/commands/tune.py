@@ -3,6 +3,7 @@
 Each stage is a study of one command, whose recipes are the changes. All share one results folder.
 """
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,7 +51,8 @@ ALL = "all"
 SECONDS_TO_TIME = 6
 ROUNDS = 3
 MOST_ROUNDS = 6
-MOST_RUNS = 30  # after these, a gain that is still unsure gets no further round
+MOST_SECONDS = 14 * 60  # rounds beyond the fewest are run only if the search should end by then
+RESERVED_RUNS = 12  # for one more round of a stage, and the fresh rounds
 
 
 class BaseFailedError(InputError):
@@ -112,6 +114,7 @@ class Search:
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     kept: list[str] = field(default_factory=list)
     runs_done: int = 0
+    started: float = field(default_factory=time.monotonic)
 
     def run(self, trial: Record) -> Answer:
         has_own_steps = bool(self.command.steps)
@@ -154,6 +157,11 @@ class Search:
             validated(Study, self.settings | settings), StoredRecords(), this_machine()
         )
 
+    def runs_left(self) -> int:
+        """How many more runs would end in time, at the pace of those so far."""
+        seconds = time.monotonic() - self.started
+        return int((MOST_SECONDS - seconds) / (seconds / self.runs_done))
+
     def _steps_at_the_pace_of(self, runs: Sequence[Record], original: Sequence[Record]) -> int:
         return round((self.command.steps or 1) * max(1, pace_of(original[0]) / pace_of(runs[0])))
 
@@ -192,7 +200,8 @@ class Search:
         changes = self.kept
         self.kept = []
         # Their number is fixed first, or stopping at a good moment would flatter the interval.
-        rounds = min(self.outcomes[change].fresh_rounds for change in changes)
+        needed = min(self.outcomes[change].fresh_rounds for change in changes)
+        rounds = max(tuning.FEWEST_FRESH_ROUNDS, min(needed, self.runs_left() // 2))
         runs = self._stage(None, self.command, {ALL: changes}, rounds)
         is_confirmed = self.outcomes[ALL].is_kept = self.outcomes[ALL].gains
         for change in changes:
@@ -225,7 +234,7 @@ class Search:
                 outcome = self.outcomes[name] = self._outcome(
                     evidence, cells[name], changes, crashes
                 )
-                if self._is_settled(outcome, rounds, has_time=self.runs_done < MOST_RUNS):
+                if self._is_settled(outcome, rounds, has_time=self.runs_left() >= RESERVED_RUNS):
                     del unsettled[name]
             if not unsettled:
                 break
