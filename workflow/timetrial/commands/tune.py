@@ -131,6 +131,7 @@ class Search:
             candidates = {c: [*self.kept, c] for c in stage if self._is_worth_trying(c, best)}
             if not candidates:
                 continue
+            say(f"\nStage {number} of {len(STAGES)}: {', '.join(candidates)}")
             try:
                 runs = self._stage(f"stage{number}", command, candidates)
             except BaseFailedError as error:
@@ -139,6 +140,7 @@ class Search:
                 self._give_up_the_last_kept(list(candidates), str(error))
                 continue
             best = self._keep(list(candidates), runs)
+            say(f"Gaining so far: {', '.join(self.kept) or 'nothing'}.")
             if self.kept and not has_own_steps:  # so that its runs are as long as before
                 command = with_steps(self.command, self._steps_at_the_pace_of(best, original))
         if self.kept:
@@ -202,6 +204,7 @@ class Search:
         # Their number is fixed first, or stopping at a good moment would flatter the interval.
         needed = min(self.outcomes[change].fresh_rounds for change in changes)
         rounds = max(tuning.FEWEST_FRESH_ROUNDS, min(needed, self.runs_left() // 2))
+        say(f"\nLast, {self.repeats or rounds} fresh rounds against the original")
         runs = self._stage(None, self.command, {ALL: changes}, rounds)
         is_confirmed = self.outcomes[ALL].is_kept = self.outcomes[ALL].gains
         for change in changes:
