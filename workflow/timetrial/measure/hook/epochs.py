@@ -12,7 +12,7 @@ from typing import Any
 from .passes import Pass
 from .process import CHANNEL
 
-SECONDS_OF_VALIDATION = 4  # in its own order, and then at least as long from all over it
+SECONDS_OF_VALIDATION = 4  # in its own order, before its batches are drawn from all over it
 USUAL_CAP = 200  # batches; many scripts end their validation after so many, or fewer
 SECONDS_TO_MEET_A_CAP = 16
 NEGLIGIBLE_SHARE = 0.03  # of an epoch
